@@ -1,0 +1,24 @@
+"""Pretrain, distil and fine-tune ERNIE-style encoders on PaddlePaddle."""
+
+from importlib import import_module
+from typing import Any
+
+# Names load on first use, so that the data commands never import Paddle.
+_HOMES = {
+    "ErnieConfig": "model.config",
+    "ErnieModel": "model.ernie",
+    "ErnieModelForPretraining": "model.pretraining",
+    "ErnieTokenizer": "text.tokenizer",
+    "InputError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

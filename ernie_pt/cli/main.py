@@ -1,0 +1,79 @@
+"""`ernie-pt COMMAND ...`: finds the command, and turns a user's mistake into a short message."""
+
+import difflib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module, metadata
+
+from ernie_pt.cli.flags import parse_flags
+from ernie_pt.errors import InputError
+
+COMMANDS = {
+    "demo": "run the whole job on text that every Python has",
+    "vocab": "train a vocabulary",
+    "build": "turn text into shards",
+    "inspect": "check shards, and show statistics and masked examples",
+    "pretrain": "train a model from scratch, or continue a published one",
+    "fill-mask": "suggest words for each [MASK] in a text",
+}
+NO_PADDLE = (
+    "this command needs PaddlePaddle: install ernie-pt with its [cpu] or [gpu] extra, "
+    "as in pip install '.[cpu]'"
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help"):
+        lines = [f"  {name:<10} {summary}" for name, summary in COMMANDS.items()]
+        print("usage: ernie-pt COMMAND [--help] ...\n", *lines, sep="\n")
+    elif command == "--version":
+        print(metadata.version("ernie-pt"))
+    elif command.replace("_", "-") in COMMANDS:
+        run_command(command.replace("-", "_"), rest, f"ernie-pt {command}")
+    else:
+        nearest = difflib.get_close_matches(command, COMMANDS, n=1)
+        hint = f"Did you mean {nearest[0]}?" if nearest else "ernie-pt --help lists them."
+        sys.exit(f"error: there is no command {command!r}. {hint}")
+
+
+def run_command(name: str, arguments: Sequence[str] | None = None, program: str | None = None) -> None:
+    """Run the module `ernie_pt.cli.<name>`; the scripts in `tools/` enter here."""
+    _log_to_stderr()
+    try:
+        module = import_module(f"ernie_pt.cli.{name}")
+        flags = sys.argv[1:] if arguments is None else arguments
+        module.run(parse_flags(module.Options, flags, program, module.__doc__))
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `... | head`; the flush at exit would complain again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"error: {place}{error.strerror or error}")
+    except ModuleNotFoundError as error:
+        if error.name != "paddle":
+            raise
+        sys.exit(f"error: {NO_PADDLE}")
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        sys.exit(130)
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+
+
+def _log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    for package in ("ernie_pt", "propeller_data"):
+        logger = logging.getLogger(package)
+        logger.handlers = [handler]
+        logger.setLevel(logging.INFO)
+        logger.propagate = False

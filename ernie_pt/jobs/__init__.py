@@ -1,0 +1,1 @@
+"""One function a job. Training jobs turn their options into a list of stages."""

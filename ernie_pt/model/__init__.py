@@ -1,0 +1,1 @@
+"""The encoder, its heads, its starting weights and its file formats."""

@@ -1,0 +1,115 @@
+"""The shape and the maths of an encoder. No Paddle."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from ernie_pt.errors import InputError
+
+ACTIVATIONS = ("relu", "gelu", "gelu_tanh")
+PRESETS = {"tiny": (2, 128), "mini": (4, 256), "small": (6, 512), "base": (12, 768), "large": (24, 1024)}
+"""Layers and width. Heads are 64 wide."""
+
+_MAY_BE_ZERO = ("task_type_vocab_size", "task_id", "pad_token_id", "in_order_label")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ErnieConfig:
+    vocab_size: int
+    hidden_size: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    intermediate_size: int | None = None
+    """Default: four times `hidden_size`."""
+    max_position_embeddings: int = 512
+    type_vocab_size: int = 2
+    hidden_act: str = "gelu"
+    """`gelu` is the exact form; `gelu_tanh` is ALBERT's approximation."""
+    hidden_dropout_prob: float = 0.1
+    attention_probs_dropout_prob: float = 0.1
+    intermediate_dropout_prob: float | None = None
+    """If set, it replaces `hidden_dropout_prob` inside blocks and also follows the activation."""
+    initializer_range: float = 0.02
+    layer_norm_eps: float = 1e-12
+    query_hidden_size_per_head: int | None = None
+    value_hidden_size_per_head: int | None = None
+    embedding_size: int | None = None
+    """If set, the tables have this width and `emb_proj` maps it to `hidden_size`, as in ALBERT."""
+    share_layers: bool = False
+    """Apply one block `num_hidden_layers` times."""
+    pre_norm: bool = False
+    """Normalise before attention and the feed-forward layer, and once more (`final_ln`) at the end."""
+    causal: bool = False
+    """A token attends only to itself and earlier ones, and the word head predicts the next token."""
+    task_type_vocab_size: int = 0
+    """If not 0, row `task_id` of ERNIE 3.0's `task_emb` table is added to every token."""
+    task_id: int = 0
+    has_pooler: bool = True
+    pad_token_id: int = 0
+    in_order_label: int = 1
+    """The pair head's class for "in order": 1 in upstream ERNIE, 0 in BERT and ALBERT."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            _check_value(field.name, field.type, getattr(self, field.name))
+        if self.hidden_act not in ACTIVATIONS:
+            raise InputError(f"hidden_act is {self.hidden_act!r}; known: {', '.join(ACTIVATIONS)}.")
+        if self.hidden_size % self.num_attention_heads:
+            raise InputError(
+                f"hidden_size {self.hidden_size} is not a multiple of "
+                f"num_attention_heads {self.num_attention_heads}."
+            )
+        for name, limit in (
+            ("in_order_label", 2),
+            ("pad_token_id", self.vocab_size),
+            ("task_id", max(self.task_type_vocab_size, 1)),
+        ):
+            if getattr(self, name) >= limit:
+                raise InputError(f"{name} is {getattr(self, name)}, but must be below {limit}.")
+
+    @classmethod
+    def preset(cls, name: str, **settings: Any) -> "ErnieConfig":
+        layers, width = PRESETS[name]
+        shape = {"num_hidden_layers": layers, "hidden_size": width, "num_attention_heads": width // 64}
+        return cls(**{**shape, **settings})
+
+    def with_dropout(self, rate: float) -> "ErnieConfig":
+        inner = None if self.intermediate_dropout_prob is None else rate
+        return replace(
+            self, hidden_dropout_prob=rate, attention_probs_dropout_prob=rate, intermediate_dropout_prob=inner
+        )
+
+    @property
+    def table_width(self) -> int:
+        return self.embedding_size or self.hidden_size
+
+    @property
+    def ffn_width(self) -> int:
+        return self.intermediate_size or 4 * self.hidden_size
+
+    @property
+    def key_width(self) -> int:
+        """Of one head's queries and keys."""
+        return self.query_hidden_size_per_head or self.hidden_size // self.num_attention_heads
+
+    @property
+    def value_width(self) -> int:
+        """Of one head's values."""
+        return self.value_hidden_size_per_head or self.hidden_size // self.num_attention_heads
+
+    @property
+    def block_count(self) -> int:
+        return 1 if self.share_layers else self.num_hidden_layers
+
+
+def _check_value(name: str, kind: Any, value: Any) -> None:
+    if value is None and isinstance(None, kind):
+        return
+    if kind in (float, float | None):
+        valid, wanted = type(value) in (int, float) and 0 <= value < 1, "a number from 0 to below 1"
+    elif kind in (int, int | None):
+        lowest = 0 if name in _MAY_BE_ZERO else 1
+        valid, wanted = type(value) is int and value >= lowest, f"a whole number, at least {lowest}"
+    else:
+        valid, wanted = isinstance(value, kind), "true or false" if kind is bool else "text"
+    if not valid:
+        raise InputError(f"{name} is {value!r}, but must be {wanted}.")

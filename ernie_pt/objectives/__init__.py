@@ -1,0 +1,1 @@
+"""Objectives turn a batch into named loss sums."""

@@ -1,0 +1,1 @@
+"""Shards in, numpy batches out. Imports neither Paddle nor `ernie_pt`."""

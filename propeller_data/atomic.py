@@ -1,0 +1,50 @@
+"""Write, then rename: a reader sees the old file or the new one, never a part."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a scratch path at which to make a file or folder, which becomes `path` if the block succeeds.
+
+    A file replaces an existing file; a folder replaces only an empty folder.
+    """
+    path = Path(os.path.abspath(path))
+    scratch = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+    try:
+        yield scratch
+        for made in [*scratch.rglob("*"), scratch] if scratch.is_dir() else [scratch]:
+            _flush(made)
+        os.replace(scratch, path)
+        _flush(path.parent)
+    finally:
+        remove(scratch)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it exists."""
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    if os.name == "nt":  # Windows cannot sync a folder or a read-only handle
+        return
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

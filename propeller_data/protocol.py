@@ -1,0 +1,37 @@
+"""What the training loop asks of any source of batches."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+StreamState = dict[str, Any]
+"""Plain JSON. The run's state is the union of its ranks' states, which agree on any key they share."""
+
+
+@dataclass(frozen=True)
+class Share:
+    """One rank's part of each step: the examples whose number in the run is `rank` modulo `ranks`."""
+
+    global_batch: int
+    """Examples in a step, over all ranks. It need not be a multiple of `ranks`."""
+    micro_batch: int
+    """The most examples in one forward pass."""
+    rank: int = 0
+    ranks: int = 1
+
+
+@dataclass(frozen=True)
+class Step:
+    """One rank's micro-batches for one update, and the state just after them."""
+
+    batches: list[Any]
+    state: StreamState
+
+
+class Stream(Protocol):
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the data does, and not when the data is moved."""
+
+    def open(self, share: Share, state: StreamState | None = None) -> Generator[Step, None, None]:
+        """Yield steps without end, from the start or from `state`. Closing it ends any workers."""
