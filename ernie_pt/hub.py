@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from functools import cache
 from pathlib import Path
 
 from ernie_pt.errors import InputError
@@ -42,13 +43,13 @@ _WITHOUT_COPY = ("ernie-tiny", "ernie-gram-en")
 _UPSTREAM = "https://github.com/PaddlePaddle/ERNIE"
 _HUB_NAME = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
 _FILE_SUFFIXES = (".txt", ".json", ".model", ".bin", ".pdparams", ".safetensors")
-_SECONDS_TO_ANSWER = 15
+_SECONDS_TO_ANSWER = 10
 
 
 def locate(name_or_path: str | Path, weights: bool = True) -> Path:
     """An existing path unchanged; otherwise the cached folder of a Hugging Face name or a short name.
 
-    Without `weights`, only the config and the tokenizer are fetched. What is cached is not asked for again.
+    Without `weights`, only the config and the tokenizer are fetched.
     """
     path, name = Path(name_or_path), str(name_or_path)
     if name and path.exists():
@@ -66,84 +67,52 @@ def locate(name_or_path: str | Path, weights: bool = True) -> Path:
             f"{name}: no such folder or file. Give a local path, or a Hugging Face name with its owner, "
             "such as google-bert/bert-base-uncased."
         )
-    return _Repository(name).fetch(weights)
+    return _fetch(name, weights)
 
 
-class _Repository:
-    """Fetches files one by one, all from one revision."""
+def _fetch(name: str, weights: bool) -> Path:
+    import huggingface_hub as hub
 
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.folder: Path | None = None
-        self.online: bool | None = None
-        self.problem: Exception | None = None
+    revision, listed, problem = _ask_for_listing(name)
 
-    def fetch(self, weights: bool) -> Path:
-        for file in _SMALL_FILES:
-            self._file(file)
-        if self.folder is None:
-            raise self._missing("model or vocabulary")
-        if weights:
-            self._weights()
-        return self.folder
-
-    def _weights(self) -> None:
-        assert self.folder is not None
-        cached = [file for file in WEIGHT_FILES if (self.folder / file).exists()]
-        found = next(filter(None, map(self._file, cached or WEIGHT_FILES)), None)
-        if found is None:
-            raise self._missing("weights")
-        if found.name.endswith(".index.json") and not all(map(self._file, shard_names(found))):
-            raise self._missing("complete weights")
-
-    def _file(self, file: str) -> Path | None:
-        import huggingface_hub as hub
-
-        revision = self.folder.name if self.folder else None
-        found = hub.try_to_load_from_cache(self.name, file, revision=revision)
-        if found is None and self._reachable():
+    def get(file: str) -> Path | None:
+        found = hub.try_to_load_from_cache(name, file, revision=revision)
+        if not isinstance(found, str) and file in listed:
             try:
-                found = hub.hf_hub_download(self.name, file, revision=revision)
-            except hub.errors.LocalEntryNotFoundError:
-                self.online = False
-            except hub.errors.EntryNotFoundError:
-                pass
+                found = hub.hf_hub_download(name, file)
             except Exception as error:  # the client's HTTP library, and so its errors, vary by version
-                raise InputError(f"{self.name}: {file} did not download ({_first_line(error)}).") from None
-        if not isinstance(found, str):
-            return None
-        self.folder = Path(found).parent
-        return Path(found)
+                raise InputError(f"{name}: {file} did not download ({_first_line(error)}).") from None
+        return Path(found) if isinstance(found, str) else None
 
-    def _reachable(self) -> bool:
-        """Asks once, with a time limit; a download would retry for minutes."""
-        import huggingface_hub as hub
+    def missing(what: str) -> InputError:
+        if problem:
+            return InputError(f"{name}: no such folder, no cached {what}, and Hugging Face {problem}.")
+        return InputError(f"{name} on Hugging Face has no {what} in a layout that ernie-pt reads.")
 
-        if self.online is None:
-            try:
-                url = hub.hf_hub_url(self.name, "config.json")
-                hub.get_hf_file_metadata(url, timeout=_SECONDS_TO_ANSWER)
-            except hub.errors.EntryNotFoundError:
-                pass
-            except Exception as error:
-                self.online = False
-                self.problem = error
-                return False
-            self.online = True
-        return self.online
+    small_files = [path for path in map(get, _SMALL_FILES) if path]
+    if not small_files:
+        raise missing("model or vocabulary")
+    if weights:
+        first = next(filter(None, map(get, WEIGHT_FILES)), None)
+        if not first or (first.name.endswith(".index.json") and not all(map(get, shard_names(first)))):
+            raise missing("weights")
+    return small_files[0].parent
 
-    def _missing(self, what: str) -> InputError:
-        if self.online is not False:
-            return InputError(f"{self.name} on Hugging Face has no {what} in a layout that ernie-pt reads.")
-        status = getattr(getattr(self.problem, "response", None), "status_code", None)
+
+@cache
+def _ask_for_listing(name: str) -> tuple[str | None, list[str], str | None]:
+    """The newest revision and its files, or else what went wrong. A download would retry for minutes."""
+    import huggingface_hub as hub
+
+    try:
+        info = hub.model_info(name, timeout=_SECONDS_TO_ANSWER)
+    except Exception as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
         if status in (401, 403, 404):
-            cause = (
-                f"Hugging Face does not offer it (HTTP {status}). "
-                "Check the spelling, or set HF_TOKEN if the model is private or gated"
-            )
-        else:
-            cause = "Hugging Face cannot be reached. Connect, or set HF_ENDPOINT to a mirror"
-        return InputError(f"{self.name}: no such folder, no cached {what}, and {cause}.")
+            advice = "Check the spelling, or set HF_TOKEN if the model is private"
+            return None, [], f"does not offer it (HTTP {status}). {advice}"
+        return None, [], "cannot be reached. Connect, or set HF_ENDPOINT to a mirror"
+    return info.sha, [sibling.rfilename for sibling in info.siblings or []], None
 
 
 def shard_names(index: Path) -> list[str]:
