@@ -1,0 +1,123 @@
+"""Protobuf's integer lists, encoded and decoded for many sentences at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+FIELD_1, FIELD_2, FIELD_3 = 0x0A, 0x12, 0x1A
+"""The tags of length-prefixed fields."""
+_LONGEST_VARINT = 10
+
+
+def offsets_of(lengths: NDArray[np.integer] | Sequence[int]) -> NDArray[np.int64]:
+    """Where each of these lengths starts when they are laid end to end, and then their total."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def field(tag: int, payload: bytes) -> bytes:
+    header = bytearray([tag])
+    size = len(payload)
+    while size > 0x7F:
+        header.append(size & 0x7F | 0x80)
+        size >>= 7
+    header.append(size)
+    return bytes(header) + payload
+
+
+def encode_features(
+    values: NDArray[np.integer], lengths: NDArray[np.integer]
+) -> tuple[bytes, NDArray[np.int64]]:
+    """The body of a `FeatureList` with one `Int64List` of each length, and the offset of each in it."""
+    body, value_offsets = _encode_varints(values)
+    packed_sizes = np.diff(value_offsets[offsets_of(lengths)])
+    list_sizes = 1 + _varint_sizes(packed_sizes) + packed_sizes
+    feature_sizes = 1 + _varint_sizes(list_sizes) + list_sizes
+    header_values = np.empty((len(lengths), 6), np.int64)
+    header_values[:, 0::2] = FIELD_1, FIELD_3, FIELD_1
+    header_values[:, 1::2] = np.stack([feature_sizes, list_sizes, packed_sizes], axis=1)
+    headers, header_offsets = _encode_varints(header_values.ravel())
+    header_sizes = np.diff(header_offsets[::6])
+
+    run_sizes = np.stack([header_sizes, packed_sizes], axis=1).ravel()
+    in_header = np.repeat(np.tile([True, False], len(lengths)), run_sizes)
+    encoded = np.empty(len(in_header), np.uint8)
+    encoded[in_header] = headers
+    encoded[~in_header] = body
+    return encoded.tobytes(), offsets_of(header_sizes + packed_sizes)
+
+
+def decode_features(features: Sequence[bytes]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """The values of serialised `Feature`s, end to end, and how many each has. Raises `ValueError`.
+
+    A feature is itself a row of varints: tag, size, tag, size, values. Its last two or all four header
+    varints may be absent if it has no values.
+    """
+    sizes = np.fromiter(map(len, features), np.int64, len(features))
+    data = np.frombuffer(b"".join(features), np.uint8)
+    byte_offsets = offsets_of(sizes)
+    if (data[byte_offsets[1:][sizes > 0] - 1] > 0x7F).any():
+        raise ValueError("a number is cut short")
+    values, last_bytes = _decode_varints(data)
+    offsets = np.searchsorted(last_bytes, byte_offsets)
+    counts = np.diff(offsets)
+    if ((counts == 1) | (counts == 3)).any():
+        raise ValueError("a sentence is not a list of integers")
+
+    is_value = np.ones(len(values), bool)
+    for depth, tag in ((0, FIELD_3), (2, FIELD_1)):
+        present = counts > depth
+        at = offsets[:-1][present] + depth
+        bytes_left = byte_offsets[1:][present] - last_bytes[at + 1] - 1
+        if (values[at] != tag).any() or (values[at + 1] != bytes_left).any():
+            raise ValueError("a sentence is not a packed list of integers")
+        is_value[at] = is_value[at + 1] = False
+    return values[is_value], np.maximum(counts - 4, 0)
+
+
+def _varint_sizes(values: NDArray[np.integer]) -> NDArray[np.uint8]:
+    sizes = np.ones(len(values), np.uint8)
+    for bits in range(7, int(values.max(initial=0)).bit_length(), 7):
+        sizes += values >= 1 << bits
+    return sizes
+
+
+def _encode_varints(values: NDArray[np.integer]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    if values.min(initial=0) < 0:
+        values = values.astype(np.int64).view(np.uint64)
+    sizes = _varint_sizes(values)
+    offsets = offsets_of(sizes)
+    encoded = np.empty(offsets[-1], np.uint8)
+    at = offsets[:-1]
+    while len(values):
+        continues = values > 0x7F
+        encoded[at] = values.astype(np.uint8) | continues.view(np.uint8) << 7
+        longer = np.flatnonzero(continues)
+        values, at = values[longer] >> 7, at[longer] + 1
+    return encoded, offsets
+
+
+def _decode_varints(data: NDArray[np.uint8]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """The values, and the index of each one's last byte. Works back from there: it has the highest bits."""
+    last_bytes = np.flatnonzero(data < 0x80)
+    values = data[last_bytes].astype(np.int32)
+    # Index -1 wraps round to the last byte of all, which ends a varint and so stops the first one.
+    longer = np.flatnonzero(data[last_bytes - 1] > 0x7F)
+    at = last_bytes[longer] - 1
+    partial = values[longer].astype(np.int64)
+    for size in range(2, _LONGEST_VARINT + 1):
+        if not len(longer):
+            break
+        partial = partial << 7 | data[at] & 0x7F
+        values[longer] = partial
+        at -= 1
+        continues = data[at] > 0x7F
+        if size > 4 and (values[longer] != partial)[~continues].any():
+            raise ValueError("a number does not fit in 32 bits")
+        still = np.flatnonzero(continues)
+        longer, at, partial = longer[still], at[still], partial[still]
+    if len(longer):
+        raise ValueError("a number has no end")
+    return values, last_bytes
