@@ -1,0 +1,34 @@
+"""All that defines a tokenizer, as plain data."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Rules = Literal["ernie", "bert", "sentencepiece"]
+SPECIAL_TOKENS = {"pad": "[PAD]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]", "unk": "[UNK]"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenizerSpec:
+    pieces: tuple[str, ...]
+    """Every entry, in the order of its id."""
+    rules: Rules
+    lower: bool = True
+    strip_accents: bool = False
+    split_chinese: bool = True
+    """BERT's rules: whether each Chinese character is a word of its own."""
+    plain_quotes: bool = False
+    """SentencePiece's rules: whether `` and '' become a double quote, as for ALBERT."""
+    wordpiece_prefix: str = "##"
+    sentencepiece_prefix: str = ""
+    specials: dict[str, str] = field(default_factory=SPECIAL_TOKENS.copy)
+    """The entry that plays each role in `SPECIAL_TOKENS`."""
+    extra_specials: tuple[str, ...] = ()
+    added: dict[str, bool] = field(default_factory=dict)
+    """Entries that are found in the text before it is cut, each with whether only as a whole word."""
+    sentencepiece_model: bytes | None = field(default=None, repr=False)
+
+
+def storable(piece: str, index: int) -> str:
+    """The piece, or a stand-in that no text matches where a line of vocab.txt could not hold it."""
+    fits = piece and piece == piece.strip(" \ufeff") and not any(mark in piece for mark in "\t\r\n\0")
+    return piece if fits else f"[blank{index}]"
