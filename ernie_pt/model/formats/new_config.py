@@ -1,0 +1,54 @@
+"""The shape of a model that is yet to be trained, from a JSON file."""
+
+import difflib
+import math
+from dataclasses import fields, replace
+from pathlib import Path
+
+from ernie_pt.errors import InputError
+from ernie_pt.model.config import ErnieConfig
+from ernie_pt.model.formats import peer_config, upstream
+from ernie_pt.model.formats.settings import Settings, blame, make_config, pick, read_settings
+from ernie_pt.model.tensors import all_shapes
+
+_FIELDS = [field.name for field in fields(ErnieConfig)]
+_UPSTREAM_KEYS = (
+    upstream.OWN_KEY,
+    "sent_type_vocab_size",
+    "emb_size",
+    "rel_pos_size",
+    "max_seq_len",
+    "return_additional_info",
+)
+_MAX_PARAMETERS = 20 * 10**9
+
+
+def read_new_config(path: Path, vocab_size: int) -> ErnieConfig:
+    """Read `ErnieConfig`'s fields, or upstream's or Hugging Face's config. `vocab_size` is a default."""
+    settings = {"vocab_size": vocab_size} | read_settings(Path(path))
+    with blame(path):
+        _check_spelling(settings)
+        if "model_type" in settings:
+            config = replace(peer_config.parse_config(settings, "hf")[0], in_order_label=1)
+        else:
+            if "sent_type_vocab_size" in settings:  # upstream's ERNIE 2.0 sizes a table that it never builds
+                settings.pop("task_type_vocab_size", None)
+            config = make_config(pick(settings, *_FIELDS) | upstream.upstream_only_values(settings))
+        count = sum(map(math.prod, all_shapes(config).values()))
+        if count > _MAX_PARAMETERS:
+            raise InputError(f"this model has {count:,} parameters; the limit is {_MAX_PARAMETERS:,}.")
+    return config
+
+
+def _check_spelling(settings: Settings) -> None:
+    # Hugging Face's files carry many keys that say nothing about the maths, so only near misses count there.
+    foreign = "model_type" in settings
+    for key in settings:
+        if key in _FIELDS or key in _UPSTREAM_KEYS:
+            continue
+        nearest = difflib.get_close_matches(key[:80], _FIELDS, n=1, cutoff=0.85 if foreign else 0.6)
+        if nearest or not foreign:
+            hint = f"Did you mean {nearest[0]}?" if nearest else f"Known: {', '.join(_FIELDS)}."
+            raise InputError(f"there is no setting {key!r:.80}. {hint}")
+    if foreign and (ours := [key for key in ("share_layers", "pre_norm", "causal") if settings.get(key)]):
+        raise InputError(f"{ours[0]} has no meaning beside model_type. Remove one of them.")
