@@ -46,8 +46,9 @@ def parse_config(settings: Settings, peer: Peer) -> tuple[ErnieConfig, Family]:
     values = {"in_order_label": 0, **family.defaults, **pick(settings, *COMMON_KEYS, "pad_token_id")}
     activation = values.get("hidden_act", "gelu")
     values["hidden_act"] = _ACTIVATIONS.get(str(activation), activation)
-    if peer == "hf":  # PaddleNLP always uses 1e-12, and has no causal form
+    if (peer, family.kind) != ("paddlenlp", "ernie"):  # which uses 1e-12, whatever the config says
         values |= pick(settings, "layer_norm_eps")
+    if peer == "hf":
         values["causal"] = bool(settings.get("is_decoder")) and family.kind != "albert"
     elif family.kind == "bert":
         require_value(settings, "pool_act", "tanh")
@@ -67,8 +68,8 @@ def parse_config(settings: Settings, peer: Peer) -> tuple[ErnieConfig, Family]:
     return make_config(values), family
 
 
-def peer_settings(config: ErnieConfig, family: Family, architecture: str) -> Settings:
-    settings = {"architectures": [architecture], "model_type": family.kind}
+def peer_settings(config: ErnieConfig, family: Family, use: str) -> Settings:
+    settings: Settings = {"architectures": [family.classes[use]], "model_type": family.kind}
     settings |= pick(asdict(config), *COMMON_KEYS, "layer_norm_eps", "pad_token_id")
     extra: Settings = {"intermediate_size": config.ffn_width}
     if config.hidden_act == "gelu_tanh":

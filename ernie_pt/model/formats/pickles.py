@@ -127,7 +127,7 @@ def read_pickle(path: Path) -> Tensors:
         raise
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise InputError(
-            f"it is cut short, damaged or not a weights file ({type(error).__name__}). Fetch or save it again."
+            f"it is cut short, damaged or no weights file ({type(error).__name__}). Fetch or save it again."
         ) from None
 
 

@@ -35,12 +35,12 @@ class StoredModel:
 def read_model(name_or_path: str | Path, weights_file: str | Path | None = None) -> StoredModel:
     """Read a folder or a published model. `weights_file`, such as a `ckpt.bin`, replaces its weights."""
     folder = locate(name_or_path, weights=weights_file is None)
-    config_file = _find_config(folder)
+    config_file = find_config(folder)
     settings = read_settings(config_file)
     family = None
     with blame(config_file):  # before the weights, which may take long to read
         if config_file.name == upstream.CONFIG_FILE:
-            config = upstream.parse_config(settings)
+            config = upstream.ernie_config(settings)
         else:
             config, family = peer_config.parse_config(settings, "hf")
     source = Path(weights_file) if weights_file else _find_weights(folder)
@@ -58,7 +58,7 @@ def read_model(name_or_path: str | Path, weights_file: str | Path | None = None)
     return StoredModel(config, weights, folder)
 
 
-def _find_config(folder: Path) -> Path:
+def find_config(folder: Path) -> Path:
     for name in _CONFIG_FILES:
         if (folder / name).is_file():
             return folder / name
@@ -81,7 +81,7 @@ def _find_weights(folder: Path) -> Path:
         if (folder / name).is_file():
             return folder / name
     raise InputError(
-        f"{folder} has no weights: none of {', '.join(name for name in WEIGHT_FILES if 'index' not in name)}. "
+        f"{folder} has no weights: none of {', '.join(n for n in WEIGHT_FILES if 'index' not in n)}. "
         "To train a new model of this shape, give its config file to --model."
     )
 
@@ -115,6 +115,13 @@ def _take_peer_tensors(tensors: Tensors, config: ErnieConfig, family: Family, ti
             tensors.pop(names[name], None)
     if family.kind == PRE_NORM and positions in tensors:
         tensors[positions] = np.atleast_1d(tensors[positions])[config.pad_token_id + 1 :]
+    if family.head_epsilon not in (None, config.layer_norm_eps) and names["mlm_bias"] in tensors:
+        logger.info(
+            "PaddleNLP's ALBERT uses epsilon %g in its word head alone, and ernie-pt uses %g throughout, "
+            "so word logits differ slightly.",
+            family.head_epsilon,
+            config.layer_norm_eps,
+        )
     return _take(tensors, config, names, family)
 
 

@@ -34,7 +34,8 @@ _KEYS = (
 _REQUIRED = (*SHAPE_KEYS, "max_position_embeddings", "type_vocab_size", "hidden_act")
 
 
-def parse_config(settings: Settings) -> ErnieConfig:
+def ernie_config(settings: Settings) -> ErnieConfig:
+    """From the content of an `ernie_config.json`."""
     values = {"layer_norm_eps": _EPSILON, **pick(settings, *_KEYS), **upstream_only_values(settings)}
     return make_config(values, _REQUIRED)
 
@@ -68,7 +69,7 @@ def _own_values(settings: Settings) -> Settings:
 
 def as_upstream_reads(config: ErnieConfig) -> ErnieConfig:
     """What upstream's code makes of the file that `write_ernie` writes."""
-    return parse_config(_upstream_settings(config))
+    return ernie_config(_upstream_settings(config))
 
 
 def _upstream_settings(config: ErnieConfig) -> Settings:
