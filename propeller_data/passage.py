@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from propeller_data.batch import NO_PAIR
 from propeller_data.manifest import Counts
+from propeller_data.ragged import offsets_of
 from propeller_data.records import Documents
-from propeller_data.wire import offsets_of
 
 UNIT, SENTENCE, DOCUMENT = 1, 2, 3
 """Each kind of boundary is also one of every lower kind."""

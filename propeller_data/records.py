@@ -2,7 +2,7 @@
 
 import itertools
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -14,8 +14,9 @@ from zlib_ng import gzip_ng, zlib_ng
 
 from propeller_data.batch import NO_PAIR
 from propeller_data.errors import InputError
+from propeller_data.ragged import offsets_of
 from propeller_data.schema import SequenceExample
-from propeller_data.wire import FIELD_1, FIELD_2, FIELD_3, decode_features, encode_features, field, offsets_of
+from propeller_data.wire import FIELD_1, FIELD_2, FIELD_3, decode_features, encode_features, field
 
 MAX_RECORD_BYTES = 32 << 20
 """Some ten million tokens in one document."""
@@ -125,7 +126,9 @@ def read_documents(path: Path | str) -> Iterator[Document]:
         yield from documents
 
 
-def read_runs(path: Path) -> Iterator[tuple[list[bytes], Documents]]:
+def read_runs(
+    path: Path, show_progress: Callable[[int], None] = lambda _: None
+) -> Iterator[tuple[list[bytes], Documents]]:
     """A whole shard, as runs of records of about a block's size, each with its decoded form."""
     with path.open("rb") as file:
         magic = file.read(len(GZIP_MAGIC))
@@ -143,6 +146,7 @@ def read_runs(path: Path) -> Iterator[tuple[list[bytes], Documents]]:
                     if size >= _RUN_BYTES:
                         yield run, decode_records(run, path, done)
                         run, size, done = [], 0, done + len(run)
+                        show_progress(file.tell())
         except (EOFError, gzip_ng.BadGzipFile, zlib_ng.error) as error:
             cause = "cut short" if isinstance(error, EOFError) else f"damaged ({error})"
             raise InputError(f"{path}: the shard is {cause}. Copy or build it again.") from None

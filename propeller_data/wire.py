@@ -5,16 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from propeller_data.ragged import offsets_of
+
 FIELD_1, FIELD_2, FIELD_3 = 0x0A, 0x12, 0x1A
 """The tags of length-prefixed fields."""
 _LONGEST_VARINT = 10
-
-
-def offsets_of(lengths: NDArray[np.integer] | Sequence[int]) -> NDArray[np.int64]:
-    """Where each of these lengths starts when they are laid end to end, and then their total."""
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    return offsets
 
 
 def field(tag: int, payload: bytes) -> bytes:

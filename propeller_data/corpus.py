@@ -1,0 +1,148 @@
+"""Finds the shards that a folder, a file or a glob names."""
+
+import glob
+import hashlib
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from propeller_data.errors import InputError
+from propeller_data.manifest import MANIFEST_NAME, Counts, Manifest, ShardEntry
+from propeller_data.records import GZIP_MAGIC
+from propeller_data.scan import add_counts, scan_shards
+from propeller_data.shard import Shard
+
+Split = Literal["train", "valid"]
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    name: str
+    """The source, as the user gave it."""
+    shards: list[Shard]
+    token_counts: NDArray[np.int64]
+    """How often each id occurs; for any shards of a built folder, in its whole train split."""
+    vocab_fingerprint: str | None
+    vocab_folder: Path | None
+    """The built folder, which holds the tokenizer too. Both are None for upstream's shards."""
+
+    @cached_property
+    def counts(self) -> Counts:
+        return Counts.total(shard.entry.counts for shard in self.shards)
+
+    @property
+    def documents(self) -> int:
+        return self.counts.documents
+
+    @property
+    def tokens(self) -> int:
+        return self.counts.tokens
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the shards' contents, their order and their blocks, which together decide the examples."""
+        digest = hashlib.sha256()
+        for shard in self.shards:
+            digest.update(ascii(shard.entry.checksum).encode() + shard.entry.blocks["tokens"].tobytes())
+        return digest.hexdigest()[:16]
+
+
+def open_corpus(source: str | Path, split: Split = "train") -> Corpus:
+    """Open a folder, a file or a glob.
+
+    If it names both held-out shards (`valid-*`) and others, `split` chooses between them. Otherwise it
+    gives all that it names, except that a built folder gives nothing but the split asked for.
+    """
+    found = _Found(str(source))
+    paths = found.paths[split] or found.paths["train"] + found.paths["valid"]
+    if not found.paths[split] and (Path(source) / MANIFEST_NAME).is_file():
+        remedy = "--valid_ratio above 0" if split == "valid" else "more text or a lower --valid_ratio"
+        raise InputError(f"{source} has no {split} shards. Build it again with {remedy}.")
+
+    shards = {path: Shard(path, found.entries[path]) for path in paths if path in found.entries}
+    for shard in shards.values():
+        shard.check_size()
+    manifests = {path.parent: found.manifests[path.parent] for path in shards}
+    fingerprints = {manifest.vocab_fingerprint: folder for folder, manifest in reversed(manifests.items())}
+    if len(fingerprints) > 1:
+        folders = " and ".join(sorted(map(str, fingerprints.values())))
+        raise InputError(f"{folders} were built with different vocabularies. Build them with the same one.")
+
+    token_counts = np.zeros(0, np.int64)
+    for manifest in manifests.values():
+        token_counts = add_counts(token_counts, manifest.token_counts)
+    for shard, counts in scan_shards([path for path in paths if path not in shards]):
+        shards[shard.path] = shard
+        token_counts = add_counts(token_counts, counts)
+    vocab_fingerprint, vocab_folder = next(iter(fingerprints.items()), (None, None))
+    corpus = Corpus(
+        str(source), [shards[path] for path in paths], token_counts, vocab_fingerprint, vocab_folder
+    )
+    if not corpus.tokens:
+        raise InputError(f"{source}: its shards hold no text. Build them again.")
+    return corpus
+
+
+def has_held_out(source: str | Path) -> bool:
+    """Whether the source names held-out shards beside those to train on."""
+    return all(_Found(str(source)).paths.values())
+
+
+class _Found:
+    """The shards that a source names, by split, with the manifest entries of those that have one."""
+
+    def __init__(self, source: str) -> None:
+        self.paths: dict[Split, list[Path]] = {"train": [], "valid": []}
+        self.manifests: dict[Path, Manifest] = {}
+        self.entries: dict[Path, ShardEntry] = {}
+        self._splits: dict[Path, Split] = {}
+        pattern = os.path.expanduser(source)
+        matches = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
+        if not matches:
+            raise InputError(
+                f"{source!r} matches no file or folder. Give a folder of shards, a shard or a glob."
+            )
+        files = [file for match in matches for file in self._shards_at(Path(os.path.abspath(match)))]
+        for path in dict.fromkeys(files):
+            by_name: Split = "valid" if path.name.startswith("valid-") else "train"
+            self.paths[self._splits.get(path, by_name)].append(path)
+        if not files:
+            raise InputError(f"{source} holds no shards. ernie-pt build makes them from text.")
+
+    def _shards_at(self, path: Path) -> list[Path]:
+        if not path.is_dir():
+            if not path.is_file():
+                raise InputError(
+                    f"{path} is not a regular file. A shard must be one, since it is read in parts."
+                )
+            is_companion = self._manifest(path.parent) and path not in self.entries and not _is_gzip(path)
+            return [] if is_companion else [path]
+        if manifest := self._manifest(path):
+            return [path / entry.name for entry in manifest.train + manifest.valid]
+        files = [
+            file for file in sorted(path.iterdir()) if not file.is_dir() and not file.name.startswith(".")
+        ]
+        return [shard for file in files if _is_gzip(file) for shard in self._shards_at(file)]
+
+    def _manifest(self, folder: Path) -> Manifest | None:
+        if folder not in self.manifests and (folder / MANIFEST_NAME).is_file():
+            manifest = self.manifests[folder] = Manifest.load(folder)
+            splits: dict[Split, list[ShardEntry]] = {"train": manifest.train, "valid": manifest.valid}
+            for split, entries in splits.items():
+                for entry in entries:
+                    self.entries[folder / entry.name] = entry
+                    self._splits[folder / entry.name] = split
+        return self.manifests.get(folder)
+
+
+def _is_gzip(path: Path) -> bool:
+    """By name too, so that a damaged shard is reported rather than passed over."""
+    if path.suffix == ".gz" or not path.is_file():
+        return path.suffix == ".gz"
+    with path.open("rb") as file:
+        return file.read(len(GZIP_MAGIC)) == GZIP_MAGIC

@@ -1,0 +1,139 @@
+"""Turns a window into finished examples, and examples into a batch."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from propeller_data.batch import Batch
+from propeller_data.corpus import Corpus
+from propeller_data.masking import Masker
+from propeller_data.options import ExampleOptions, in_effect
+from propeller_data.pairs import plan_rows
+from propeller_data.passage import Passage
+from propeller_data.ragged import concatenated_ranges, offsets_of
+from propeller_data.suitability import has_word_boundaries
+from propeller_data.tokens import TokenSpace
+from propeller_data.windows import Windows
+
+_SAMPLED_WINDOWS = 8
+
+
+class Example(NamedTuple):
+    cells: NDArray[np.unsignedinteger]
+    """[tokens, 2]: the id that the model sees, and the id to predict or else the type's largest value."""
+    first_length: int
+    """Through the first SEP."""
+    pair_label: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """The examples of one window, shuffled. A process holds many of these, so they are small."""
+
+    cells: NDArray[np.unsignedinteger]
+    rows: NDArray[np.int64]
+    """[rows, 4]: start, end, first length and pair label."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, row: int) -> Example:
+        start, end, first_length, pair_label = self.rows[row].tolist()
+        return Example(self.cells[start:end], first_length, pair_label)
+
+    def __iter__(self) -> Iterator[Example]:
+        return (self[row] for row in range(len(self)))
+
+
+class ExampleSource:
+    """The examples of any window of a corpus, as a function of the window's number and `key`."""
+
+    def __init__(
+        self, corpus: Corpus, options: ExampleOptions, space: TokenSpace, key: tuple[int, ...]
+    ) -> None:
+        self.windows = Windows(corpus, (*key, 0))
+        self._key = (*key, 1)
+        self._options = in_effect(options)
+        self._units_are_tokens = not has_word_boundaries(corpus.counts)
+        self._space = space
+        self._masker = Masker(self._options, space)
+
+    def examples(self, window: int) -> Examples:
+        rng = np.random.default_rng([*self._key, window])
+        text, plan = self._plan(window, rng)
+        plan = plan[rng.permutation(len(plan))]
+
+        # A row is five pieces: CLS, first segment, SEP, second segment, SEP.
+        cell_type = np.uint16 if self._space.size <= np.iinfo(np.uint16).max else np.uint32
+        specials = [self._space.cls_id, self._space.sep_id]
+        starts = np.tile(len(text) + np.array([0, 0, 1, 0, 1]), (len(plan), 1))
+        lengths = np.ones_like(starts)
+        starts[:, [1, 3]] = plan[:, [0, 2]]
+        lengths[:, [1, 3]] = plan[:, [1, 3]] - plan[:, [0, 2]]
+        lengths[:, 4] = lengths[:, 3] > 0
+        sources = concatenated_ranges(starts.ravel(), lengths.ravel())
+        pieces = offsets_of(lengths.ravel())
+        offsets, second_segments = pieces[::5], pieces[3::5]
+        token_ids = np.concatenate([text.token_ids, specials], dtype=cell_type, casting="unsafe").take(
+            sources
+        )
+
+        cells = np.empty((len(token_ids), 2), cell_type)
+        cells[:, 0] = token_ids
+        no_target = np.iinfo(cell_type).max
+        if self._options.objective == "causal":
+            cells[:-1, 1] = token_ids[1:]
+            cells[offsets[1:] - 1, 1] = no_target
+        else:
+            starts_unit = np.append(text.boundaries > 0, [True, True]).take(sources) | self._units_are_tokens
+            starts_unit[pieces[:-1][lengths.ravel() > 0]] = True  # a row may have cut a very long unit
+            targets, shown = self._masker.draw(token_ids, starts_unit, offsets, second_segments, rng)
+            cells[:, 1] = no_target
+            cells[targets, 1] = token_ids[targets]
+            cells[targets, 0] = shown
+        return Examples(
+            cells, np.stack([offsets[:-1], offsets[1:], second_segments - offsets[:-1], plan[:, 4]], 1)
+        )
+
+    def examples_per_pass(self) -> int:
+        """Counted in the first pass of a small corpus, and estimated from its start for a large one."""
+        sample = range(min(self.windows.per_pass, _SAMPLED_WINDOWS))
+        rows = sum(
+            len(self._plan(window, np.random.default_rng([*self._key, window]))[1]) for window in sample
+        )
+        return round(rows * self.windows.per_pass / len(sample))
+
+    def _plan(self, window: int, rng: np.random.Generator) -> tuple[Passage, NDArray[np.int64]]:
+        text = self.windows.read(window)
+        own_tokens = len(text)
+        in_one_document = len(text.pair_labels) == 1
+        if (
+            self._options.pair_task == "nsp"
+            and in_one_document
+            and (other := self.windows.other_text(window))
+        ):
+            text = Passage.join([text, other])
+        return text, plan_rows(text, own_tokens, self._options, int(rng.integers(1 << 62)))
+
+
+def to_batches(examples: Sequence[Example], most_rows: int) -> list[Batch]:
+    return [_to_batch(examples[start : start + most_rows]) for start in range(0, len(examples), most_rows)]
+
+
+def _to_batch(examples: Sequence[Example]) -> Batch:
+    rows, first_lengths, pair_labels = zip(*examples, strict=True)
+    cells = np.concatenate(rows)
+    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+    segment_lengths = np.stack([first_lengths, lengths - first_lengths], axis=1).ravel()
+    targets = np.flatnonzero(cells[:, 1] != np.iinfo(cells.dtype).max)
+    return Batch(
+        token_ids=cells[:, 0].astype(np.int64),
+        type_ids=np.repeat(np.arange(2 * len(rows)) & 1, segment_lengths),
+        lengths=lengths,
+        target_positions=targets,
+        target_ids=cells[targets, 1].astype(np.int64),
+        pair_labels=np.array(pair_labels, np.int64),
+    )

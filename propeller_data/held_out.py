@@ -1,0 +1,50 @@
+"""One pass over a corpus with masks that never change, for evaluation."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from propeller_data.batch import Batch
+from propeller_data.corpus import Corpus
+from propeller_data.examples import Example, ExampleSource, to_batches
+from propeller_data.options import ExampleOptions
+from propeller_data.suitability import check_ids
+from propeller_data.tokens import TokenSpace
+
+_KEY = (0, 0, 0xFFFF_FFFF)  # that of no training stream
+_LEAST_WINDOWS_SAMPLED = 32
+
+
+def held_out_batches(
+    corpus: Corpus,
+    options: ExampleOptions,
+    space: TokenSpace,
+    *,
+    batch_rows: int,
+    max_examples: int | None,
+    rank: int = 0,
+    ranks: int = 1,
+) -> Iterator[Batch]:
+    """This rank's share of the examples, or of a random `max_examples` of them. A share may be empty."""
+    check_ids(corpus, space)
+    source = ExampleSource(corpus, options, space, _KEY)
+    examples = _whole_pass(source) if max_examples is None else _sample(source, max_examples)
+    own = itertools.islice(examples, rank, None, ranks)
+    groups = iter(lambda: list(itertools.islice(own, batch_rows)), [])
+    return (batch for group in groups for batch in to_batches(group, batch_rows))
+
+
+def _whole_pass(source: ExampleSource) -> Iterator[Example]:
+    for window in range(source.windows.per_pass):
+        yield from source.examples(window)
+
+
+def _sample(source: ExampleSource, size: int) -> Iterator[Example]:
+    """Blocks are shuffled, so the first windows are already a fair sample of a large corpus."""
+    pool: list[Example] = []
+    for window in range(source.windows.per_pass):
+        if window >= _LEAST_WINDOWS_SAMPLED and len(pool) >= size:
+            break
+        pool += source.examples(window)
+    yield from (pool[row] for row in np.random.default_rng(_KEY).permutation(len(pool))[:size])

@@ -1,0 +1,48 @@
+"""The options that decide what a training example looks like."""
+
+from dataclasses import dataclass, fields
+from typing import Literal, get_args
+
+from propeller_data.errors import InputError
+
+PairTask = Literal["sop", "nsp", "given", "none"]
+Masking = Literal["word", "token", "span"]
+Objective = Literal["mlm", "causal"]
+
+
+@dataclass(kw_only=True)
+class ExampleOptions:
+    max_seqlen: int = 256
+    """The most tokens in a row, [CLS] and [SEP] included."""
+    mask_rate: float = 0.15
+    """The share of tokens to predict."""
+    pair_task: PairTask = "sop"
+    """sop: are two segments in order or swapped? nsp: does the second follow, or come from another
+    document? given: the labels stored in the shards. none: one segment a row."""
+    masking: Masking = "word"
+    """Mask whole units (words, phrases and entities), single tokens, or runs of units."""
+    max_span: int = 3
+    """The most units in a run, with --masking span."""
+    objective: Objective = "mlm"
+    """mlm predicts masked tokens. causal predicts each next token, with no masks and no pairs."""
+
+    def __post_init__(self) -> None:
+        for name, kind in (("pair_task", PairTask), ("masking", Masking), ("objective", Objective)):
+            if getattr(self, name) not in get_args(kind):
+                choices = ", ".join(get_args(kind))
+                raise InputError(f"--{name} is {getattr(self, name)!r}, but must be one of {choices}.")
+        shortest = 3 if self.objective == "causal" or self.pair_task == "none" else 5
+        if self.max_seqlen < shortest:
+            raise InputError(f"--max_seqlen is {self.max_seqlen}, but must be at least {shortest}.")
+        if not 0 <= self.mask_rate <= 1:
+            raise InputError(f"--mask_rate is {self.mask_rate}, but must be between 0 and 1.")
+        if not 1 <= self.max_span <= 1000:
+            raise InputError(f"--max_span is {self.max_span}, but must be between 1 and 1000.")
+
+
+def in_effect(options: ExampleOptions) -> ExampleOptions:
+    """A copy without a subclass's fields, and without a pair task if the objective has none."""
+    values = {field.name: getattr(options, field.name) for field in fields(ExampleOptions)}
+    if options.objective == "causal":
+        values["pair_task"] = "none"
+    return ExampleOptions(**values)

@@ -1,0 +1,81 @@
+"""What can be known before training about whether a corpus suits the options and the vocabulary."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from propeller_data.corpus import Corpus
+from propeller_data.errors import InputError
+from propeller_data.manifest import Counts
+from propeller_data.options import PairTask
+from propeller_data.tokens import TokenSpace
+
+logger = logging.getLogger(__name__)
+_MOST_TOKENS_IN_A_MEAN_WORD = 8
+_FEW_PAIRS = 0.1
+
+
+def check_ids(corpus: Corpus, space: TokenSpace) -> None:
+    for shard in corpus.shards:
+        if shard.entry.counts.largest_id < space.size:
+            continue
+        for block in range(len(shard.entry.blocks)):
+            documents = shard.read_block(block)
+            if len(beyond := np.flatnonzero(documents.token_ids >= space.size)):
+                record = shard.records_before[block] + np.searchsorted(
+                    documents.token_offsets(), beyond[0], "right"
+                )
+                raise InputError(
+                    f"{shard.path}, record {record}: it has the token id {documents.token_ids[beyond[0]]}, "
+                    f"but the vocabulary has {space.size} entries. Use the one that the shard was built with."
+                )
+
+
+def check_pairs(corpora: Sequence[Corpus], task: PairTask) -> None:
+    """Refuse data that can make no pair, and warn of a corpus that can make few."""
+    if task == "none":
+        return
+    if not any(usable_documents(corpus.counts, task) for corpus in corpora):
+        raise InputError(" ".join(_few_pairs(corpus, task) for corpus in corpora))
+    for corpus in corpora:
+        if usable_documents(corpus.counts, task) < _FEW_PAIRS * corpus.documents:
+            logger.warning("%s", _few_pairs(corpus, task))
+        elif corpus.documents == 1 and task == "sop":
+            logger.warning(
+                "%s is one document. If it should be many, put blank lines between them.", corpus.name
+            )
+
+
+def check_units(corpus: Corpus) -> None:
+    """Warn if the shards do not say which tokens belong together."""
+    if not has_word_boundaries(corpus.counts):
+        logger.warning(
+            "%s has no word boundaries (its units are single tokens, or whole sentences as in unspaced "
+            "Chinese), so each token counts as a word. Build it with ernie-pt build, or use --masking token.",
+            corpus.name,
+        )
+
+
+def has_word_boundaries(counts: Counts) -> bool:
+    return counts.sentences < counts.units < counts.tokens <= _MOST_TOKENS_IN_A_MEAN_WORD * counts.units
+
+
+def usable_documents(counts: Counts, task: PairTask) -> int:
+    """How many documents can make a labelled pair."""
+    if task == "given":
+        return counts.labelled_documents
+    return 0 if task == "nsp" and counts.documents < 2 else counts.pairable_documents
+
+
+def _few_pairs(corpus: Corpus, task: PairTask) -> str:
+    if task == "given":
+        need = "a document needs a stored pair label. Build the shards from labelled pairs"
+    elif task == "nsp" and corpus.documents < 2:
+        need = "negatives must come from a second document. Put blank lines between documents"
+    else:
+        need = "a document needs two sentences. Put blank lines only between documents, not between sentences"
+    return (
+        f"{corpus.name}: {usable_documents(corpus.counts, task):,} of {corpus.documents:,} documents are "
+        f"usable for --pair_task {task}, since {need}, or train with --pair_task none."
+    )
