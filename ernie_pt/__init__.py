@@ -3,6 +3,10 @@
 from importlib import import_module
 from typing import Any
 
+from ernie_pt.kernels.machine import choose_mkl_path as _choose_mkl_path
+
+_choose_mkl_path()
+
 # Names load on first use, so that the data commands never import Paddle.
 _HOMES = {
     "ErnieConfig": "model.config",

@@ -1,0 +1,102 @@
+"""Attention on the flat array, one head of one row at a time: no padding, no transposes, no stored weights.
+
+MKL reads each head in place through strides, and runs on one thread inside a parallel region.
+"""
+
+import numpy as np
+from numpy import float32 as f32
+from numpy import ndarray as Array
+
+from ernie_pt.kernels.cpu.native import sgemm
+from ernie_pt.kernels.cpu.scalar import dropout_factor, dropout_key, exp, kernel, largest
+
+_ROW_MAJOR, _AS_IS, _TRANSPOSED = 101, 111, 112
+
+
+@kernel
+def _multiply(a: Array, a_form: int, b: Array, b_form: int, scale: float, out: Array) -> None:
+    inner = a.shape[1] if a_form == _AS_IS else a.shape[0]
+    sgemm(
+        _ROW_MAJOR, a_form, b_form, out.shape[0], out.shape[1], inner, scale,
+        a.ctypes.data, a.strides[0] // 4, b.ctypes.data, b.strides[0] // 4,
+        0, out.ctypes.data, out.strides[0] // 4,
+    )  # fmt: skip
+
+
+@kernel
+def _head(qkv: Array, head: int, heads: int, key_width: int) -> tuple[Array, Array, Array]:
+    value_width = qkv.shape[1] // heads - 2 * key_width
+    query, key, value = (
+        head * key_width,
+        (heads + head) * key_width,
+        2 * heads * key_width + head * value_width,
+    )
+    return (
+        qkv[:, query : query + key_width],
+        qkv[:, key : key + key_width],
+        qkv[:, value : value + value_width],
+    )
+
+
+@kernel
+def _softmax(scores: Array, length: int, seen: int) -> None:
+    top, total = largest(scores[:seen]), f32(0)
+    for column in range(seen):
+        scores[column] = exp(scores[column] - top)
+        total += scores[column]
+    for column in range(seen):
+        scores[column] /= total
+    scores[seen:length] = 0
+
+
+@kernel
+def forward(
+    part: int, parts: int, qkv: Array, bounds: Array, heads: int, key_width: int, causal: bool,
+    rate: float, seed: int, out: Array,
+) -> None:  # fmt: skip
+    longest, value_width = np.max(bounds[1:] - bounds[:-1]), out.shape[1] // heads
+    weights = np.empty((longest, longest), f32)
+    for task in range(part, (bounds.size - 1) * heads, parts):
+        start, stop, head = bounds[task // heads], bounds[task // heads + 1], task % heads
+        length = stop - start
+        query, key, value = _head(qkv[start:stop], head, heads, key_width)
+        _multiply(query, _AS_IS, key, _TRANSPOSED, key_width**-0.5, weights[:length, :length])
+        for row in range(length):
+            _softmax(weights[row], length, row + 1 if causal else length)
+            if rate > 0:
+                row_key = dropout_key(seed, (start + row) * heads + head)
+                for column in range(length):
+                    weights[row, column] *= dropout_factor(row_key, column, rate)
+        mixed = out[start:stop, head * value_width : (head + 1) * value_width]
+        _multiply(weights[:length, :length], _AS_IS, value, _AS_IS, 1.0, mixed)
+
+
+@kernel
+def backward(
+    part: int, parts: int, qkv: Array, bounds: Array, heads: int, key_width: int, causal: bool,
+    rate: float, seed: int, grad: Array, qkv_grad: Array,
+) -> None:  # fmt: skip
+    longest, value_width = np.max(bounds[1:] - bounds[:-1]), grad.shape[1] // heads
+    weights, slopes = np.empty((longest, longest), f32), np.empty((longest, longest), f32)
+    scale = key_width**-0.5
+    for task in range(part, (bounds.size - 1) * heads, parts):
+        start, stop, head = bounds[task // heads], bounds[task // heads + 1], task % heads
+        length = stop - start
+        query, key, value = _head(qkv[start:stop], head, heads, key_width)
+        query_grad, key_grad, value_grad = _head(qkv_grad[start:stop], head, heads, key_width)
+        incoming = grad[start:stop, head * value_width : (head + 1) * value_width]
+        _multiply(query, _AS_IS, key, _TRANSPOSED, scale, weights[:length, :length])
+        _multiply(incoming, _AS_IS, value, _TRANSPOSED, 1.0, slopes[:length, :length])
+        for row in range(length):
+            weight, slope = weights[row], slopes[row]
+            _softmax(weight, length, row + 1 if causal else length)
+            row_key, total = dropout_key(seed, (start + row) * heads + head), f32(0)
+            for column in range(length):
+                slope[column] *= weight[column] * dropout_factor(row_key, column, rate)
+                total += slope[column]
+            for column in range(length):
+                slope[column] -= weight[column] * total
+                weight[column] *= dropout_factor(row_key, column, rate)
+        _multiply(weights[:length, :length], _TRANSPOSED, incoming, _AS_IS, 1.0, value_grad)
+        _multiply(slopes[:length, :length], _AS_IS, key, _AS_IS, scale, query_grad)
+        _multiply(slopes[:length, :length], _TRANSPOSED, query, _AS_IS, scale, key_grad)

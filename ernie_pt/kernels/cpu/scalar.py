@@ -1,0 +1,90 @@
+"""Branch-free float32 maths for use inside kernels. The C library's exp and erf would stop vectorisation."""
+
+from typing import Any
+
+import numba
+from numpy import float32 as f32
+from numpy import int32 as i32
+from numpy import uint32 as u32
+
+# Sums may be reordered, but NaN and infinity must survive: the loop skips a step by them.
+_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+kernel: Any = numba.njit(nogil=True, cache=True, fastmath=_FAST_MATH, error_model="numpy")
+inlined: Any = numba.njit(forceinline=True, fastmath={"contract"}, error_model="numpy")
+
+RELU, GELU, GELU_TANH, IDENTITY = range(4)
+
+
+@inlined
+def span(part: int, parts: int, count: int) -> tuple[int, int]:
+    # With a start known not to be negative, indexing needs no wrap-around test and can be vectorised.
+    return max(0, count * part // parts), count * (part + 1) // parts
+
+
+@inlined
+def exp(x: f32) -> f32:
+    """For x <= 0. Below e^-60 it gives 0, because products near the denormal range are very slow."""
+    clamped = x if x > f32(-60) else f32(-60)
+    power = i32(clamped * f32(1.442695041) - f32(0.5))
+    r = clamped - f32(power) * f32(0.693359375) + f32(power) * f32(2.12194440e-4)  # ln 2 in two parts
+    series = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
+    series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * series)))
+    value = series * i32((power + 127) << 23).view(f32)
+    return value if x > f32(-60) else x - x
+
+
+@inlined
+def relu(x: f32) -> tuple[f32, f32]:
+    """Each activation gives its value and its slope."""
+    return f32(0) if x < 0 else x, f32(1) if x > 0 else f32(0)
+
+
+@inlined
+def gelu(x: f32) -> tuple[f32, f32]:
+    # The normal tail by Abramowitz and Stegun 26.2.17, within 7.5e-8.
+    density = f32(0.3989422804) * exp(f32(-0.5) * x * x)
+    t = f32(1) / (f32(1) + f32(0.2316419) * abs(x))
+    tail = f32(1.781477937) + t * (f32(-1.821255978) + t * f32(1.330274429))
+    tail = density * t * (f32(0.319381530) + t * (f32(-0.356563782) + t * tail))
+    below = tail if x < 0 else f32(1) - tail
+    return x * below, below + x * density
+
+
+@inlined
+def gelu_tanh(x: f32) -> tuple[f32, f32]:
+    # (1 + tanh u) / 2 is the logistic function of 2u.
+    inner = f32(1.5957691216) * (x + f32(0.044715) * x * x * x)
+    small = exp(-abs(inner))
+    gate = (small if inner < 0 else f32(1)) / (f32(1) + small)
+    steepness = f32(1.5957691216) * (f32(1) + f32(0.134145) * x * x)
+    return x * gate, gate + x * gate * (f32(1) - gate) * steepness
+
+
+@inlined
+def _mix(bits: Any) -> u32:
+    bits = u32(bits)
+    bits = u32(u32(bits ^ (bits >> u32(16))) * u32(0x85EBCA6B))
+    bits = u32(u32(bits ^ (bits >> u32(13))) * u32(0xC2B2AE35))
+    return u32(bits ^ (bits >> u32(16)))
+
+
+@inlined
+def dropout_key(seed: int, row: int) -> u32:
+    return _mix(_mix(row) + seed)
+
+
+@inlined
+def dropout_factor(key: u32, column: int, rate: float) -> f32:
+    """0 or 1 / (1 - rate), from a hash: the backward pass draws it again instead of storing it."""
+    dropped = _mix(key + u32(u32(column) * u32(0x9E3779B9))) < u32(rate * 2.0**32)
+    return f32(0) if dropped else f32(1 / (1 - rate))
+
+
+@inlined
+def largest(values: Any) -> f32:
+    """Compares as integers, since a float maximum that respects NaN is not vectorised."""
+    best = i32(-(2**31))
+    for index in range(values.size):
+        bits = f32(values[index]).view(i32)
+        best = max(best, i32(bits ^ ((bits >> 31) & 0x7FFFFFFF)))
+    return i32(best ^ ((best >> 31) & 0x7FFFFFFF)).view(f32)

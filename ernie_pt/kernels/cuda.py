@@ -1,0 +1,46 @@
+"""Paddle's fused CUDA operators. They have not run on a GPU yet, so `selection` checks each before use."""
+
+from collections.abc import Callable
+from typing import Any
+
+import paddle
+from paddle import Tensor
+from paddle.incubate.nn.functional import fused_bias_dropout_residual_layer_norm, fused_linear
+from paddle.nn.functional.flash_attention import flash_attn_unpadded
+
+from ernie_pt.kernels import reference
+from ernie_pt.kernels.rows import Heads, Rows
+
+HALF_TYPES = (paddle.float16, paddle.bfloat16)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor, transposed: bool = False) -> Tensor:
+    return fused_linear(x, weight, bias, transposed)
+
+
+def linear_activation(x: Tensor, weight: Tensor, bias: Tensor, activation: str) -> Tensor:
+    # cuBLAS's own GELU epilogue is the tanh form, which is not the model's maths.
+    return reference.activate(linear(x, weight, bias), activation)
+
+
+def residual_norm(
+    x: Tensor, bias: Tensor, residual: Tensor, scale: Tensor, shift: Tensor, epsilon: float, rate: float
+) -> Tensor:
+    # The operator takes one type, and the residual stream stays in fp32.
+    return fused_bias_dropout_residual_layer_norm(
+        x.astype("float32"), residual.astype("float32"), bias, scale, shift, rate, epsilon
+    )
+
+
+def attention(qkv: Tensor, rows: Rows, heads: Heads, rate: float) -> Tensor:
+    width = heads.key_width
+    if qkv.dtype not in HALF_TYPES or width != heads.value_width or width % 8 or width > 256:
+        return reference.attention(qkv, rows, heads, rate)
+    query, key, value = qkv.reshape([0, 3, heads.count, width]).unbind(axis=1)
+    bounds = (rows.device_bounds, rows.device_bounds, rows.longest, rows.longest)
+    mixed, _ = flash_attn_unpadded(query, key, value, *bounds, width**-0.5, rate, heads.causal)
+    return mixed.flatten(1)
+
+
+def candidates() -> dict[str, Callable[..., Any]]:
+    return {each.__name__: each for each in (linear, linear_activation, residual_norm, attention)}

@@ -1,0 +1,50 @@
+"""Settings of the process that depend on the machine. Imported before Paddle, so it must not import it."""
+
+import math
+import os
+import sys
+from pathlib import Path
+
+
+def _threads_asked_for() -> int | None:
+    value = os.environ.get("OMP_NUM_THREADS", "")
+    if not value.isdecimal() or int(value) == 0:
+        return None
+    # Importing Paddle, here or in its launcher, writes a 1 that the user never asked for.
+    written_by_paddle = "paddle" in sys.modules or "PADDLE_LOCAL_SIZE" in os.environ
+    return None if value == "1" and written_by_paddle else int(value)
+
+
+_ASKED_FOR = _threads_asked_for()
+
+
+def choose_mkl_path() -> None:
+    """Paddle's MKL is several times slower on AMD unless it is told, before its first call, to use AVX2."""
+    description = _read("/proc/cpuinfo")
+    if "AuthenticAMD" in description and "avx2" in description.split():
+        os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5")
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, within its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota, _, period = _read("/sys/fs/cgroup/cpu.max").partition(" ")
+    return min(cores, math.ceil(int(quota) / int(period))) if quota.isdecimal() else cores
+
+
+def default_threads() -> int:
+    """`OMP_NUM_THREADS` if the user set it, or else this rank's share of the cores."""
+    if _ASKED_FOR:
+        return _ASKED_FOR
+    cores = usable_cores()
+    if _read("/sys/devices/system/cpu/smt/active").strip() == "1" and cores == os.cpu_count() and cores > 2:
+        cores //= 2  # two hyperthreads share one set of multipliers
+    return max(1, cores // int(os.environ.get("PADDLE_LOCAL_SIZE", "1")))
+
+
+def _read(path: str) -> str:
+    try:
+        with Path(path).open() as file:
+            return file.read(8192)
+    except OSError:
+        return ""

@@ -1,0 +1,39 @@
+"""The few operators that the model calls, and the set of them that is in use."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import paddle
+from paddle import Tensor
+
+from ernie_pt.kernels import machine, reference
+
+
+@dataclass
+class Operators:
+    linear: Callable[..., Tensor] = reference.linear
+    linear_activation: Callable[..., Tensor] = reference.linear_activation
+    layer_norm: Callable[..., Tensor] = reference.layer_norm
+    residual_norm: Callable[..., Tensor] = reference.residual_norm
+    attention: Callable[..., Tensor] = reference.attention
+    cross_entropy: Callable[..., Tensor] = reference.cross_entropy
+    adamw: Callable[..., None] = reference.adamw
+
+
+PLAIN = Operators()
+"""For graphs that Paddle traces."""
+ACTIVE = Operators()
+"""One set a process, like Paddle's device. `selection.use_fused_operators` fills it."""
+
+
+def on_cuda() -> bool:
+    return paddle.device.get_device().startswith("gpu")
+
+
+def set_threads(count: int | None = None) -> int:
+    count = count or machine.default_threads()
+    paddle.base.core.set_num_threads(count)
+    return count
+
+
+set_threads()  # Paddle uses one thread unless it is told otherwise

@@ -1,0 +1,118 @@
+"""Puts a fused operator to use only after it has matched the reference on this device."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from ernie_pt.kernels.operators import ACTIVE, PLAIN, on_cuda
+from ernie_pt.kernels.precision import Precision
+from ernie_pt.kernels.reference import AdamStep
+from ernie_pt.kernels.rows import Heads, Rows
+
+logger = logging.getLogger(__name__)
+
+Operator = Callable[..., Any]
+# As a share of the largest reference value. GPUs may run fp32 matmuls with a 10-bit mantissa.
+TOLERANCE = {"fp32": 3e-3, "fp16": 1e-2, "bf16": 5e-2}
+
+
+def use_fused_operators(precision: Precision) -> list[str]:
+    """Switch to each of the device's fused operators that passes its check, and return their names."""
+    use_plain_operators()
+    try:
+        if on_cuda():
+            from ernie_pt.kernels.cuda import candidates
+        else:
+            from ernie_pt.kernels.cpu.layers import candidates
+        return adopt(candidates(), precision)
+    except (ImportError, OSError, RuntimeError) as error:
+        logger.warning("Fused operators are not available (%s); plain ones run instead.", _brief(error))
+        return []
+
+
+def use_plain_operators() -> None:
+    vars(ACTIVE).update(vars(PLAIN))
+
+
+def adopt(candidates: dict[str, Operator], precision: Precision) -> list[str]:
+    adopted = []
+    for name, candidate in candidates.items():
+        try:
+            fault = _compare(name, candidate, precision)
+        except Exception as error:  # a missing kernel shows as almost any kind of error
+            fault = _brief(error)
+        if fault:
+            logger.warning("Fused %s failed its check (%s); the plain one runs instead.", name, fault)
+        else:
+            setattr(ACTIVE, name, candidate)
+            adopted.append(name)
+    return adopted
+
+
+def _compare(name: str, candidate: Operator, precision: Precision) -> str | None:
+    for probe in _PROBES[name]:
+        expected = _observe(probe, getattr(PLAIN, name), Precision())
+        found = _observe(probe, candidate, precision)
+        for index, (wanted, got) in enumerate(zip(expected, found, strict=True)):
+            error = np.abs(wanted - got).max() / np.abs(wanted).max()
+            if wanted.shape != got.shape or not error <= TOLERANCE[precision.name]:
+                return f"its {'gradient' if index else 'output'} is off by {error:.1e}"
+    return None
+
+
+def _observe(probe: Callable[..., Tensor], operator: Operator, precision: Precision) -> list[np.ndarray]:
+    """The output on fixed random inputs, then the gradient of each input."""
+    random = np.random.default_rng(0)
+    inputs = []
+
+    def draw(*shape: int) -> Tensor:
+        inputs.append(paddle.to_tensor(random.standard_normal(shape, np.float32), stop_gradient=False))
+        return inputs[-1]
+
+    with precision.autocast():
+        output = probe(operator, draw).astype("float32")
+    if output.stop_gradient:
+        return [output.numpy()]
+    (output * paddle.to_tensor(random.standard_normal(output.shape, np.float32))).sum().backward()
+    return [output.numpy(), *(each.grad.numpy() for each in inputs)]
+
+
+def _attention_probe(causal: bool) -> Callable[..., Tensor]:
+    def probe(operator: Operator, draw: Operator) -> Tensor:
+        # Through a matmul, so that the input has the type that mixed precision gives it in the model.
+        qkv = paddle.matmul(draw(21, 16), draw(16, 3 * 2 * 64) / 4)
+        return operator(qkv, Rows([5, 1, 15]), Heads(2, 64, 64, causal), 0.0)
+
+    return probe
+
+
+def _adamw_probe(operator: Operator, draw: Operator) -> Tensor:
+    weight, gradient, mean, square = (draw(7, 9).detach() for _ in range(4))
+    square = square.abs()
+    operator(weight, gradient, mean, square, AdamStep(3, 0.5, (0.8, 0.9), 1e-8, 0.1, 0.5))
+    return paddle.stack([weight, mean, square])
+
+
+_PROBES: dict[str, list[Callable[..., Tensor]]] = {
+    "linear": [
+        lambda op, draw: op(draw(21, 64), draw(64, 32), draw(32)),
+        lambda op, draw: op(draw(21, 64), draw(35, 64), draw(35), transposed=True),
+    ],
+    "linear_activation": [lambda op, draw: op(draw(21, 64), draw(64, 32) / 8, draw(32), "gelu")],
+    "layer_norm": [lambda op, draw: op(draw(21, 64), draw(64), draw(64), 1e-5)],
+    "residual_norm": [
+        lambda op, draw: op(draw(21, 64), draw(64), draw(21, 64), draw(64), draw(64), 1e-5, 0.0)
+    ],
+    "attention": [_attention_probe(causal=False), _attention_probe(causal=True)],
+    "cross_entropy": [lambda op, draw: op(draw(21, 64), paddle.arange(21))],
+    "adamw": [_adamw_probe],
+}
+
+
+def _brief(error: Exception) -> str:
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    return f"{type(error).__name__}: {lines[0][:160] if lines else ''}"
