@@ -14,6 +14,12 @@ _HOMES = {
     "ErnieModelForPretraining": "model.pretraining",
     "ErnieTokenizer": "text.tokenizer",
     "InputError": "errors",
+    "InspectOptions": "jobs.inspect",
+    "inspect": "jobs.inspect",
+    "BuildOptions": "text.build",
+    "build_shards": "text.build",
+    "VocabOptions": "text.vocab",
+    "train_vocab": "text.vocab",
 }
 __all__ = list(_HOMES)
 

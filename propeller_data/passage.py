@@ -33,7 +33,8 @@ class Passage:
         boundaries[offsets_of(documents.sentence_lengths)] = SENTENCE
         offsets = documents.token_offsets()
         boundaries[offsets] = DOCUMENT
-        sentences = np.diff(offsets_of(documents.sentence_lengths > 0)[offsets_of(documents.sentence_counts)])
+        sentences_before = offsets_of(documents.sentence_lengths > 0)[offsets_of(documents.sentence_counts)]
+        sentences = sentences_before[1:] - sentences_before[:-1]
         labels = np.where(sentences == 2, documents.pair_labels, NO_PAIR)
         return cls(documents.token_ids, boundaries[:-1], labels[sentences > 0])
 

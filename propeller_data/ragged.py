@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def offsets_of(lengths: NDArray[np.integer] | Sequence[int]) -> NDArray[np.int64]:
+def offsets_of(lengths: NDArray[np.integer] | NDArray[np.bool_] | Sequence[int]) -> NDArray[np.int64]:
     """Where each of these lengths starts when they are laid end to end, and then their total."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -23,6 +23,7 @@ MAX_RECORD_BYTES = 32 << 20
 MAX_TOKEN_ID = (1 << 24) - 1
 GZIP_MAGIC = b"\x1f\x8b"
 FRAME = struct.Struct("<i")
+InflateError = cast(type[Exception], zlib_ng.error)  # its stub declares an instance
 
 _RUN_BYTES = 48_000  # about 16,000 tokens
 _LABEL_KEY = b"pair_label"
@@ -147,7 +148,7 @@ def read_runs(
                         yield run, decode_records(run, path, done)
                         run, size, done = [], 0, done + len(run)
                         show_progress(file.tell())
-        except (EOFError, gzip_ng.BadGzipFile, zlib_ng.error) as error:
+        except (EOFError, gzip_ng.BadGzipFile, InflateError) as error:
             cause = "cut short" if isinstance(error, EOFError) else f"damaged ({error})"
             raise InputError(f"{path}: the shard is {cause}. Copy or build it again.") from None
         if run:

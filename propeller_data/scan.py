@@ -22,7 +22,7 @@ from propeller_data.errors import InputError
 from propeller_data.manifest import BLOCK, Counts, ShardEntry
 from propeller_data.passage import Passage
 from propeller_data.ragged import offsets_of
-from propeller_data.records import FRAME, read_runs
+from propeller_data.records import FRAME, InflateError, read_runs
 from propeller_data.seek_points import write_seek_points
 from propeller_data.shard import Shard, file_checksum
 
@@ -108,7 +108,7 @@ def _load(path: Path, cache: Path) -> Scanned | None:
         text, _, counts = zlib_ng.decompress(stem.with_suffix(".scan").read_bytes()).partition(b"\n")
         shard = Shard(path, ShardEntry.from_json(json.loads(text)), stem.with_suffix(".seek"))
         stem.with_suffix(".seek").stat()
-    except (OSError, KeyError, TypeError, ValueError, zlib_ng.error):
+    except (OSError, KeyError, TypeError, ValueError, InflateError):
         return None
     return shard, np.frombuffer(counts, "<i8")
 

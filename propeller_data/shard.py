@@ -13,7 +13,7 @@ from zlib_ng import zlib_ng
 from propeller_data.errors import InputError
 from propeller_data.manifest import MAX_BLOCK_BYTES, ShardEntry
 from propeller_data.ragged import offsets_of
-from propeller_data.records import Documents, decode_records, read_records
+from propeller_data.records import Documents, InflateError, decode_records, read_records
 from propeller_data.seek_points import read_inflated
 
 
@@ -41,7 +41,7 @@ class Shard:
                 raise ValueError("its checksum is wrong")
             if not self.seek_points:
                 data = zlib_ng.decompressobj(wbits=31).decompress(data, MAX_BLOCK_BYTES)
-        except (OSError, ValueError, zlib_ng.error) as error:
+        except (OSError, ValueError, InflateError) as error:
             raise self._damaged(f"block {number + 1} cannot be read ({error})") from None
         before = int(self.records_before[number])
         records = list(read_records(io.BytesIO(data), self.path, before))

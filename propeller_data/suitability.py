@@ -37,10 +37,10 @@ def check_pairs(corpora: Sequence[Corpus], task: PairTask) -> None:
     if task == "none":
         return
     if not any(usable_documents(corpus.counts, task) for corpus in corpora):
-        raise InputError(" ".join(_few_pairs(corpus, task) for corpus in corpora))
+        raise InputError(" ".join(few_pairs_message(corpus, task) for corpus in corpora))
     for corpus in corpora:
         if usable_documents(corpus.counts, task) < _FEW_PAIRS * corpus.documents:
-            logger.warning("%s", _few_pairs(corpus, task))
+            logger.warning("%s", few_pairs_message(corpus, task))
         elif corpus.documents == 1 and task == "sop":
             logger.warning(
                 "%s is one document. If it should be many, put blank lines between them.", corpus.name
@@ -68,7 +68,7 @@ def usable_documents(counts: Counts, task: PairTask) -> int:
     return 0 if task == "nsp" and counts.documents < 2 else counts.pairable_documents
 
 
-def _few_pairs(corpus: Corpus, task: PairTask) -> str:
+def few_pairs_message(corpus: Corpus, task: PairTask) -> str:
     if task == "given":
         need = "a document needs a stored pair label. Build the shards from labelled pairs"
     elif task == "nsp" and corpus.documents < 2:

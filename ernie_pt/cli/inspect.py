@@ -1,0 +1,21 @@
+"""Verify every shard, and print statistics and a few examples as the trainer will see them."""
+
+import json
+import os
+import sys
+from dataclasses import dataclass
+
+from ernie_pt.jobs.inspect import InspectOptions, inspect
+from ernie_pt.jobs.inspect_text import format_report
+
+
+@dataclass(kw_only=True)
+class Options(InspectOptions):
+    json: bool = False
+    """Print one JSON document instead."""
+
+
+def run(options: Options) -> None:
+    report = inspect(options)
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    print(json.dumps(report) if options.json else format_report(report, colour))

@@ -1,0 +1,72 @@
+"""The report of `inspect`, for a person to read."""
+
+import itertools
+from typing import Any
+
+_BAR_WIDTH = 30
+_LABEL_MEANINGS = {
+    "sop": ("swapped", "in order"),
+    "nsp": ("from two documents", "in order"),
+    "given": ("given", "given"),
+}
+_YELLOW, _GREEN, _PLAIN = "\x1b[1;33m", "\x1b[32m", "\x1b[0m"
+
+
+def format_report(report: dict[str, Any], colour: bool) -> str:
+    parts = [_split(name, split) for name, split in report["splits"].items()]
+    if rows := report["rows"]:
+        parts.append(
+            f"About {rows['per_pass']:,} rows a pass, with {rows['mean_length']:.0f} of {rows['max_seqlen']} "
+            f"positions filled. {rows['target_share']:.1%} of tokens are targets, and "
+            f"{rows['labelled_share']:.1%} of rows have a pair label."
+        )
+    for number, example in enumerate(report["examples"], 1):
+        label = example["pair_label"]
+        note = "" if label is None else f", pair label {label} ({_LABEL_MEANINGS[rows['pair_task']][label]})"
+        text = _masked(example, colour) if rows["objective"] == "mlm" else _join(example["tokens"])
+        parts.append(f"Example {number}{note}\n{text}")
+    return "\n\n".join(parts)
+
+
+def _split(name: str, split: dict[str, Any]) -> str:
+    lines = [f"{name}: {split['shards']:,} shard(s), {split['bytes'] / 1e6:,.1f} MB, all verified"]
+    lines += [f"  {key:<16}{split[key]:>14,}" for key in ("documents", "sentences", "units", "tokens")]
+    lines.append(f"  {'can make pairs':<16}{split['pairable_share']:>14.1%} of documents")
+    if split["labelled_documents"]:
+        lines.append(f"  {'given labels':<16}{split['labelled_documents']:>14,} documents")
+    if split["unknown_rate"] is not None:
+        lines.append(f"  {'unknown':<16}{split['unknown_rate']:>14.3%} of tokens")
+    if name == "train":
+        for key, bins in split["histograms"].items():
+            lines += ["", f"  tokens in a {key.removesuffix('_tokens')}", *_histogram(bins)]
+    return "\n".join(lines)
+
+
+def _histogram(bins: list[dict[str, int]]) -> list[str]:
+    counts = [each["count"] for each in bins]
+    lines = []
+    for each, count in zip(bins, counts, strict=True):
+        span = f"{each['to']:,}" if each["from"] == each["to"] else f"{each['from']:,}-{each['to']:,}"
+        bar = "#" * round(_BAR_WIDTH * count / max(counts))
+        lines.append(f"  {span:>16}{count:>14,}{count / sum(counts):>8.1%} {bar}".rstrip())
+    return lines
+
+
+def _masked(example: dict[str, Any], colour: bool) -> str:
+    """What the model sees, and after each run of targets the tokens that it must predict, in braces."""
+    answers = dict(zip(example["target_positions"], example["targets"], strict=True))
+    seen, wanted, plain = (_YELLOW, _GREEN, _PLAIN) if colour else ("", "", "")
+    words = []
+    for is_target, group in itertools.groupby(range(len(example["tokens"])), answers.__contains__):
+        positions = list(group)
+        shown = _join([example["tokens"][position] for position in positions])
+        if is_target:
+            answer = _join([answers[position] for position in positions])
+            shown = f"{seen}{shown}{plain}{wanted}{{{answer}}}{plain}"
+        words.append(shown)
+    return " ".join(words)
+
+
+def _join(tokens: list[str]) -> str:
+    """A vocabulary may hold control characters, which must not reach the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(tokens))
