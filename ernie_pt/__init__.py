@@ -14,6 +14,8 @@ _HOMES = {
     "ErnieModelForPretraining": "model.pretraining",
     "ErnieTokenizer": "text.tokenizer",
     "InputError": "errors",
+    "PretrainOptions": "jobs.pretrain_options",
+    "pretrain": "jobs.pretrain",
     "InspectOptions": "jobs.inspect",
     "inspect": "jobs.inspect",
     "BuildOptions": "text.build",

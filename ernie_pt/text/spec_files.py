@@ -54,7 +54,7 @@ def read_spec(path: Path) -> TokenizerSpec:
         return _wordpiece_spec(_read_vocab(path), {})
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(
-            f"{path}: a tokenizer setting is missing or has the wrong type ({error}). Save the tokenizer again."
+            f"{path}: a setting is missing or has the wrong type ({error}). Save the tokenizer again."
         ) from None
 
 

@@ -64,9 +64,7 @@ class ErnieTokenizer:
         self.rules: Rules = spec.rules
         self.vocab = {piece: index for index, piece in enumerate(spec.pieces)}
         if missing := [token for token in (*spec.specials.values(), *spec.added) if token not in self.vocab]:
-            raise InputError(
-                f"{place} has no {', '.join(missing)}. A vocabulary has one token a line, special ones included."
-            )
+            raise InputError(f"{place} has no {', '.join(missing)}. Add each on a line of its own.")
         tokens = [spec.specials[role] for role in ("pad", "cls", "sep", "mask", "unk")]
         self.pad_token, self.cls_token, self.sep_token, self.mask_token, self.unk_token = tokens
         self.pad_id, self.cls_id, self.sep_id, self.mask_id, self.unk_id = (self.vocab[t] for t in tokens)
@@ -167,11 +165,18 @@ class ErnieTokenizer:
         return self.build_for_ernie(first, second)
 
     def truncate(self, id1: Ids, id2: Ids, seqlen: int) -> tuple[Ids, Ids]:
-        """Keep the start of each. As upstream, two long texts get half of an odd `seqlen`, rounded down."""
+        """Keep the start of each, `seqlen` ids in all.
+
+        The "ernie" rules repeat upstream's arithmetic, which keeps too many ids when both are longer than
+        `seqlen` and the second is not the shorter.
+        """
         half = seqlen // 2
+        if self.rules != "ernie":
+            first = min(len(id1), max(seqlen - half, seqlen - len(id2)))
+            return id1[:first], id2[: seqlen - first]
         if len(id1) > len(id2):
             return id1[: max(half, seqlen - len(id2))], id2[:half]
-        return id1[: max(0, min(half, seqlen - len(id1)))], id2[: max(half, seqlen - len(id1))]
+        return id1[: min(half, seqlen - len(id1))], id2[: max(half, seqlen - len(id1))]
 
     def build_for_ernie(self, text_id: Ids, pair_id: Ids = ()) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         first = [self.cls_id, *text_id, self.sep_id]

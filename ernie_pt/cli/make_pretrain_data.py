@@ -1,0 +1,12 @@
+"""Turn one file of split sentences and words into one shard, as upstream's script does."""
+
+from ernie_pt.text.upstream_shard import UpstreamShardOptions, make_pretrain_data
+
+Options = UpstreamShardOptions
+
+
+def run(options: UpstreamShardOptions) -> None:
+    counts = make_pretrain_data(options)
+    print(
+        f"{options.tgt}: {counts.documents:,} documents, {counts.sentences:,} sentences, {counts.tokens:,} tokens"
+    )

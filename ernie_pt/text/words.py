@@ -1,0 +1,54 @@
+"""Finds words from the text itself, so that no vocabulary's marks (## or ▁) are relied on."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ernie_pt.text.characters import ALPHANUMERIC, DIGIT, HAN, NAME_LINK, NUMBER_LINK, SPACE, WORD_LINK
+
+ChineseWords = Literal["auto", "jieba", "spaces"]
+# Segmented text has a space after about half of its characters, and other text after almost none.
+_SEGMENTED_SHARE = 0.15
+
+
+def continues_word(
+    text: str, kinds: NDArray[np.uint8], document_bounds: Sequence[int], chinese_words: ChineseWords
+) -> NDArray[np.bool_]:
+    """For each character, whether it is in the same word as the one before.
+
+    Punctuation stands alone, except inside a word: don't, well-known, 1,000.5, 约翰·史密斯.
+    """
+    plain, han = (kinds & ALPHANUMERIC) > 0, kinds == HAN
+    joined = np.zeros(len(kinds), bool)
+    joined[1:] = plain[1:] & plain[:-1]
+    for link, sides in ((WORD_LINK, plain), (NUMBER_LINK, kinds == DIGIT), (NAME_LINK, han)):
+        inside = (kinds[1:-1] == link) & sides[:-2] & sides[2:]
+        joined[1:-1] |= inside
+        joined[2:] |= inside
+    if not han.any():
+        return joined
+    touches_chinese = np.zeros(len(kinds), bool)
+    touches_chinese[1:] = han[1:] & (han | plain)[:-1] | plain[1:] & han[:-1]
+    for start, end in itertools.pairwise(document_bounds):
+        if not touches_chinese[start:end].any():
+            continue
+        if chinese_words == "jieba" or (chinese_words == "auto" and not _is_segmented(kinds[start:end])):
+            touches_chinese[start + _jieba_starts(text[start:end])] = False
+    return joined | touches_chinese
+
+
+def _is_segmented(kinds: NDArray[np.uint8]) -> bool:
+    """Spaces beside Latin words and numbers are no evidence: careful writers put them there."""
+    han = kinds == HAN
+    spaced = han[:-2] & (kinds[1:-1] == SPACE) & ((kinds[2:] & ALPHANUMERIC) == 0)
+    return np.count_nonzero(spaced) >= _SEGMENTED_SHARE * np.count_nonzero(han)
+
+
+def _jieba_starts(text: str) -> NDArray[np.int64]:
+    import rjieba  # its dictionary takes time and memory that English never needs
+
+    lengths = np.fromiter(map(len, rjieba.cut(text)), np.int64)
+    return np.cumsum(lengths) - lengths
