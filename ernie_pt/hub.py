@@ -40,7 +40,10 @@ _SHORT_NAMES = {
     "ernie-gram-zh": "nghuyong/ernie-gram-zh",
 }
 _WITHOUT_COPY = ("ernie-tiny", "ernie-gram-en")
-_UPSTREAM = "https://github.com/PaddlePaddle/ERNIE"
+_ORIGINALS = (
+    "The README of https://github.com/PaddlePaddle/ERNIE (branch develop) links to the original: "
+    "unpack it and give the folder."
+)
 _HUB_NAME = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
 _FILE_SUFFIXES = (".txt", ".json", ".model", ".bin", ".pdparams", ".safetensors")
 _SECONDS_TO_ANSWER = 10
@@ -55,14 +58,14 @@ def locate(name_or_path: str | Path, weights: bool = True) -> Path:
     if name and path.exists():
         return path
     if name in _WITHOUT_COPY:
-        raise InputError(
-            f"{name} has no known copy on Hugging Face. Download it through the model table of {_UPSTREAM} "
-            "(branch develop), unpack it and give the folder."
-        )
+        raise InputError(f"{name} has no known copy on Hugging Face. {_ORIGINALS}")
     if name in _SHORT_NAMES:
-        logger.info("%s: using the copy %s from Hugging Face", name, _SHORT_NAMES[name])
-        name = _SHORT_NAMES[name]
-    elif not _HUB_NAME.fullmatch(name) or path.suffix in _FILE_SUFFIXES or path.parent.is_dir():
+        logger.info("%s stands for %s, a community conversion on Hugging Face.", name, _SHORT_NAMES[name])
+        try:
+            return _fetch(_SHORT_NAMES[name], weights)
+        except InputError as error:
+            raise InputError(f"{error} {_ORIGINALS}") from None
+    if not _HUB_NAME.fullmatch(name) or path.suffix in _FILE_SUFFIXES or path.parent.is_dir():
         raise InputError(
             f"{name}: no such folder or file. Give a local path, or a Hugging Face name with its owner, "
             "such as google-bert/bert-base-uncased."

@@ -4,6 +4,7 @@ import difflib
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module, metadata
 
@@ -42,6 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def run_command(name: str, arguments: Sequence[str] | None = None, program: str | None = None) -> None:
     """Run the module `ernie_pt.cli.<name>`; the scripts in `tools/` enter here."""
     _log_to_stderr()
+    warnings.filterwarnings("ignore", "No ccache found")  # Paddle's import says so; we compile nothing with it
     try:
         module = import_module(f"ernie_pt.cli.{name}")
         flags = sys.argv[1:] if arguments is None else arguments

@@ -20,6 +20,7 @@ _UPSTREAM_KEYS = (
     "max_seq_len",
     "return_additional_info",
 )
+_FAMILY_KEYS = ("embedding_size", "share_layers", "pre_norm", "causal")
 _MAX_PARAMETERS = 20 * 10**9
 
 
@@ -30,6 +31,8 @@ def read_new_config(path: Path, vocab_size: int) -> ErnieConfig:
         _check_spelling(settings)
         if "model_type" in settings:
             config = replace(peer_config.parse_config(settings, "hf")[0], in_order_label=1)
+            if lost := [key for key in _FAMILY_KEYS if settings.get(key) and not getattr(config, key)]:
+                raise InputError(f"{lost[0]} has no meaning beside model_type. Remove one of them.")
         else:
             if "sent_type_vocab_size" in settings:  # upstream's ERNIE 2.0 sizes a table that it never builds
                 settings.pop("task_type_vocab_size", None)
@@ -50,5 +53,3 @@ def _check_spelling(settings: Settings) -> None:
         if nearest or not foreign:
             hint = f"Did you mean {nearest[0]}?" if nearest else f"Known: {', '.join(_FIELDS)}."
             raise InputError(f"there is no setting {key!r:.80}. {hint}")
-    if foreign and (ours := [key for key in ("share_layers", "pre_norm", "causal") if settings.get(key)]):
-        raise InputError(f"{ours[0]} has no meaning beside model_type. Remove one of them.")

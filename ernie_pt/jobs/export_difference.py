@@ -1,0 +1,37 @@
+"""Measures how far an inexact export moves a model's outputs."""
+
+from dataclasses import replace
+
+import numpy as np
+import paddle
+from numpy.typing import NDArray
+
+from ernie_pt.model.config import ErnieConfig
+from ernie_pt.model.ernie import ErnieModel
+from ernie_pt.model.formats.conversion import Conversion
+from ernie_pt.model.pretraining import ErnieModelForPretraining
+from ernie_pt.text.tokenizer import ErnieTokenizer
+
+_ROWS, _LENGTH = 4, 32
+
+
+def measure_difference(conversion: Conversion, tokenizer: ErnieTokenizer) -> str:
+    """Run the weights with our maths and with the target's. Random words suit every language alike."""
+    config, weights = conversion.model.config, conversion.model.weights
+    length = min(_LENGTH, config.max_position_embeddings)
+    ids = np.random.default_rng(0).integers(len(tokenizer), size=(_ROWS, length))
+    ids[ids == config.pad_token_id] = tokenizer.mask_id
+    ids[:, 0], ids[:, -1] = tokenizer.cls_id, tokenizer.sep_id
+
+    def outputs(maths: ErnieConfig, head_epsilon: float) -> list[NDArray[np.float32]]:
+        model = ErnieModelForPretraining(maths, weights=weights, seed=0)
+        model.eval()
+        with paddle.no_grad():
+            states = ErnieModel.forward(model, paddle.to_tensor(ids))[1]
+            model.config = replace(maths, layer_norm_eps=head_epsilon)
+            return [states.numpy(), model.word_logits(states).numpy()]
+
+    ours, theirs = outputs(config, config.layer_norm_eps), outputs(conversion.as_run, conversion.head_epsilon)
+    states, logits = (float(np.abs(one - other).max()) for one, other in zip(ours, theirs, strict=True))
+    on_logits = f", and word logits by up to {logits:.1e}" if "mlm_bias" in weights else ""
+    return f"On {ids.size} random tokens, hidden states differ by up to {states:.1e}{on_logits}."

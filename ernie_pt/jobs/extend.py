@@ -1,0 +1,86 @@
+"""Gives a trained model new words, or room for longer texts."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ernie_pt.errors import InputError, require_range
+from ernie_pt.jobs.model_folders import FolderOptions, new_folder, read_source
+from ernie_pt.model.formats import StoredModel, write_ernie
+from ernie_pt.text.lines import display_name, read_lines
+
+logger = logging.getLogger(__name__)
+
+_MAX_POSITIONS = 1 << 17
+_MAX_WORDS = 500_000
+_MAX_WORD_CHARACTERS = 100
+
+
+@dataclass(kw_only=True)
+class ExtendOptions(FolderOptions):
+    words: str | None = None
+    """A file with one word a line, or - for standard input. Anything after a tab is ignored."""
+    max_positions: int | None = None
+    """The new length of the position table."""
+    encoding: str | None = None
+    """Of the words file, if it is not UTF-8."""
+
+
+def extend(options: ExtendOptions) -> None:
+    if options.words is None and options.max_positions is None:
+        raise InputError("there is nothing to do: give --words FILE, --max_positions N or both.")
+    require_range(options, "max_positions", low=1, high=_MAX_POSITIONS)
+    words = [] if options.words is None else _read_words(options.words, options.encoding)
+    model, tokenizer = read_source(options)
+    if options.max_positions:
+        model = _with_positions(model, options.max_positions)
+    if words:
+        first_id = len(tokenizer)
+        tokenizer, old_pieces = tokenizer.with_words(words)
+        model = _with_words(model, first_id, old_pieces)
+        logger.info("Added %d of %d words; the rest were one token already.", len(old_pieces), len(words))
+    with new_folder(options.out) as folder:
+        write_ernie(folder, model.config, model.weights)
+        tokenizer.save_pretrained(folder)
+    logger.info(
+        "Wrote %s. Build shards with --vocab %s, and continue pretraining it.", options.out, options.out
+    )
+
+
+def _read_words(path: str, encoding: str | None) -> list[str]:
+    words: dict[str, None] = {}
+    for number, line in read_lines(path, encoding):
+        word = line.strip().partition("\t")[0].strip()
+        if len(word) > _MAX_WORD_CHARACTERS or len(words) > _MAX_WORDS:
+            raise InputError(
+                f"{display_name(path)}, line {number}: expected one word a line, of at most "
+                f"{_MAX_WORD_CHARACTERS} characters, and at most {_MAX_WORDS:,} words."
+            )
+        if word:
+            words[word] = None
+    if not words:
+        raise InputError(f"{display_name(path)} has no words. Write one word a line.")
+    return list(words)
+
+
+def _with_words(model: StoredModel, first_id: int, old_pieces: list[list[int]]) -> StoredModel:
+    """A new word starts as the mean of its old pieces, so its logit never exceeds all of theirs."""
+    # A table may have spare rows after the vocabulary's last entry, as ERNIE 1.0's does.
+    size = max(model.config.vocab_size, first_id + len(old_pieces))
+    weights = dict(model.weights)
+    for name in {"word_emb.weight", "mlm_bias"} & weights.keys():
+        old = weights[name]
+        weights[name] = np.resize(old, (size, *old.shape[1:]))
+        for index, pieces in enumerate(old_pieces, first_id):
+            weights[name][index] = old[pieces].mean(axis=0)
+    return replace(model, config=replace(model.config, vocab_size=size), weights=weights)
+
+
+def _with_positions(model: StoredModel, length: int) -> StoredModel:
+    """The table repeats, which keeps what the model knows about neighbouring positions."""
+    table = model.weights["pos_emb.weight"]
+    if length < len(table):
+        raise InputError(f"--max_positions is {length}, but the model already has {len(table)} positions.")
+    weights = model.weights | {"pos_emb.weight": np.resize(table, (length, table.shape[1]))}
+    return replace(model, config=replace(model.config, max_position_embeddings=length), weights=weights)

@@ -1,0 +1,48 @@
+"""What the jobs that turn one model folder into another share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tyro.conf import Positional
+
+from ernie_pt.errors import InputError
+from ernie_pt.model.formats import StoredModel, read_model
+from ernie_pt.text.tokenizer import ErnieTokenizer
+from propeller_data.atomic import atomic_path
+
+
+@dataclass(kw_only=True)
+class FolderOptions:
+    model: Positional[str]
+    """A model folder or a Hugging Face name."""
+    out: Path
+    """The folder to make. It must be new or empty."""
+    weights: Path | None = None
+    """A weights file, such as upstream's ckpt.bin, to use in place of the model's own."""
+
+
+def read_source(options: FolderOptions) -> tuple[StoredModel, ErnieTokenizer]:
+    """The model and its tokenizer. `out` is checked first, since a download can take long."""
+    out = Path(options.out)
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} exists and is not an empty folder. Remove it, or choose another --out.")
+    stored = read_model(options.model, options.weights)
+    tokenizer = ErnieTokenizer.from_pretrained(stored.folder or options.model)
+    if len(tokenizer) > stored.config.vocab_size:
+        raise InputError(
+            f"{options.model}: the vocabulary has {len(tokenizer):,} entries, but the model has only "
+            f"{stored.config.vocab_size:,} word vectors. Restore the vocabulary that it was trained with."
+        )
+    return stored, tokenizer
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A scratch folder that becomes `path` if the block succeeds."""
+    path = Path(path).resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_path(path) as scratch:
+        scratch.mkdir()
+        yield scratch

@@ -1,0 +1,51 @@
+"""A model as a static Paddle Inference program, with any batch size and length."""
+
+from pathlib import Path
+
+import paddle
+from paddle import Tensor, nn
+from paddle.static import InputSpec
+
+from ernie_pt.model.formats import StoredModel
+from ernie_pt.model.pretraining import ErnieModelForPretraining
+from ernie_pt.model.tensors import PAIR_HEAD
+
+INPUTS = ("src_ids", "sent_ids")
+_NEEDS = {
+    "pooled": "pooler.bias",
+    "encoded": "ln.bias",
+    "word_logits": "mlm_bias",
+    "pair_logits": f"{PAIR_HEAD}.bias",
+}
+
+
+class _Program(nn.Layer):
+    def __init__(self, model: ErnieModelForPretraining, outputs: list[str]) -> None:
+        super().__init__()
+        self.model, self.outputs = model, outputs
+
+    def forward(self, src_ids: Tensor, sent_ids: Tensor) -> list[Tensor]:
+        model = self.model
+        positions = paddle.cumsum(paddle.ones_like(src_ids), axis=1) - 1
+        keep = (src_ids != model.config.pad_token_id).astype("float32").unsqueeze(1)
+        if model.config.causal:
+            keep = keep * (positions.unsqueeze(1) <= positions.unsqueeze(2)).astype("float32")
+        pooled, encoded = model.forward_padded(src_ids, sent_ids, positions, keep)
+        results = {"pooled": pooled, "encoded": encoded}
+        if "word_logits" in self.outputs:
+            results["word_logits"] = model.word_logits(encoded)
+        if "pair_logits" in self.outputs:
+            results["pair_logits"] = model.pair_logits(pooled)
+        return [results[name] for name in self.outputs]
+
+
+def write_inference(folder: Path, stored: StoredModel, logits: bool) -> list[str]:
+    """Write `model.json` and `model.pdiparams`, and name the outputs in order. An absent head gives none."""
+    outputs = [
+        name for name, need in _NEEDS.items() if need in stored.weights and (logits or "logits" not in name)
+    ]
+    program = _Program(ErnieModelForPretraining(stored.config, weights=stored.weights, seed=0), outputs)
+    program.eval()
+    inputs = [InputSpec([None, None], "int64", name) for name in INPUTS]
+    paddle.jit.save(paddle.jit.to_static(program, inputs, full_graph=True), str(folder / "model"))
+    return outputs
