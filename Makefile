@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-interop lint
 
 setup: $(INSTALLED)
 
@@ -18,6 +18,20 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
+
+test-interop: setup .peers/torch/.installed .peers/paddlenlp/.installed
+	$(BIN)/pytest --quiet -m interop --numprocesses 2 --dist loadfile
+
+# A peer uses few of its modules, so compiling them all would only slow the install.
+.peers/torch/.installed: tests/interop/requirements-torch.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile --requirement $<
+	touch $@
+
+.peers/paddlenlp/.installed: pyproject.toml | $(INSTALLED)
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile --editable ".[cpu,paddlenlp]"
+	touch $@
 
 lint: setup
 	$(BIN)/ruff check .

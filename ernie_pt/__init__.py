@@ -16,12 +16,18 @@ _HOMES = {
     "InputError": "errors",
     "PretrainOptions": "jobs.pretrain_options",
     "pretrain": "jobs.pretrain",
+    "FillMaskOptions": "jobs.use_options",
+    "fill_mask": "jobs.fill_mask",
     "InspectOptions": "jobs.inspect",
     "inspect": "jobs.inspect",
     "BuildOptions": "text.build",
     "build_shards": "text.build",
     "VocabOptions": "text.vocab",
     "train_vocab": "text.vocab",
+    "ExportOptions": "jobs.export",
+    "export": "jobs.export",
+    "ExtendOptions": "jobs.extend",
+    "extend": "jobs.extend",
 }
 __all__ = list(_HOMES)
 

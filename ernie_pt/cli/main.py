@@ -18,6 +18,8 @@ COMMANDS = {
     "inspect": "check shards, and show statistics and masked examples",
     "pretrain": "train a model from scratch, or continue a published one",
     "fill-mask": "suggest words for each [MASK] in a text",
+    "extend": "add words to a model's vocabulary, or lengthen its position table",
+    "export": "write a model for upstream ERNIE, PaddleNLP, transformers or Paddle Inference",
 }
 NO_PADDLE = (
     "this command needs PaddlePaddle: install ernie-pt with its [cpu] or [gpu] extra, "
@@ -43,7 +45,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def run_command(name: str, arguments: Sequence[str] | None = None, program: str | None = None) -> None:
     """Run the module `ernie_pt.cli.<name>`; the scripts in `tools/` enter here."""
     _log_to_stderr()
-    warnings.filterwarnings("ignore", "No ccache found")  # Paddle's import says so; we compile nothing with it
+    warnings.filterwarnings(
+        "ignore", "No ccache found"
+    )  # Paddle's import says so; we compile nothing with it
     try:
         module = import_module(f"ernie_pt.cli.{name}")
         flags = sys.argv[1:] if arguments is None else arguments

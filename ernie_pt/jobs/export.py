@@ -11,6 +11,9 @@ from ernie_pt.jobs.export_card import model_card
 from ernie_pt.jobs.model_folders import FolderOptions, new_folder, read_source
 from ernie_pt.model.formats import StoredModel
 from ernie_pt.model.formats.conversion import TOOLS, Conversion, Target, convert
+from ernie_pt.model.formats.settings import read_settings, write_settings
+from ernie_pt.text import peers
+from ernie_pt.text.spec import TokenizerSpec
 from ernie_pt.text.tokenizer import ErnieTokenizer
 
 logger = logging.getLogger(__name__)
@@ -92,7 +95,7 @@ def _upstream_tokenizer_notes(ours: ErnieTokenizer) -> list[str]:
     if ours.rules == "ernie" and not changed:
         return []
     return [
-        "Upstream's tokenizer has rules of its own: it lowers case, keeps accents and cuts at every character "
+        "Upstream's tokenizer lowers case, keeps accents and cuts at every character "
         f"but ASCII letters and digits. {changed:,} of the vocabulary's {len(words):,} words get other ids."
     ]
 

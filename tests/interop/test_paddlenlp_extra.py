@@ -16,7 +16,8 @@ import numpy, paddle, paddlenlp.transformers
 from ernie_pt import ErnieModel, ErnieTokenizer
 
 ids = paddle.to_tensor(ErnieTokenizer.from_pretrained("ours").encode("the keeper lit the lamp")[0][None])
-ours, theirs = ErnieModel.from_pretrained("ours"), paddlenlp.transformers.AutoModel.from_pretrained("exported")
+ours = ErnieModel.from_pretrained("ours")
+theirs = paddlenlp.transformers.AutoModel.from_pretrained("exported")
 ours.eval(), theirs.eval()
 numpy.savez("states.npz", ours=ours(ids)[1].numpy(), theirs=theirs(ids)[0].numpy())
 """
