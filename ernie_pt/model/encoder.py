@@ -130,7 +130,7 @@ class EncoderStack(nn.Layer):
     def layers(
         self, x: Tensor, layout: Layout, read: Tensor | None = None
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield each block's result. The last continues only at `read`; one that is not asked for never runs."""
+        """Yield each block's result, running it only when asked. The last continues only at `read`."""
         for index in range(self.depth):
             block = self.block[index % len(self.block)]
             arguments = (x, layout, read if index == self.depth - 1 else None)

@@ -17,7 +17,6 @@ from ernie_pt.kernels.rows import Rows
 from ernie_pt.model import formats
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.encoder import Cache, EncoderStack, Layout, dense, table
-from ernie_pt.model.formats.upstream import parse_config
 from ernie_pt.model.init import normal_weights
 from ernie_pt.model.tensors import Weights, head_shapes
 
@@ -39,7 +38,7 @@ class ErnieModel(nn.Layer):
         Tensors that `weights` lacks start at random, from `seed` or else from Paddle's generator.
         """
         super().__init__()
-        self.config = cfg if isinstance(cfg, ErnieConfig) else parse_config(cfg)
+        self.config = cfg if isinstance(cfg, ErnieConfig) else formats.ernie_config(cfg)
         self.return_additional_info = isinstance(cfg, dict) and bool(cfg.get("return_additional_info"))
         self._add_layers(self.config)
         self._fill(weights or {}, int(paddle.randint(0, 2**31 - 1).item()) if seed is None else seed)
@@ -67,7 +66,8 @@ class ErnieModel(nn.Layer):
         for name, parameter in parameters.items():
             if weights[name].shape != tuple(parameter.shape):
                 raise InputError(
-                    f"{name} has shape {list(weights[name].shape)}, but the config needs {list(parameter.shape)}."
+                    f"{name} has shape {list(weights[name].shape)}, "
+                    f"but the config needs {list(parameter.shape)}."
                 )
             parameter.set_value(np.ascontiguousarray(weights[name]))
 

@@ -1,4 +1,4 @@
-"""Starting weights: BERT's usual ones, and a start at which attention already looks at neighbours. No Paddle."""
+"""Starting weights: BERT's usual ones, and ones whose attention already looks at neighbours. No Paddle."""
 
 import zlib
 

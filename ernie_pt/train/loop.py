@@ -1,0 +1,222 @@
+"""The one training loop. A new job needs a new `Run`, not an edit here."""
+
+import logging
+import math
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+import paddle
+
+from ernie_pt.errors import InputError
+from ernie_pt.kernels.operators import set_threads
+from ernie_pt.kernels.precision import Precision, choose_precision
+from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
+from ernie_pt.train import checkpoints, resume, run_folder
+from ernie_pt.train.options import LoopOptions
+from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.sinks import MetricsFile, Record, Screen, read_metrics
+from ernie_pt.train.stage import Run, Stage
+from ernie_pt.train.stopping import StopWatch
+from ernie_pt.train.update import Updater
+from propeller_data.protocol import Step
+
+logger = logging.getLogger(__name__)
+
+MOST_SKIPS_IN_A_ROW = 30  # fp16's loss scale can fall to 1 in fewer
+
+
+@dataclass(frozen=True)
+class Result:
+    step: int
+    finished: bool
+    """False if `max_time` stopped the run first."""
+    metrics: dict[str, float]
+    """The last held-out evaluation."""
+
+
+def train(run: Run, options: LoopOptions) -> Result:
+    """Carry out `run`, from its newest checkpoint if it has one. A signal ends the process, after a save."""
+    known = [name for stage in run.stages if stage.evaluation for name in stage.evaluation.metrics]
+    if options.best_metric and options.best_metric not in known:
+        choices = ", ".join(dict.fromkeys(known)) or "none, as there is no held-out data"
+        raise InputError(
+            f"--best_metric {options.best_metric} is not a metric of this run. It has: {choices}."
+        )
+    stop = StopWatch(options.max_time)
+    precision = _prepare_device(options)
+    ranks = Ranks(run.share.rank, run.share.ranks)
+    ranks.connect()
+    with ExitStack() as cleanup:
+        ranks.on_leader(lambda: run_folder.claim(options.save_dir, cleanup))
+        cleanup.enter_context(stop.catching_signals())
+        result = _Loop(run, options, ranks, precision, stop, cleanup).carry_out()
+    if stop.signal and not result.finished:
+        raise KeyboardInterrupt if stop.signal == signal.SIGINT else SystemExit(128 + stop.signal)
+    if result.finished:
+        logger.info("Finished at step %d. The model is in %s.", result.step, options.save_dir)
+    return result
+
+
+def _prepare_device(options: LoopOptions) -> Precision:
+    threads = set_threads(options.threads)
+    precision = choose_precision(options.precision or ("fp16" if options.use_amp else "fp32"))
+    use_plain_operators()
+    fused = use_fused_operators(precision) if options.fused_ops else []
+    device = paddle.device.get_device()
+    logger.info(
+        "Device %s, %s, CPU threads %d, fused operators %d.", device, precision.name, threads, len(fused)
+    )
+    return precision
+
+
+class _Loop:
+    def __init__(
+        self,
+        run: Run,
+        options: LoopOptions,
+        ranks: Ranks,
+        precision: Precision,
+        stop: StopWatch,
+        cleanup: ExitStack,
+    ) -> None:
+        self.run, self.options, self.ranks, self.precision, self.stop = run, options, ranks, precision, stop
+        self.state, self.stored_moments = resume.restore(run, options, ranks)
+        self.last_step = sum(stage.steps for stage in run.stages)
+        self.saved_at = time.monotonic()
+        self.timed_tokens, self.timed_seconds = 0, 0.0
+        self.skips_in_a_row = 0
+        ranks.on_leader(lambda: run_folder.describe(run.job, options))
+        if ranks.is_leader:
+            self.metrics = cleanup.enter_context(closing(MetricsFile(options.save_dir, self.state.step)))
+            self.screen = cleanup.enter_context(closing(Screen(self.state.step, self.last_step)))
+
+    def carry_out(self) -> Result:
+        first_step, resumed_step = 0, self.state.step
+        for index, stage in enumerate(self.run.stages):
+            if self.state.step < first_step + stage.steps and not self._run_stage(index, stage, first_step):
+                logger.info("Stopped at step %d. The same command carries on from there.", self.state.step)
+                break
+            first_step += stage.steps
+        if self.state.step == resumed_step:  # a kill may have come between the checkpoint and the model
+            self.ranks.on_leader(lambda: self.run.publish(self.options.save_dir))
+        return Result(
+            self.state.step, self.state.step == self.last_step, self.ranks.on_leader(self._last_scores)
+        )
+
+    def _run_stage(self, index: int, stage: Stage, first_step: int) -> bool:
+        """False if the run was asked to stop."""
+        state, options, end = self.state, self.options, first_step + stage.steps
+        updater = Updater(stage, self.ranks, self.precision, options.seed, len(self.run.stages) == 1)
+        if state.stage == index:
+            updater.optimizer.restore(self.stored_moments)
+        else:
+            state.stage, state.stream = index, None
+        self.stored_moments = {}
+        stage.objective.train()
+
+        def every(steps: int) -> bool:
+            return state.step == end or (steps > 0 and state.step % steps == 0)
+
+        with closing(stage.stream.open(self.run.share, state.stream)) as steps:
+            while state.step < end:
+                began, tokens_before = time.perf_counter(), state.tokens
+                step, stop_now, save_now = self._next_step(steps)
+                rate, applied = updater.update(step.batches, state.step - first_step, state)
+                self._count(applied, state.tokens - tokens_before, time.perf_counter() - began)
+                if every(options.log_steps):
+                    self._log(stage, rate)
+                if every(options.eval_steps):
+                    self._evaluate(stage)
+                if every(options.save_steps) or stop_now or save_now:
+                    self._save(step, updater)
+                if stop_now and state.step < self.last_step:
+                    return False
+        return True
+
+    def _next_step(self, steps: Iterator[Step]) -> tuple[Step, bool, bool]:
+        """The next batches, and whether the ranks have agreed to stop, or to save, after them."""
+        step, failure = Step([], {}), None
+        try:
+            step = next(steps)
+        except (InputError, OSError) as error:
+            failure = error
+        save_due = 0 < 60 * self.options.save_minutes <= time.monotonic() - self.saved_at
+        votes = self.ranks.sum({"failed": failure is not None, "stop": self.stop.is_due(), "save": save_due})
+        if votes["failed"]:
+            self.ranks.agree(failure)
+        return step, bool(votes["stop"]), bool(votes["save"])
+
+    def _count(self, applied: bool, tokens: int, seconds: float) -> None:
+        self.timed_tokens += tokens
+        self.timed_seconds += seconds
+        self.skips_in_a_row = 0 if applied else self.skips_in_a_row + 1
+        if self.skips_in_a_row == MOST_SKIPS_IN_A_ROW:
+            raise InputError(
+                f"Steps {self.state.step - MOST_SKIPS_IN_A_ROW + 1} to {self.state.step} all had a loss or a "
+                "gradient that was not finite. Try a lower --lr, or --precision fp32."
+            )
+        if self.ranks.is_leader:
+            self.screen.advance()
+
+    def _log(self, stage: Stage, rate: float) -> None:
+        state = self.state
+        record = {
+            "step": state.step,
+            "stage": stage.name,
+            **state.take_means(),
+            "lr": rate,
+            "tokens": state.tokens,
+        }
+        record |= {"tokens_per_s": round(self.timed_tokens / self.timed_seconds, 1)}
+        record |= {"skipped_steps": state.skipped_steps}
+        if self.precision.needs_loss_scale:
+            record["loss_scale"] = state.loss_scale
+        self.timed_tokens, self.timed_seconds = 0, 0.0
+        self._write(record)
+
+    def _evaluate(self, stage: Stage) -> None:
+        if stage.evaluation is None:
+            return
+        stage.objective.eval()
+        with paddle.no_grad(), self.precision.autocast():
+            scores = stage.evaluation.measure(self.ranks)
+        stage.objective.train()
+        scores = {name: value for name, value in scores.items() if math.isfinite(value)}  # JSON has no NaN
+        self._write({"step": self.state.step, "stage": stage.name, **scores})
+
+        name = self.options.best_metric
+        if name in scores:
+            sign = -1 if "loss" in name else 1
+            bars = [bar for bar in (self.state.best, self.options.best_threshold) if bar is not None]
+            if all(sign * scores[name] > sign * bar for bar in bars):
+                self.state.best = scores[name]
+                self.ranks.on_leader(lambda: self.run.publish(self.options.save_dir / run_folder.BEST_FOLDER))
+
+    def _save(self, step: Step, updater: Updater) -> None:
+        self.state.stream = {
+            key: value for own in self.ranks.gather(step.state) for key, value in own.items()
+        }
+
+        def write() -> None:
+            self.metrics.sync()
+            weights = {path: tensor.numpy() for path, tensor in self.run.network.state_dict().items()}
+            folder, keep = self.options.save_dir, self.options.keep_checkpoints
+            checkpoints.save(folder, self.state, weights, updater.optimizer.arrays(), keep)
+            self.run.publish(folder)
+
+        self.ranks.on_leader(write)
+        self.saved_at = time.monotonic()
+
+    def _write(self, record: Record) -> None:
+        if self.ranks.is_leader:
+            self.metrics.write(record)
+            self.screen.write(record)
+
+    def _last_scores(self) -> dict[str, float]:
+        for record in reversed(read_metrics(self.options.save_dir)):
+            if scores := {name: value for name, value in record.items() if name.startswith("eval_")}:
+                return scores
+        return {}

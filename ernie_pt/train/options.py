@@ -1,0 +1,98 @@
+"""The options that every training job has. No Paddle, so that `--help` is quick."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ernie_pt.errors import InputError, require_range
+
+BATCH_OPTIONS = ("bsz", "global_bsz", "accum_steps")
+FREE_ON_RESUME = frozenset(
+    {"save_dir", "use_amp", "precision", "fused_ops", "threads", *BATCH_OPTIONS}
+    | {"log_steps", "eval_steps", "save_steps", "save_minutes", "keep_checkpoints", "max_time"}
+)
+"""Options that change how a run is carried out, and not what it computes beyond rounding."""
+
+
+@dataclass(kw_only=True)
+class LoopOptions:
+    save_dir: Path
+    """Folder for the model, metrics.jsonl and checkpoints. The same command resumes from it."""
+    seed: int = 0
+    """Seeds the starting weights, the data order, the masks and dropout."""
+    bsz: int = 50
+    """Examples in one forward pass of one process."""
+    accum_steps: int = 1
+    """Forward passes in one update."""
+    global_bsz: int | None = None
+    """Examples in one update over all processes, in as many passes as --bsz needs.
+    Default: bsz x accum_steps x processes."""
+    precision: Literal["fp32", "bf16", "fp16"] | None = None
+    """Number format of the matmuls. Default: fp32."""
+    use_amp: bool = False
+    """Upstream's name for --precision fp16."""
+    fused_ops: bool = True
+    """Use the device's fused operators, after checking each against the plain one."""
+    threads: int | None = None
+    """CPU threads of each process. Default: its share of the cores."""
+    log_steps: int = 10
+    """Steps between lines of metrics.jsonl; a line has the means since the one before."""
+    eval_steps: int = 1000
+    """Steps between held-out evaluations; 0 for only at the end."""
+    save_steps: int = 1000
+    """Steps between checkpoints; 0 for none by step count."""
+    save_minutes: float = 30
+    """Also save when the last checkpoint is this old; 0 for none by time."""
+    keep_checkpoints: int = 2
+    """How many of the newest checkpoints to keep."""
+    max_time: float | None = None
+    """Save and stop after this many minutes. The same command carries on."""
+    best_metric: str | None = None
+    """Keep the model with the best value of this metric, such as eval_mlm_loss, in SAVE_DIR/best."""
+    best_threshold: float | None = None
+    """Keep a best model only if it beats this value."""
+
+    def __post_init__(self) -> None:
+        self.save_dir = Path(self.save_dir)
+        require_range(self, *BATCH_OPTIONS, "threads", "log_steps", "keep_checkpoints", low=1)
+        require_range(self, "seed", "eval_steps", "save_steps", "save_minutes", "max_time", low=0)
+        if self.use_amp and self.precision == "fp32":
+            raise InputError("--use_amp contradicts --precision fp32; leave one out.")
+        if self.best_threshold is not None and self.best_metric is None:
+            raise InputError("--best_threshold needs --best_metric.")
+
+
+@dataclass(kw_only=True)
+class OptimizerOptions:
+    lr: float | None = None
+    """Peak learning rate. Default: 1e-4 for a loaded model, and a rate that suits the width for a new one."""
+    warmup_steps: int | None = None
+    """Steps in which the rate rises to its peak. Default: 10,000 for a loaded model, as upstream;
+    for a new one a twentieth of the run, up to that."""
+    schedule: Literal["linear", "cosine", "constant"] = "linear"
+    """How the rate falls after the warm-up."""
+    min_lr_ratio: float = 0.0
+    """After the warm-up, the rate stays at or above this share of its peak."""
+    decay_tokens: int | None = None
+    """Count the schedule in tokens instead of steps, and end its fall at this many."""
+    warmup_tokens: int = 0
+    """The warm-up of a schedule that is counted in tokens."""
+    wd: float = 0.01
+    """Weight decay. Biases and norms have none."""
+    betas: tuple[float, float] = (0.9, 0.999)
+    """Decay rates of the optimizer's two moments."""
+    clip_norm: float = 1.0
+    """The largest global gradient norm; 0 for no clipping."""
+
+    def __post_init__(self) -> None:
+        require_range(self, "lr", "warmup_steps", "warmup_tokens", "wd", "clip_norm", low=0)
+        require_range(self, "min_lr_ratio", low=0, high=1)
+        require_range(self, "decay_tokens", low=1)
+        if not all(0 <= beta < 1 for beta in self.betas):
+            raise InputError(f"--betas are {self.betas}, but each must be from 0 to below 1.")
+        if self.warmup_tokens and self.decay_tokens is None:
+            raise InputError("--warmup_tokens needs --decay_tokens.")
+        if self.decay_tokens and self.warmup_steps:
+            raise InputError(
+                "--decay_tokens counts the schedule in tokens: use --warmup_tokens, not --warmup_steps."
+            )

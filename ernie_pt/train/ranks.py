@@ -1,0 +1,77 @@
+"""The processes of a run, and the few ways in which they talk."""
+
+import os
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import paddle
+import paddle.distributed as dist
+
+from ernie_pt.errors import InputError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int = 0
+    count: int = 1
+
+    @classmethod
+    def from_launcher(cls) -> "Ranks":
+        return cls(int(os.environ.get("PADDLE_TRAINER_ID", 0)), int(os.environ.get("PADDLE_TRAINERS_NUM", 1)))
+
+    @property
+    def is_leader(self) -> bool:
+        return self.rank == 0
+
+    def connect(self) -> None:
+        """Do slow preparation first: from here on, gloo gives up on a rank that is 30 s late."""
+        if self.count > 1:  # with one process every collective raises
+            dist.init_parallel_env()
+
+    def sum_tensor(self, tensor: paddle.Tensor) -> paddle.Tensor:
+        if self.count > 1:
+            dist.all_reduce(tensor)
+        return tensor
+
+    def sum(self, values: Mapping[str, float]) -> dict[str, float]:
+        """Every rank must give the same names in the same order."""
+        totals = np.array(list(values.values()), np.float64)
+        if self.count > 1:
+            totals = self.sum_tensor(paddle.to_tensor(totals)).numpy()
+        return dict(zip(values, totals.tolist(), strict=True))
+
+    def gather(self, value: T) -> list[T]:
+        if self.count == 1:
+            return [value]
+        values: list[T] = []
+        dist.all_gather_object(values, value)
+        return values
+
+    def agree(self, failure: Exception | None) -> None:
+        """If any rank has met bad input, raise that on all of them."""
+        for each in self.gather(failure):
+            if each is not None:
+                raise each
+
+    def on_leader(self, work: Callable[[], T]) -> T:
+        """Run `work` on the leader alone, however long it takes, and share its result or refusal."""
+        if self.count == 1:
+            return work()
+        with ThreadPoolExecutor(1) as pool:
+            running = [pool.submit(work)] if self.is_leader else []
+            # The ranks meet every second meanwhile, so that no collective times out.
+            while self.sum({"busy": len(wait(running, timeout=1).not_done)})["busy"]:
+                pass
+        result: Any = None
+        failure = None
+        try:
+            result = running[0].result() if running else None
+        except (InputError, OSError) as error:
+            failure = error
+        self.agree(failure)
+        return self.gather(result)[0]

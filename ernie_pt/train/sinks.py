@@ -1,0 +1,88 @@
+"""Where a run's records go: `metrics.jsonl`, and the screen. No Paddle."""
+
+import json
+import logging
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from propeller_data.atomic import write_text
+
+logger = logging.getLogger(__name__)
+
+METRICS_FILE = "metrics.jsonl"
+Record = dict[str, Any]
+
+
+def read_metrics(folder: Path) -> list[Record]:
+    """The whole lines; a kill may have cut the last one short."""
+    path, records = folder / METRICS_FILE, []
+    for line in path.read_bytes().splitlines() if path.exists() else []:
+        try:
+            record = json.loads(line)
+        except ValueError:
+            continue
+        if isinstance(record, dict) and isinstance(record.get("step"), int):
+            records.append(record)
+    return records
+
+
+class MetricsFile:
+    def __init__(self, folder: Path, step: int) -> None:
+        """Drops the lines after `step`, which the run is about to write again."""
+        kept = [record for record in read_metrics(folder) if record["step"] <= step]
+        write_text(folder / METRICS_FILE, "".join(json.dumps(record) + "\n" for record in kept))
+        self._file = (folder / METRICS_FILE).open("a", encoding="utf-8")
+
+    def write(self, record: Record) -> None:
+        print(json.dumps(record), file=self._file, flush=True)
+
+    def sync(self) -> None:
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Screen:
+    """A bar on a terminal, and plain lines elsewhere."""
+
+    def __init__(self, step: int, last_step: int) -> None:
+        self._first_step, self._last_step, self._began = step, last_step, time.monotonic()
+        self._bar = tqdm(
+            initial=step,
+            total=last_step,
+            disable=not sys.stderr.isatty(),
+            dynamic_ncols=True,
+            smoothing=0.02,
+            bar_format="{percentage:3.0f}%|{bar}| {n}/{total}{postfix}, {remaining} left",
+        )
+
+    def advance(self) -> None:
+        self._bar.update()
+
+    def write(self, record: Record) -> None:
+        step = record["step"]
+        if "tokens_per_s" not in record:
+            scores = [f"{name[5:]} {value:.4f}" for name, value in record.items() if name.startswith("eval_")]
+            with tqdm.external_write_mode(sys.stderr):
+                logger.info("step %d held out: %s", step, ", ".join(scores))
+            return
+        parts = [f"loss {record['loss']:.4f}"] if "loss" in record else []
+        parts += [f"lr {record['lr']:.2e}", f"{record['tokens_per_s']:,.0f} tokens/s"]
+        if record["skipped_steps"]:
+            parts.append(f"{record['skipped_steps']} skipped")
+        if self._bar.disable:
+            left = (time.monotonic() - self._began) / (step - self._first_step) * (self._last_step - step)
+            logger.info(
+                "step %d/%d: %s, %s left", step, self._last_step, ", ".join(parts), tqdm.format_interval(left)
+            )
+        else:
+            self._bar.set_postfix_str(", ".join(parts))
+
+    def close(self) -> None:
+        self._bar.close()

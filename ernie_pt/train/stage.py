@@ -1,0 +1,53 @@
+"""A run, as data: all that a job hands to the loop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from paddle import Tensor, nn
+
+from ernie_pt.train.objective import Objective
+from ernie_pt.train.optimizer import OptimizerSettings
+from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.schedule import Schedule
+from propeller_data.protocol import Share, Stream
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    metrics: list[str]
+    """The names that `measure` can give, so that a wrong --best_metric is refused before training."""
+    measure: Callable[[Ranks], dict[str, float]]
+    """Called on every rank, in eval mode and without gradients. Gives the same `eval_*` values on each."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    name: str
+    steps: int
+    objective: Objective
+    stream: Stream
+    parameters: dict[str, Tensor]
+    """The trained ones, by their path in `Run.network`. The others stay bit-identical."""
+    optimizer: OptimizerSettings
+    schedule: Schedule
+    evaluation: Evaluation | None = None
+    uses_every_parameter: bool = False
+    """Every rank has a micro-batch in every step, and each gives every trained parameter a gradient.
+
+    In a run of one such stage, gradients are reduced while the backward pass is still running.
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    job: str
+    stages: list[Stage]
+    share: Share
+    network: nn.Layer
+    """Everything whose weights a checkpoint holds."""
+    identity: dict[str, Any]
+    """The options and fingerprints, as JSON values, that must be the same for a resume."""
+    publish: Callable[[Path], None]
+    """Writes the model for its users into a folder, each file atomically."""

@@ -1,0 +1,80 @@
+"""One update, from micro-batches to new weights."""
+
+import math
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ernie_pt.kernels.precision import Precision
+from ernie_pt.train.objective import Term, count_names
+from ernie_pt.train.optimizer import Optimizer
+from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.reduction import make_reducer
+from ernie_pt.train.stage import Stage
+from ernie_pt.train.state import RunState
+
+
+class Updater:
+    def __init__(
+        self, stage: Stage, ranks: Ranks, precision: Precision, seed: int, is_only_stage: bool
+    ) -> None:
+        self._stage, self._ranks, self._precision, self._seed = stage, ranks, precision, seed
+        trained = {id(parameter) for parameter in stage.parameters.values()}
+        for parameter in stage.objective.parameters():
+            parameter.trainable = id(parameter) in trained
+        self._reducer = make_reducer(stage, ranks, is_only_stage)
+        self.optimizer = Optimizer(stage.parameters, stage.optimizer)
+
+    def update(self, batches: list[Any], stage_step: int, state: RunState) -> tuple[float, bool]:
+        """Advance `state` by a step and note its means there. Gives the rate, and whether it applied."""
+        terms = self._stage.objective.terms(stage_step)
+        each_count = [self._stage.objective.counts(batch) for batch in batches]
+        counts = self._ranks.sum(
+            {name: sum(own.get(name, 0) for own in each_count) for name in count_names(terms)}
+        )
+        loss_scale = state.loss_scale if self._precision.needs_loss_scale else 1.0
+
+        sums = paddle.zeros([len(terms)])
+        for index, batch in enumerate(batches):
+            self._seed_dropout(state.step, index)
+            with self._reducer.micro_batch(is_last=index == len(batches) - 1):
+                # Paddle's reducers average over ranks, but the counts are already global.
+                sums += self._backward(batch, terms, counts, loss_scale * self._ranks.count)
+        self._reducer.finish()
+
+        # The one wait for the device. Reduced gradients are the same on every rank, and so is the verdict.
+        squared_norm = self.optimizer.squared_gradient_norm().reshape([1])
+        *totals, squared = paddle.concat([self._ranks.sum_tensor(sums), squared_norm]).numpy().tolist()
+        gradient_norm = math.sqrt(squared) / loss_scale
+        finite = all(map(math.isfinite, (gradient_norm, *totals)))
+
+        state.tokens += int(counts["tokens"])
+        rate = self._stage.schedule(stage_step, state.tokens)
+        if finite:
+            self.optimizer.update(rate, gradient_norm, loss_scale)
+            pairs = zip(terms.items(), totals, strict=True)
+            means = {name: total / counts[term.count] for (name, term), total in pairs if counts[term.count]}
+            loss = sum(terms[name].weight * mean for name, mean in means.items())
+            state.note({"loss": loss, **means, "grad_norm": gradient_norm})
+        self.optimizer.clear_gradients()
+        if self._precision.needs_loss_scale:
+            state.adjust_loss_scale(finite)
+        state.skipped_steps += not finite
+        state.step += 1
+        return rate, finite
+
+    def _backward(
+        self, batch: Any, terms: dict[str, Term], counts: dict[str, float], scale: float
+    ) -> paddle.Tensor:
+        with self._precision.autocast():
+            sums = self._reducer.objective(batch)
+        factors = {name: term.weight * scale / max(counts[term.count], 1) for name, term in terms.items()}
+        parts = [value * factors[name] for name, value in sums.items() if not value.stop_gradient]
+        if parts:
+            paddle.add_n(parts).backward()
+        return paddle.stack([sums[name].detach() if name in sums else paddle.zeros([]) for name in terms])
+
+    def _seed_dropout(self, step: int, micro_batch: int) -> None:
+        key = np.random.SeedSequence([self._seed, step, self._ranks.rank, micro_batch])
+        paddle.seed(int(key.generate_state(1)[0]) // 2 + 1)  # Paddle reads a seed of 0 as "any"
