@@ -1,0 +1,75 @@
+"""Train a vocabulary, build shards, pretrain and fill masks, on the prose in Python's own library."""
+
+import json
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from ernie_pt.cli.fill_mask import show
+from ernie_pt.errors import InputError, require_range
+from ernie_pt.jobs.pretrain_options import PretrainOptions
+from ernie_pt.jobs.use_options import FillMaskOptions
+from ernie_pt.text.build import BuildOptions, build_shards
+from ernie_pt.text.docstrings import standard_library_prose
+from ernie_pt.text.vocab import VocabOptions, train_vocab
+from propeller_data.atomic import write_text
+from propeller_data.manifest import MANIFEST_NAME
+
+logger = logging.getLogger(__name__)
+
+_SENTENCES = [
+    "Return true [MASK] the file exists.",
+    "This method should [MASK] called only once.",
+    "Return the number [MASK] items in the list.",
+    "If the name is not found, an exception is [MASK].",
+]
+
+
+@dataclass(kw_only=True)
+class Options:
+    out: Path = Path("demo")
+    """The folder for the text, the shards and the model."""
+    max_steps: int = 600
+    """Updates to make."""
+
+    def __post_init__(self) -> None:
+        require_range(self, "max_steps", low=1)
+
+
+def run(options: Options) -> None:
+    from ernie_pt.jobs.fill_mask import fill_mask
+    from ernie_pt.jobs.pretrain import pretrain
+
+    text, shards, model = (options.out / name for name in ("docstrings.jsonl", "shards", "model"))
+    if not (text.exists() and (shards / MANIFEST_NAME).exists()):
+        _write_corpus(text)
+        train_vocab(VocabOptions(inputs=[str(text)], out=options.out / "vocab", size=2000))
+        build_shards(
+            BuildOptions(inputs=[str(text)], vocab=str(options.out / "vocab"), out=shards, valid_ratio=0.05)
+        )
+    settings = PretrainOptions(
+        data_dir=[str(shards)],
+        save_dir=model,
+        model="tiny",
+        max_seqlen=64,
+        bsz=32,
+        lr=3e-3,
+        dropout=0.0,
+        max_steps=options.max_steps,
+        log_steps=100,
+    )
+    scores = pretrain(settings).metrics
+    print(
+        f"\nHeld-out loss at [MASK]: {scores['eval_mask_loss']:.2f}; "
+        f"from word frequencies alone: {scores['eval_frequency_loss']:.2f}\n"
+    )
+    show(fill_mask(FillMaskOptions(model=str(model), texts=_SENTENCES, top_k=3)))
+
+
+def _write_corpus(path: Path) -> None:
+    logger.info("Collecting the documentation strings of Python's standard library in %s.", path)
+    lines = [json.dumps({"id": name, "text": prose}) + "\n" for name, prose in standard_library_prose()]
+    if not lines:
+        raise InputError("This Python has no source files in its standard library, so the demo has no text.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, "".join(lines))

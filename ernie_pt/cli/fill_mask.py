@@ -1,0 +1,31 @@
+"""Suggest words for each [MASK] in a text."""
+
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from ernie_pt.jobs.use_options import FillMaskOptions as Options
+
+if TYPE_CHECKING:
+    from ernie_pt.jobs.fill_mask import FilledText
+
+
+def run(options: Options) -> None:
+    from ernie_pt.jobs.fill_mask import fill_mask
+
+    results = fill_mask(options)
+    if options.json:
+        print(json.dumps([asdict(result) for result in results], ensure_ascii=False))
+    else:
+        show(results)
+
+
+def show(results: "list[FilledText]") -> None:
+    for result in results:
+        print(_visible(result.text))
+        for suggestions in result.masks:
+            print("  " + ", ".join(f"{_visible(each.token)} {each.probability:.1%}" for each in suggestions))
+
+
+def _visible(text: str) -> str:
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

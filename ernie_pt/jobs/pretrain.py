@@ -1,0 +1,124 @@
+"""Pretraining: one stage of the language objective."""
+
+import logging
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ernie_pt.jobs import start
+from ernie_pt.jobs.corpora import Corpora, PrintingStream
+from ernie_pt.jobs.pretrain_options import PretrainOptions
+from ernie_pt.jobs.text_shards import shards_of_text
+from ernie_pt.model.formats import read_model, write_pdparams
+from ernie_pt.model.init import log_frequencies
+from ernie_pt.model.pretraining import ErnieModelForPretraining
+from ernie_pt.objectives.language import LanguageObjective
+from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.train.loop import Result, train
+from ernie_pt.train.optimizer import OptimizerSettings
+from ernie_pt.train.options import FREE_ON_RESUME
+from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.run_folder import plan_share, refuse_foreign_model
+from ernie_pt.train.schedule import make_schedule
+from ernie_pt.train.stage import Run, Stage
+from propeller_data.options import in_effect
+from propeller_data.protocol import Share
+from propeller_data.stream import PretrainStream
+
+logger = logging.getLogger(__name__)
+
+UPSTREAM_RATE, UPSTREAM_WARMUP, UPSTREAM_STEPS = 1e-4, 10_000, 1_000_000
+_FREE_ON_RESUME = FREE_ON_RESUME | {"max_steps", "epochs", "num_workers", "check", "run_config", "hparam"}
+_FREE_ON_RESUME |= {"eval_data", "eval_examples"}
+# Files may move; their fingerprints stand in for these.
+_FILE_OPTIONS = {"data_dir", "text", "vocab", "vocab_size", "from_pretrained", "weights", "model"}
+
+
+def pretrain(options: PretrainOptions) -> Result:
+    """Train a model into `options.save_dir`, or resume the run that is there."""
+    return train(plan_run(options), options)
+
+
+def plan_run(options: PretrainOptions) -> Run:
+    refuse_foreign_model(options.save_dir)
+    ranks = Ranks.from_launcher()
+    share = plan_share(options, ranks.rank, ranks.count)
+    stored = read_model(options.from_pretrained, options.weights) if options.from_pretrained else None
+    vocab = options.vocab or (str(stored.folder) if stored else None)
+    corpora = Corpora(options.data_dir or [shards_of_text(options, vocab)], options)
+    tokenizer = start.choose_tokenizer(vocab, corpora)
+    stream = corpora.stream(tokenizer, options.seed)
+    steps = count_steps(options, stream, share)
+    if stored:
+        model = start.load_model(stored, tokenizer, options)
+        schedule = make_schedule(options, steps, UPSTREAM_RATE, UPSTREAM_WARMUP)
+    else:
+        model = start.new_model(start.new_config(tokenizer, options), corpora.token_counts, options)
+        schedule = make_schedule(options, steps, *new_model_rate_and_warmup(model, steps))
+    announce(model, steps, share)
+
+    objective = LanguageObjective(
+        model,
+        mask_id=tokenizer.mask_id,
+        pairs=in_effect(options).pair_task != "none",
+        pair_weight=options.pair_weight,
+        pair_warmup_steps=options.pair_warmup_steps,
+        log_frequencies=log_frequencies(corpora.token_counts, len(tokenizer)),
+    )
+    stage = Stage(
+        name="pretrain",
+        steps=steps,
+        objective=objective,
+        stream=PrintingStream(stream, options.check) if options.check else stream,
+        parameters=objective.used_parameters(),
+        optimizer=OptimizerSettings.from_options(options),
+        schedule=schedule,
+        evaluation=corpora.evaluation(objective, tokenizer, share.micro_batch),
+        uses_every_parameter=True,
+    )
+    identity = run_identity(options, model, tokenizer, stream)
+    identity["starting weights"] = start.weights_fingerprint(stored.weights) if stored else "new"
+    return Run(
+        job="pretrain",
+        stages=[stage],
+        share=share,
+        network=model,
+        identity=identity,
+        publish=lambda folder: publish(folder, model, tokenizer),
+    )
+
+
+def count_steps(options: PretrainOptions, stream: PretrainStream, share: Share) -> int:
+    if options.epochs is None:
+        return options.max_steps or UPSTREAM_STEPS
+    return max(1, math.ceil(options.epochs * stream.examples_per_pass() / share.global_batch))
+
+
+def new_model_rate_and_warmup(model: ErnieModelForPretraining, steps: int) -> tuple[float, int]:
+    """The rate is 2e-3 for `tiny`, and falls in step with the width."""
+    return 0.256 / max(model.config.hidden_size, 128), min(steps // 20, UPSTREAM_WARMUP)
+
+
+def announce(model: ErnieModelForPretraining, steps: int, share: Share) -> None:
+    config, size = model.config, sum(int(parameter.size) for parameter in model.parameters())
+    logger.info(f"Model: {config.num_hidden_layers} layers x {config.hidden_size}, {size:,} parameters.")
+    logger.info(f"Run: {steps:,} steps of {share.global_batch} examples; processes: {share.ranks}.")
+
+
+def run_identity(
+    options: PretrainOptions,
+    model: ErnieModelForPretraining,
+    tokenizer: ErnieTokenizer,
+    stream: PretrainStream,
+) -> dict[str, Any]:
+    ignored = _FREE_ON_RESUME | _FILE_OPTIONS
+    identity = {f"--{name}": value for name, value in asdict(options).items() if name not in ignored}
+    identity |= {f"the model's {name}": value for name, value in asdict(model.config).items()}
+    return identity | {"data": stream.fingerprint, "vocabulary": tokenizer.fingerprint}
+
+
+def publish(folder: Path, model: ErnieModelForPretraining, tokenizer: ErnieTokenizer) -> None:
+    tokenizer.save_pretrained(folder)
+    model.save_pretrained(folder)
+    write_pdparams(folder / "ckpt.bin", model.weights())  # the one file that an upstream run leaves

@@ -1,0 +1,93 @@
+"""The options of pretraining. No Paddle, so that `--help` is quick."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import tyro
+
+from ernie_pt.errors import InputError, require_range
+from ernie_pt.train.options import LoopOptions, OptimizerOptions
+from propeller_data.options import ExampleOptions
+
+
+@dataclass(kw_only=True)
+class DataOptions(ExampleOptions):
+    data_dir: list[str] = field(default_factory=list)
+    """Shards: a folder, a file or a quoted glob. Name several to mix corpora."""
+    data_weights: list[float] | None = None
+    """Each corpus's share of the examples, as in 3 1. Default: by size."""
+    text: list[str] = field(default_factory=list)
+    """Text files or folders, instead of --data_dir. Their shards are built in SAVE_DIR."""
+    vocab: str | None = None
+    """A folder, vocab.txt, SentencePiece model or Hugging Face name. Default: the model's, or the shards'."""
+    vocab_size: int = 16_000
+    """Size of the vocabulary that is trained for --text when no other is at hand."""
+    eval_data: list[str] = field(default_factory=list)
+    """Held-out shards. Default: the valid-* shards of each --data_dir."""
+    eval_examples: int = 2000
+    """The most examples of each held-out corpus to evaluate; 0 for all."""
+    num_workers: int = 1
+    """Processes of each rank that prepare batches ahead. They never change the batches."""
+    check: float = 0.0
+    """The chance of printing a batch as ids."""
+
+    def __post_init__(self) -> None:
+        ExampleOptions.__post_init__(self)
+        self.data_dir, self.text, self.eval_data = map(_names, (self.data_dir, self.text, self.eval_data))
+        if bool(self.data_dir) == bool(self.text):
+            raise InputError("Give either --data_dir with shards, or --text with text files.")
+        require_range(self, "eval_examples", "num_workers", low=0)
+        require_range(self, "check", low=0, high=1)
+
+
+@dataclass(kw_only=True)
+class ModelOptions:
+    from_pretrained: str | None = None
+    """Start from these weights, at step 0: a model folder or a Hugging Face name."""
+    weights: Path | None = None
+    """A weights file to use instead of the one in --from_pretrained, such as upstream's ckpt.bin."""
+    model: str | None = None
+    """The shape of a new model: tiny, mini (the default), small, base, large, or a JSON config file."""
+    init: Literal["local", "normal"] = "local"
+    """A new model's weights: with attention aimed at neighbouring words, or BERT's usual ones."""
+    dropout: float | None = None
+    """Replaces every dropout rate of the model."""
+
+    def __post_init__(self) -> None:
+        if self.from_pretrained and self.model:
+            raise InputError("--model starts a new model and --from_pretrained loads one; give only one.")
+        if self.weights and not self.from_pretrained:
+            raise InputError("--weights needs --from_pretrained, for the config and the vocabulary.")
+        require_range(self, "dropout", low=0, high=0.99)
+
+
+@dataclass(kw_only=True)
+class PretrainOptions(LoopOptions, OptimizerOptions, ModelOptions, DataOptions):
+    max_steps: int | None = None
+    """Updates to make. Default: 1,000,000."""
+    epochs: float | None = None
+    """Passes over the data, instead of --max_steps."""
+    pair_weight: float = 1.0
+    """The pair loss's factor in the loss."""
+    pair_warmup_steps: int = 0
+    """Steps in which that factor rises to its full value."""
+    run_config: str = ""
+    """Accepted and unused, as upstream."""
+    hparam: tyro.conf.UseAppendAction[list[list[str]]] = field(default_factory=list)
+    """Accepted and unused, as upstream."""
+
+    def __post_init__(self) -> None:
+        DataOptions.__post_init__(self)
+        ModelOptions.__post_init__(self)
+        OptimizerOptions.__post_init__(self)
+        LoopOptions.__post_init__(self)
+        require_range(self, "max_steps", low=1)
+        require_range(self, "epochs", "pair_weight", "pair_warmup_steps", low=0)
+        if self.max_steps is not None and self.epochs is not None:
+            raise InputError("--max_steps and --epochs both set the run's length; give only one.")
+
+
+def _names(given: list[str] | str | Path) -> list[str]:
+    """From Python, one name need not be in a list."""
+    return [str(name) for name in ([given] if isinstance(given, str | Path) else given)]

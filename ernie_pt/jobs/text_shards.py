@@ -1,0 +1,37 @@
+"""`--text`: a vocabulary and shards with the default settings, built once inside the run's folder."""
+
+import hashlib
+import logging
+import os
+
+from filelock import FileLock
+
+from ernie_pt.errors import InputError
+from ernie_pt.jobs.pretrain_options import PretrainOptions
+from ernie_pt.text.build import BuildOptions, build_shards
+from ernie_pt.text.corpus import find_files
+from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.text.vocab import VocabOptions, train_vocab
+from propeller_data.manifest import MANIFEST_NAME
+
+logger = logging.getLogger(__name__)
+
+
+def shards_of_text(options: PretrainOptions, vocab: str | None) -> str:
+    """The built folder. Changed text gets a new one, so the shards of a run under way are never replaced."""
+    files = find_files(options.text, options.save_dir)
+    if not all(map(os.path.isfile, files)):
+        raise InputError("--text takes files, since a resume needs them again. ernie-pt build reads pipes.")
+    stamps = [(os.path.abspath(file), os.path.getsize(file), os.path.getmtime(file)) for file in files]
+    vocabulary = ErnieTokenizer.from_pretrained(vocab).fingerprint if vocab else options.vocab_size
+    folder = (
+        options.save_dir / f"shards-{hashlib.sha256(ascii((stamps, vocabulary)).encode()).hexdigest()[:8]}"
+    )
+    options.save_dir.mkdir(parents=True, exist_ok=True)
+    with FileLock(options.save_dir / ".shards.lock"):  # one rank builds while the others wait
+        if not (folder / MANIFEST_NAME).exists():
+            logger.info("Building shards in %s.", folder)
+            if vocab is None:
+                train_vocab(VocabOptions(inputs=files, out=folder, size=options.vocab_size))
+            build_shards(BuildOptions(inputs=files, vocab=vocab or str(folder), out=folder))
+    return str(folder)

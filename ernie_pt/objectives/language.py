@@ -1,0 +1,110 @@
+"""Predicting masked or next words, and the order of two segments."""
+
+import numpy as np
+import paddle
+from numpy.typing import NDArray
+from paddle import Tensor
+
+from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.kernels.rows import Rows
+from ernie_pt.model.pretraining import ErnieModelForPretraining
+from ernie_pt.train.objective import Objective, Term
+from propeller_data.batch import NO_PAIR, Batch
+
+
+class LanguageObjective(Objective):
+    """The batch says where to predict what, so masked and causal models share this loss.
+
+    In eval mode it also reports the loss at `[MASK]` alone, where the answer is never in view, and beside it
+    the loss of guessing from `log_frequencies`.
+    """
+
+    def __init__(
+        self,
+        model: ErnieModelForPretraining,
+        *,
+        mask_id: int,
+        pairs: bool,
+        pair_weight: float = 1.0,
+        pair_warmup_steps: int = 0,
+        log_frequencies: NDArray[np.float32] | None = None,
+    ) -> None:
+        super().__init__()
+        self.model, self.pairs = model, pairs
+        self._mask_id, self._log_frequencies = mask_id, log_frequencies
+        self._pair_weight, self._pair_warmup_steps = pair_weight, pair_warmup_steps
+
+    def used_parameters(self) -> dict[str, Tensor]:
+        """By their path in the model."""
+        idle = () if self.pairs else ("pooler.", "pooler_heads.")
+        return {path: each for path, each in self.model.named_parameters() if not path.startswith(idle)}
+
+    def terms(self, step: int) -> dict[str, Term]:
+        terms = {"mlm_loss": Term("targets", 1.0)}
+        if not self.training:
+            terms["mlm_accuracy"] = Term("targets")
+            if not self.model.config.causal:
+                terms["mask_loss"] = Term("hidden")
+            if self._log_frequencies is not None:
+                terms["frequency_loss"] = Term("hidden")
+        if self.pairs:
+            ramp = min((step + 1) / max(self._pair_warmup_steps, 1), 1.0)
+            terms |= {"pair_loss": Term("pairs", self._pair_weight * ramp), "pair_accuracy": Term("pairs")}
+        return terms
+
+    def counts(self, batch: Batch) -> dict[str, float]:
+        return {
+            "tokens": len(batch.token_ids),
+            "targets": len(batch.target_ids),
+            "hidden": int(self._is_hidden(batch).sum()),
+            "pairs": int((batch.pair_labels != NO_PAIR).sum()),
+        }
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        rows = Rows(batch.lengths)
+        states = self.model.encode(batch.token_ids, batch.type_ids, rows, self.read_positions(batch, rows))
+        return self.head_sums(batch, states)[0]
+
+    def read_positions(self, batch: Batch, rows: Rows) -> NDArray[np.int64]:
+        """The tokens whose last states the heads need: the targets, then each row's first."""
+        # With no target the word head still runs, at weight 0: each rank must give it a gradient.
+        targets = batch.target_positions if len(batch.target_positions) else np.zeros(1, np.int64)
+        return np.concatenate([targets, rows.starts]) if self.pairs else targets
+
+    def head_sums(self, batch: Batch, states: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+        """From the states at `read_positions`: the sums, and the word logits."""
+        sums = {}
+        if self.pairs:
+            states, first_states = paddle.split(states, [-1, len(batch.lengths)])
+            sums = self._pair_sums(batch.pair_labels, first_states)
+        logits = self.model.word_logits(states)
+        if not len(batch.target_ids):
+            return {"mlm_loss": logits.astype("float32").sum() * 0, **sums}, logits
+        losses = ACTIVE.cross_entropy(logits, paddle.to_tensor(batch.target_ids))
+        sums["mlm_loss"] = losses.sum()
+        if not self.training:
+            sums |= self._held_out_sums(batch, logits, losses.numpy())
+        return sums, logits
+
+    def _pair_sums(self, labels: NDArray[np.int64], first_states: Tensor) -> dict[str, Tensor]:
+        logits = self.model.pair_logits(self.model.pool(first_states))
+        in_order = self.model.config.in_order_label
+        classes = paddle.to_tensor(np.where(labels == 1, in_order, 1 - in_order))
+        labelled = paddle.to_tensor((labels != NO_PAIR).astype(np.float32))
+        return {
+            "pair_loss": (ACTIVE.cross_entropy(logits, classes) * labelled).sum(),
+            "pair_accuracy": ((logits.argmax(axis=-1) == classes).astype("float32") * labelled).sum(),
+        }
+
+    def _held_out_sums(self, batch: Batch, logits: Tensor, losses: NDArray[np.float32]) -> dict[str, Tensor]:
+        hidden = self._is_hidden(batch)
+        sums = {"mlm_accuracy": (logits.argmax(axis=-1).numpy() == batch.target_ids).sum()}
+        if not self.model.config.causal:
+            sums["mask_loss"] = losses[hidden].sum()
+        if self._log_frequencies is not None:
+            sums["frequency_loss"] = -self._log_frequencies[batch.target_ids[hidden]].sum()
+        return {name: paddle.to_tensor(float(value)) for name, value in sums.items()}
+
+    def _is_hidden(self, batch: Batch) -> NDArray[np.bool_]:
+        """Of each target, whether the input gives no hint of it."""
+        return (batch.token_ids[batch.target_positions] == self._mask_id) | self.model.config.causal
