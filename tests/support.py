@@ -1,6 +1,7 @@
 """Helpers that tests share."""
 
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -33,3 +34,19 @@ def refusal(*arguments, **options):
     result = run_cli(*arguments, check=False, **options)
     assert result.returncode != 0 and "Traceback" not in result.stderr, result.stdout + result.stderr
     return result.stderr
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def launcher_arguments(ranks, script, *flags, launcher_flags=()):
+    launcher = ["-m", "paddle.distributed.launch", "--nproc_per_node", ranks, "--host", "127.0.0.1"]
+    return [*map(str, [*launcher, *launcher_flags, script, *flags]), "--threads", "1"]
+
+
+def launch(ranks, script, *flags, cwd, **options):
+    """Run a training script on CPU ranks. The launcher leaves its logs in `cwd`."""
+    return run_python(*launcher_arguments(ranks, script, *flags), cwd=cwd, **{"timeout": 300, **options})
