@@ -80,12 +80,9 @@ def open_corpus(source: str | Path, split: Split = "train") -> Corpus:
         shards[shard.path] = shard
         token_counts = add_counts(token_counts, counts)
     vocab_fingerprint, vocab_folder = next(iter(fingerprints.items()), (None, None))
-    corpus = Corpus(
+    return Corpus(
         str(source), [shards[path] for path in paths], token_counts, vocab_fingerprint, vocab_folder
     )
-    if not corpus.tokens:
-        raise InputError(f"{source}: its shards hold no text. Build them again.")
-    return corpus
 
 
 def has_held_out(source: str | Path) -> bool:
@@ -110,9 +107,12 @@ class _Found:
         files = [file for match in matches for file in self._shards_at(Path(os.path.abspath(match)))]
         for path in dict.fromkeys(files):
             by_name: Split = "valid" if path.name.startswith("valid-") else "train"
-            self.paths[self._splits.get(path, by_name)].append(path)
-        if not files:
-            raise InputError(f"{source} holds no shards. ernie-pt build makes them from text.")
+            if path not in self.entries or self.entries[path].tokens:
+                self.paths[self._splits.get(path, by_name)].append(path)
+        if not any(self.paths.values()):
+            raise InputError(
+                f"{source} holds no shards with text in them. ernie-pt build makes them from text."
+            )
 
     def _shards_at(self, path: Path) -> list[Path]:
         if not path.is_dir():

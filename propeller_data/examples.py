@@ -68,7 +68,7 @@ class ExampleSource:
 
         # A row is five pieces: CLS, first segment, SEP, second segment, SEP.
         cell_type = np.uint16 if self._space.size <= np.iinfo(np.uint16).max else np.uint32
-        specials = [self._space.cls_id, self._space.sep_id]
+        specials = np.array([self._space.cls_id, self._space.sep_id], np.int32)
         starts = np.tile(len(text) + np.array([0, 0, 1, 0, 1]), (len(plan), 1))
         lengths = np.ones_like(starts)
         starts[:, [1, 3]] = plan[:, [0, 2]]
@@ -77,9 +77,7 @@ class ExampleSource:
         sources = concatenated_ranges(starts.ravel(), lengths.ravel())
         pieces = offsets_of(lengths.ravel())
         offsets, second_segments = pieces[::5], pieces[3::5]
-        token_ids = np.concatenate([text.token_ids, specials], dtype=cell_type, casting="unsafe").take(
-            sources
-        )
+        token_ids = np.append(text.token_ids, specials).take(sources)
 
         cells = np.empty((len(token_ids), 2), cell_type)
         cells[:, 0] = token_ids

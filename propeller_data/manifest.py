@@ -84,7 +84,7 @@ class ShardEntry:
         counts = Counts(*(_get(numbers, count.name, int) for count in dataclasses.fields(Counts)))
         if blocks["tokens"].sum() != counts.tokens or (blocks["size"] > MAX_BLOCK_BYTES).any():
             raise ValueError(f"the blocks of {name} do not add up")
-        if not 0 <= counts.documents <= counts.sentences <= counts.units <= counts.tokens:
+        if not min(counts.tokens, 1) <= counts.documents <= counts.sentences <= counts.units <= counts.tokens:
             raise ValueError(f"the counts of {name} do not add up")
         return cls(name, _get(stored, "size", int), _get(stored, "checksum", str), blocks, counts)
 

@@ -55,7 +55,7 @@ class _Planner:
         wanted = room - int(self._random() * min(-(end - start) % room, room // 2))
         at = start
         while at < end:
-            stop = end if end - at <= room else self._row_end(at, wanted, room)
+            stop = end if end - at <= room else self._row_end(at, end, wanted, room)
             middle = self._middle(at, stop) if paired else None
             if middle is None:
                 yield at, stop, 0, 0, NO_PAIR
@@ -74,24 +74,32 @@ class _Planner:
             label = self._random() < 0.5
             yield from (label, not label)
 
-    def _row_end(self, start: int, wanted: int, room: int) -> int:
+    def _row_end(self, start: int, document_end: int, wanted: int, room: int) -> int:
         """The end of a sentence, unless that leaves the row under half full; then the end of a unit."""
+        sentences = self._sentences
         for limit in (start + wanted, start + room):
-            end = self._sentences[bisect_right(self._sentences, limit) - 1]
-            if 2 * (end - start) >= room:
-                return end
-        return self._unit_end(start, room)
+            last = bisect_right(sentences, limit) - 1
+            if 2 * (sentences[last] - start) >= room:
+                # A last row of one sentence would have to be paired in mid-sentence.
+                leaves_one = sentences[last + 1] == document_end
+                if leaves_one and last >= 2 and sentences[last - 2] > start:
+                    last -= document_end - sentences[last - 1] <= room
+                return sentences[last]
+        # Leave the next row more than a scrap of the sentence.
+        rest_of_sentence = sentences[last + 1] - start
+        end = self._unit_starts.rfind(1, start + 1, start + min(room, rest_of_sentence - room // 4) + 1)
+        return end if end > 0 else self._unit_end(start, room)
 
     def _unit_end(self, start: int, room: int) -> int:
         end = self._unit_starts.rfind(1, start + 1, start + room + 1)
         return end if end > 0 else start + room
 
     def _middle(self, start: int, end: int) -> int | None:
-        """A random sentence boundary within a row, or else a unit boundary."""
+        """A random sentence boundary within a row, or else a unit boundary near its middle."""
         first, last = bisect_right(self._sentences, start), bisect_left(self._sentences, end)
         if first < last:
             return self._sentences[first + int(self._random() * (last - first))]
-        near = start + 1 + int(self._random() * (end - start - 1))
+        near = start + 1 + int((0.25 + self._random() / 2) * (end - start - 1))
         middle = self._unit_starts.find(1, near, end)
         if middle < 0:
             middle = self._unit_starts.rfind(1, start + 1, near)

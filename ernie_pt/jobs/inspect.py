@@ -1,6 +1,5 @@
 """Verifies shards, counts what they hold, and draws examples from them."""
 
-import dataclasses
 import logging
 from collections import Counter
 from contextlib import closing
@@ -59,7 +58,8 @@ def inspect(options: InspectOptions) -> dict[str, Any]:
 
     for corpus in corpora.values():
         check_ids(corpus, tokenizer.token_space)
-    stream = _stream(corpora["train"], options, tokenizer)
+    chosen = _workable(options, corpora["train"])
+    stream = PretrainStream([corpora["train"]], chosen, tokenizer.token_space, seed=options.seed)
     with closing(stream.open(Share(_MEASURED_ROWS, _MEASURED_ROWS))) as steps:
         (batch,) = next(steps).batches
     labelled = int((batch.pair_labels != NO_PAIR).sum())
@@ -71,7 +71,7 @@ def inspect(options: InspectOptions) -> dict[str, Any]:
         "per_pass": stream.examples_per_pass(),
         "max_seqlen": options.max_seqlen,
         "objective": options.objective,
-        "pair_task": in_effect(options).pair_task,
+        "pair_task": chosen.pair_task,
         "mean_length": float(batch.lengths.mean()),
         "target_share": len(batch.target_ids) / text_tokens,
         "labelled_share": labelled / _MEASURED_ROWS,
@@ -131,13 +131,13 @@ def _by_power_of_two(lengths: NDArray[np.int64]) -> dict[int, int]:
     return {power: count for power, count in enumerate(counts.tolist()) if count}
 
 
-def _stream(corpus: Corpus, options: InspectOptions, tokenizer: ErnieTokenizer) -> PretrainStream:
+def _workable(options: InspectOptions, corpus: Corpus) -> ExampleOptions:
     """Training would refuse a corpus that makes no pairs. Here that is a finding."""
     chosen = in_effect(options)
     if chosen.pair_task != "none" and not usable_documents(corpus.counts, chosen.pair_task):
         logger.warning("%s", few_pairs_message(corpus, chosen.pair_task))
-        chosen = dataclasses.replace(chosen, pair_task="none")
-    return PretrainStream([corpus], chosen, tokenizer.token_space, seed=options.seed)
+        chosen.pair_task = "none"
+    return chosen
 
 
 def _example(batch: Batch, row: int, tokenizer: ErnieTokenizer) -> dict[str, Any]:
