@@ -1,5 +1,6 @@
 """The CPU kernels as Paddle operators with gradients, under the names and signatures of the reference."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ from paddle.autograd import PyLayer
 
 from ernie_pt.kernels.cpu import attention as attention_kernels
 from ernie_pt.kernels.cpu import rowwise, scalar
-from ernie_pt.kernels.cpu.native import keep_freed_memory, parts_for, run_parts, view
+from ernie_pt.kernels.cpu.native import keep_freed_memory, parts_for, run_parts, size, view
 from ernie_pt.kernels.reference import AdamStep
 from ernie_pt.kernels.rows import Heads, Rows
 
@@ -19,18 +20,18 @@ _ACTIVATIONS = {"relu": scalar.RELU, "gelu": scalar.GELU, "gelu_tanh": scalar.GE
 
 
 def _matrix(tensor: Tensor) -> NDArray[np.float32]:
-    return view(tensor, int(np.prod(tensor.shape[:-1])), tensor.shape[-1])
+    return view(tensor, math.prod(tensor.shape[:-1]), tensor.shape[-1])
 
 
 def _by_rows(kernel: Callable[..., None], x: Tensor, *arguments: Any) -> Tensor:
     """Run a kernel whose first argument is `x` and whose last is a result of the same shape."""
     out = paddle.empty(x.shape)
-    run_parts(kernel, parts_for(x.size), _matrix(x), *arguments, _matrix(out))
+    run_parts(kernel, parts_for(x), _matrix(x), *arguments, _matrix(out))
     return out
 
 
 def _column_sums(x: Tensor) -> Tensor:
-    sums = np.zeros((parts_for(x.size), x.shape[-1]), np.float32)
+    sums = np.zeros((parts_for(x), x.shape[-1]), np.float32)
     run_parts(rowwise.column_sums, len(sums), _matrix(x), sums)
     return paddle.to_tensor(sums.sum(axis=0))
 
@@ -59,7 +60,7 @@ class _BiasActivation(PyLayer):
         if ctx.kind != scalar.IDENTITY:
             x, bias = ctx.saved_tensor()
             grad = _by_rows(
-                rowwise.bias_activation_backward, grad, _matrix(x), view(bias, bias.size), ctx.kind
+                rowwise.bias_activation_backward, grad, _matrix(x), view(bias, size(bias)), ctx.kind
             )
         return _wanted(ctx, grad, _column_sums(grad))
 
@@ -90,8 +91,8 @@ class _LayerNorm(PyLayer):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, scale), grad = ctx.saved_tensor(), grad.contiguous()
-        x_grad, sums = paddle.empty(x.shape), np.zeros((parts_for(x.size), scale.size), np.float32)
-        operands = (_matrix(grad), _matrix(x), view(scale, scale.size), ctx.epsilon, _matrix(x_grad), sums)
+        x_grad, sums = paddle.empty(x.shape), np.zeros((parts_for(x), size(scale)), np.float32)
+        operands = (_matrix(grad), _matrix(x), view(scale, size(scale)), ctx.epsilon, _matrix(x_grad), sums)
         run_parts(rowwise.layer_norm_backward, len(sums), *operands)
         return _wanted(ctx, x_grad, paddle.to_tensor(sums.sum(axis=0)), _column_sums(grad))
 
@@ -104,7 +105,7 @@ class _Attention(PyLayer):
         ctx.settings = (bounds, heads.count, heads.key_width, heads.causal, float(rate), _dropout_seed(rate))
         ctx.save_for_backward(qkv)
         out = paddle.empty([len(flat), heads.count * heads.value_width])
-        run_parts(attention_kernels.forward, parts_for(qkv.size), flat, *ctx.settings, _matrix(out))
+        run_parts(attention_kernels.forward, parts_for(qkv), flat, *ctx.settings, _matrix(out))
         return out
 
     @staticmethod
@@ -112,7 +113,7 @@ class _Attention(PyLayer):
         (qkv,) = ctx.saved_tensor()
         out = paddle.empty(qkv.shape)
         operands = (_matrix(qkv), *ctx.settings, _matrix(grad.contiguous()), _matrix(out))
-        run_parts(attention_kernels.backward, parts_for(qkv.size), *operands)
+        run_parts(attention_kernels.backward, parts_for(qkv), *operands)
         return out
 
 
@@ -124,7 +125,7 @@ class _CrossEntropy(PyLayer):
             raise ValueError(f"labels must be from 0 to {scores.shape[1] - 1}")
         ctx.labels, ctx.log_totals = labels, np.empty(len(labels), np.float32)
         ctx.save_for_backward(logits)
-        run_parts(rowwise.log_sum_exp, parts_for(logits.size), scores, ctx.log_totals)
+        run_parts(rowwise.log_sum_exp, parts_for(logits), scores, ctx.log_totals)
         return paddle.to_tensor(ctx.log_totals - scores[np.arange(len(labels)), labels])
 
     @staticmethod
@@ -132,7 +133,7 @@ class _CrossEntropy(PyLayer):
         (logits,) = ctx.saved_tensor()
         out = paddle.empty(logits.shape)
         operands = (grad.numpy(), _matrix(logits), ctx.log_totals, ctx.labels, _matrix(out))
-        run_parts(rowwise.cross_entropy_backward, parts_for(logits.size), *operands)
+        run_parts(rowwise.cross_entropy_backward, parts_for(logits), *operands)
         return out
 
 
@@ -173,8 +174,8 @@ def adamw(weight: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, step: 
     constants = np.array(
         [step.gradient_scale, beta1, 1 - beta1, beta2, 1 - beta2, shrink, rate, epsilon], np.float32
     )
-    arrays = [view(each, weight.size) for each in (weight, gradient.contiguous(), mean, square)]
-    run_parts(rowwise.adamw, parts_for(weight.size), *arrays, constants)
+    arrays = [view(each, size(weight)) for each in (weight, gradient.contiguous(), mean, square)]
+    run_parts(rowwise.adamw, parts_for(weight), *arrays, constants)
 
 
 def candidates() -> dict[str, Callable[..., Any]]:

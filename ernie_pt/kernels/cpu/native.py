@@ -1,6 +1,7 @@
 """The bridge to native code: Paddle's memory, its OpenMP threads and its MKL."""
 
 import ctypes
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -42,17 +43,21 @@ class _Memory:
         }
 
 
+def size(tensor: paddle.Tensor) -> int:
+    return math.prod(tensor.shape)  # `Tensor.size` goes through numpy, and shows in a small model's profile
+
+
 def view(tensor: paddle.Tensor, *shape: int, dtype: Any = paddle.float32) -> NDArray[Any]:
     """The tensor's own memory as an array of `shape`. Kernels do not check bounds, so this does."""
     if tensor.dtype != dtype or not tensor.place.is_cpu_place() or not tensor.is_contiguous():
         raise TypeError(f"expected a contiguous {dtype} CPU tensor, not {tensor.dtype} on {tensor.place}")
-    if tensor.size != np.prod(shape):
+    if size(tensor) != math.prod(shape):
         raise ValueError(f"expected a tensor of shape {list(shape)}, not {list(tensor.shape)}")
-    return np.asarray(_Memory(tensor, shape)) if tensor.size else np.empty(shape, _TYPES[dtype])
+    return np.asarray(_Memory(tensor, shape)) if all(shape) else np.empty(shape, _TYPES[dtype])
 
 
-def parts_for(elements: int) -> int:
-    return max(1, min(_OPENMP.omp_get_max_threads(), elements // _WORK_PER_THREAD))
+def parts_for(tensor: paddle.Tensor) -> int:
+    return max(1, min(_OPENMP.omp_get_max_threads(), size(tensor) // _WORK_PER_THREAD))
 
 
 def run_parts(kernel: Callable[..., None], parts: int, *arguments: Any) -> None:
