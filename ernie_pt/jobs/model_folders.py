@@ -28,11 +28,15 @@ def read_source(options: FolderOptions) -> tuple[StoredModel, ErnieTokenizer]:
     out = Path(options.out)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} exists and is not an empty folder. Remove it, or choose another --out.")
-    stored = read_model(options.model, options.weights)
-    tokenizer = ErnieTokenizer.from_pretrained(stored.folder or options.model)
+    return read_with_tokenizer(options.model, options.weights)
+
+
+def read_with_tokenizer(name: str, weights: Path | None) -> tuple[StoredModel, ErnieTokenizer]:
+    stored = read_model(name, weights)
+    tokenizer = ErnieTokenizer.from_pretrained(stored.folder or name)
     if len(tokenizer) > stored.config.vocab_size:
         raise InputError(
-            f"{options.model}: the vocabulary has {len(tokenizer):,} entries, but the model has only "
+            f"{name}: the vocabulary has {len(tokenizer):,} entries, but the model has only "
             f"{stored.config.vocab_size:,} word vectors. Restore the vocabulary that it was trained with."
         )
     return stored, tokenizer

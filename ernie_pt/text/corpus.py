@@ -30,9 +30,7 @@ _BAD_LINES_SHOWN = 5
 
 
 @dataclass(kw_only=True)
-class CorpusOptions:
-    inputs: Positional[list[str]]
-    """Files, folders or globs, plain or as gz, bz2, xz or zstd; - is standard input."""
+class ReadingOptions:
     format: Literal["auto", "lines", "text", "jsonl"] = "auto"
     """A sentence a line, running paragraphs, or a JSON object a line. auto looks at each file."""
     document_break: Literal["blank_line", "line", "file"] = "blank_line"
@@ -43,6 +41,12 @@ class CorpusOptions:
     """The files' encoding, such as gb18030 or big5. UTF-8 and UTF-16 need no flag."""
     skip_bad_lines: bool = False
     """Count and skip lines with bad bytes or bad JSON, instead of stopping."""
+
+
+@dataclass(kw_only=True)
+class CorpusOptions(ReadingOptions):
+    inputs: Positional[list[str]]
+    """Files, folders or globs, plain or as gz, bz2, xz or zstd; - is standard input."""
 
 
 class Corpus:
@@ -165,7 +169,9 @@ def find_files(inputs: list[str], out: Path | None) -> list[str]:
             matches = [pattern] if os.path.isdir(pattern) else sorted(glob.glob(pattern, recursive=True))
             found = [file for match in matches for file in _files_under(match, left_out)]
             if not found:
-                raise InputError(f"{given}: {'holds no files' if matches else 'no such file or folder'}.")
+                raise InputError(
+                    f"{given}: {'holds no files outside --out' if matches else 'no such file or folder'}."
+                )
         for file in found:
             files.setdefault(file if file == STDIN else os.path.realpath(file), file)
     return list(files.values())
