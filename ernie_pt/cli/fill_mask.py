@@ -22,10 +22,10 @@ def run(options: Options) -> None:
 
 def show(results: "list[FilledText]") -> None:
     for result in results:
-        print(_visible(result.text))
+        print(visible(result.text))
         for suggestions in result.masks:
-            print("  " + ", ".join(f"{_visible(each.token)} {each.probability:.1%}" for each in suggestions))
+            print("  " + ", ".join(f"{visible(each.token)} {each.probability:.1%}" for each in suggestions))
 
 
-def _visible(text: str) -> str:
+def visible(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

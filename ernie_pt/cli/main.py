@@ -18,6 +18,9 @@ COMMANDS = {
     "inspect": "check shards, and show statistics and masked examples",
     "pretrain": "train a model from scratch, or continue a published one",
     "fill-mask": "suggest words for each [MASK] in a text",
+    "evaluate": "score a model on shards or on raw text",
+    "encode": "turn texts into vectors",
+    "generate": "continue texts with a causal model",
     "extend": "add words to a model's vocabulary, or lengthen its position table",
     "export": "write a model for upstream ERNIE, PaddleNLP, transformers or Paddle Inference",
 }

@@ -7,9 +7,9 @@ import numpy as np
 import paddle
 
 from ernie_pt.errors import InputError
+from ernie_pt.jobs.trained_model import TrainedModel
 from ernie_pt.jobs.use_options import FillMaskOptions
 from ernie_pt.kernels.rows import Rows
-from ernie_pt.model.formats import read_model
 from ernie_pt.model.pretraining import ErnieModelForPretraining
 from ernie_pt.text.tokenizer import ErnieTokenizer
 
@@ -31,13 +31,10 @@ class FilledText:
 
 
 def fill_mask(options: FillMaskOptions) -> list[FilledText]:
-    stored = read_model(options.model, options.weights)
-    if "mlm.weight" not in stored.weights or stored.config.causal:
+    model = TrainedModel.read(options)
+    if not model.has("MLM head") or model.stored.config.causal:
         raise InputError(f"{options.model} has no masked-word head, so it cannot fill masks.")
-    tokenizer = ErnieTokenizer.from_pretrained(stored.folder or options.model)
-    model = ErnieModelForPretraining(stored.config, weights=stored.weights, seed=0)
-    model.eval()
-    return [_fill(model, tokenizer, text, options.top_k) for text in options.texts]
+    return [_fill(model.network, model.tokenizer, text, options.top_k) for text in options.texts]
 
 
 @paddle.no_grad()

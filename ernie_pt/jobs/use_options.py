@@ -1,11 +1,17 @@
 """The options of the commands that use a trained model. No Paddle, so that `--help` is quick."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal, get_args
 
 from tyro.conf import Positional
 
 from ernie_pt.errors import InputError, require_range
+from ernie_pt.text.corpus import ReadingOptions
+from propeller_data.options import Masking, PairTask
+
+Pooling = Literal["mean", "pooled", "tokens"]
 
 
 @dataclass(kw_only=True)
@@ -14,6 +20,8 @@ class UseOptions:
     """A model folder or a Hugging Face name."""
     weights: Path | None = None
     """A weights file to use instead of the one in that folder, such as upstream's ckpt.bin."""
+    json: bool = False
+    """Print one JSON document."""
 
 
 @dataclass(kw_only=True)
@@ -22,11 +30,111 @@ class FillMaskOptions(UseOptions):
     """Texts, each with one [MASK] or more."""
     top_k: int = 5
     """Suggestions for each mask."""
-    json: bool = False
-    """Print one JSON document."""
 
     def __post_init__(self) -> None:
-        self.texts = [self.texts] if isinstance(self.texts, str) else self.texts
+        self.texts = _listed(self.texts)
         if not self.texts:
             raise InputError('Give a text after the model, such as "Paris is the [MASK] of France."')
         require_range(self, "top_k", low=1)
+
+
+@dataclass(kw_only=True)
+class EvaluateOptions(ReadingOptions, UseOptions):
+    data_dir: str | None = None
+    """Shards: a folder, a file or a quoted glob. If some of them are held out, only those are scored."""
+    text: list[str] = field(default_factory=list)
+    """Text files, folders or globs, instead of --data_dir; - is standard input."""
+    eval_examples: int = 0
+    """Score a fixed sample of this many examples; 0 for all."""
+    bsz: int = 32
+    """Examples in one forward pass. It does not change the scores."""
+    max_seqlen: int | None = None
+    """The most tokens in a row. Default: that of the run that made the model, or else 256."""
+    pair_task: PairTask | None = None
+    """Also score the pair head on this task. Default: the run's, or else none."""
+    masking: Masking | None = None
+    """Mask whole words, single tokens or spans. Default: the run's, or else word."""
+    mask_rate: float | None = None
+    """The share of tokens to predict. Default: the run's, or else 0.15."""
+    fused_ops: bool = True
+    """Use the device's fused operators, after checking each against the plain one."""
+
+    def __post_init__(self) -> None:
+        self.text = _listed(self.text)
+        if bool(self.data_dir) == bool(self.text):
+            raise InputError("Give either --data_dir with shards, or --text with text files.")
+        require_range(self, "eval_examples", low=0)
+        require_range(self, "bsz", low=1)
+
+
+@dataclass(kw_only=True)
+class EncodeOptions(UseOptions):
+    inputs: Positional[list[str]] = field(default_factory=list)
+    """Files with a text a line, or JSON lines; plain or compressed. - is standard input."""
+    texts: list[str] = field(default_factory=list)
+    """The texts themselves, instead of files."""
+    out: Path | None = None
+    """The .npy file to write. With --pooling tokens, NAME.lengths.npy beside it has each text's tokens."""
+    pooling: Pooling = "mean"
+    """A text's mean state, the pooler's output, or a vector for each token."""
+    max_seqlen: int | None = None
+    """Cut longer texts to this many tokens, [CLS] and [SEP] included.
+    Default: that of the run that made the model, or else the model's limit."""
+    batch_tokens: int = 2048
+    """About this many tokens go into one forward pass."""
+    format: Literal["auto", "lines", "jsonl"] = "auto"
+    """A text a line, or a JSON object a line. auto looks at each file."""
+    text_key: str = "text"
+    """The key of the text in a JSON line."""
+    encoding: str | None = None
+    """The files' encoding, such as gb18030 or big5. UTF-8 and UTF-16 need no flag."""
+    fused_ops: bool = True
+    """Use the device's fused operators, after checking each against the plain one."""
+
+    def __post_init__(self) -> None:
+        self.inputs, self.texts = _listed(self.inputs), _listed(self.texts)
+        if bool(self.inputs) == bool(self.texts):
+            raise InputError("Give either files after the model, or --texts.")
+        if self.pooling not in get_args(Pooling):
+            raise InputError(f"--pooling is {self.pooling!r}, but must be {', '.join(get_args(Pooling))}.")
+        self.out = Path(self.out) if self.out else None
+        if self.out and (self.out.suffix != ".npy" or self.out.is_dir()):
+            raise InputError(f"--out is {self.out}, but must be a file whose name ends in .npy.")
+        require_range(self, "max_seqlen", low=3)
+        require_range(self, "batch_tokens", low=1)
+
+
+@dataclass(kw_only=True)
+class GenerateOptions(UseOptions):
+    prompts: Positional[list[str]] = field(default_factory=list)
+    """Texts to continue. With none, the model starts a text of its own."""
+    max_new_tokens: int = 50
+    """The most tokens to add to each."""
+    temperature: float = 1.0
+    """Lower is more predictable; 0 is greedy, and always takes the likeliest token."""
+    top_k: int | None = None
+    """Draw only from this many of the likeliest tokens."""
+    seed: int = 0
+    """Seeds the draws."""
+    stop_at_sep: bool = True
+    """Stop when the model ends its text with [SEP]. Otherwise [SEP] is never drawn."""
+    max_seqlen: int | None = None
+    """The model's row length; past it, the oldest tokens slide out of view.
+    Default: that of the run that made the model, or else the model's limit."""
+    cache: bool = True
+    """Keep earlier tokens' keys and values, instead of computing them again for each new token."""
+
+    def __post_init__(self) -> None:
+        self.prompts = _listed(self.prompts) or [""]
+        require_range(self, "max_new_tokens", "top_k", low=1)
+        require_range(self, "temperature", "seed", low=0)
+        require_range(self, "max_seqlen", low=3)
+
+
+def _listed(given: Iterable[str] | str | Path) -> list[str]:
+    """From Python, one text or name need not be in a list."""
+    items = [given] if isinstance(given, str | Path) else list(given)
+    for number, item in enumerate(items, 1):
+        if not isinstance(item, str | Path):
+            raise InputError(f"Item {number} is {item!r:.60}, but must be a string.")
+    return list(map(str, items))
