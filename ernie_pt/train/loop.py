@@ -17,7 +17,7 @@ from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
 from ernie_pt.train import checkpoints, resume, run_folder
 from ernie_pt.train.options import LoopOptions
 from ernie_pt.train.ranks import Ranks
-from ernie_pt.train.sinks import MetricsFile, Record, Screen, read_metrics
+from ernie_pt.train.sinks import MetricsFile, Record, read_metrics
 from ernie_pt.train.stage import Run, Stage
 from ernie_pt.train.stopping import StopWatch
 from ernie_pt.train.update import Updater
@@ -91,7 +91,7 @@ class _Loop:
         ranks.on_leader(lambda: run_folder.describe(run.job, options))
         if ranks.is_leader:
             self.metrics = cleanup.enter_context(closing(MetricsFile(options.save_dir, self.state.step)))
-            self.screen = cleanup.enter_context(closing(Screen(self.state.step, self.last_step)))
+            self.screen = cleanup.enter_context(closing(run.screen(self.state.step, self.last_step)))
 
     def carry_out(self) -> Result:
         first_step, resumed_step = 0, self.state.step

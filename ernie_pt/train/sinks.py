@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from tqdm import tqdm
 
@@ -46,6 +46,16 @@ class MetricsFile:
 
     def close(self) -> None:
         self._file.close()
+
+
+class Display(Protocol):
+    """What shows a run's progress: it is told of each step, and given each record."""
+
+    def advance(self) -> None: ...
+
+    def write(self, record: Record) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Screen:

@@ -11,6 +11,7 @@ from ernie_pt.train.objective import Objective
 from ernie_pt.train.optimizer import OptimizerSettings
 from ernie_pt.train.ranks import Ranks
 from ernie_pt.train.schedule import Schedule
+from ernie_pt.train.sinks import Display, Screen
 from propeller_data.protocol import Share, Stream
 
 
@@ -51,3 +52,5 @@ class Run:
     """The options and fingerprints, as JSON values, that must be the same for a resume."""
     publish: Callable[[Path], None]
     """Writes the model for its users into a folder, each file atomically."""
+    screen: Callable[[int, int], Display] = Screen
+    """From the steps done and the last step. Made on the leader, once metrics.jsonl ends at that step."""
