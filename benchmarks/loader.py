@@ -34,7 +34,7 @@ from propeller_data.tokens import TokenSpace
 from propeller_data.writer import ShardWriter, pack_blocks
 
 BATCH = 64
-TIMED_TOKENS = 20_000_000
+TIMED_TOKENS = 12_000_000
 PEER_TOKENS = 1_000_000
 QUALITY_TOKENS = 4_000_000
 

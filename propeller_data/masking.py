@@ -9,7 +9,7 @@ from propeller_data.tokens import TokenSpace
 
 Indices = NDArray[np.int64]
 _LONG_UNIT = (16, 32)
-"""A unit over its row's share of targets is masked token by token; that limit is kept within these."""
+"""A unit is masked token by token if it is longer than the first and half its row, or than the second."""
 
 
 class Masker:
@@ -58,7 +58,7 @@ class Masker:
         lengths = np.diff(units)
         long = np.flatnonzero(lengths > _LONG_UNIT[0])
         row_lengths = np.diff(rows)[np.searchsorted(rows, units[long], "right") - 1]
-        long = long[lengths[long] > np.clip(self._options.mask_rate * row_lengths, *_LONG_UNIT)]
+        long = long[lengths[long] > np.clip(row_lengths // 2, *_LONG_UNIT)]
         if not len(long):
             return units
         starts[concatenated_ranges(units[long], lengths[long])] = True

@@ -16,8 +16,8 @@ from zlib_ng import zlib_ng
 
 from propeller_data.ragged import offsets_of
 
-_LEAST_SPACING = 1 << 18
-_POINTS_IN_A_LARGE_FILE = 2048  # for each multiple of its size that it inflates to; bounds a scan's memory
+_LEAST_SPACING = 1 << 17
+_POINTS_IN_A_LARGE_FILE = 4096  # for each multiple of its size that it inflates to; bounds a scan's memory
 # The layout that `export_index` writes, as zran.h documents it.
 _HEADER = struct.Struct("<23sIII")  # magic, version and sizes; spacing; window size; points
 _POINT = struct.Struct("<QQBB")  # offset in the file; offset when inflated; bits; has a window

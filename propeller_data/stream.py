@@ -29,6 +29,7 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 @dataclass
 class _Lane:
+    name: str
     corpus: int
     stride: int
     window: int
@@ -82,9 +83,8 @@ class PretrainStream:
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(" ".join(corpus.fingerprint for corpus in self._corpora).encode()).hexdigest()[
-            :16
-        ]
+        joined = " ".join(corpus.fingerprint for corpus in self._corpora)
+        return hashlib.sha256(joined.encode()).hexdigest()[:16]
 
     def examples_per_pass(self) -> int:
         """In one pass over every corpus. It does not depend on the seed; the true number varies a little."""
@@ -96,15 +96,12 @@ class PretrainStream:
         # A rank follows each lane that ever gives it an example, and passes over the other ranks' rows there.
         spacings = np.gcd(lane_counts, share.ranks)
         done = 0 if state is None else _examples_done(state)
-        lanes = {
-            (corpus, lane): _Lane(
-                corpus, count, *((lane, 0) if state is None else _stored(state, corpus, lane))
-            )
-            for corpus, (count, spacing) in enumerate(
-                zip(lane_counts.tolist(), spacings.tolist(), strict=True)
-            )
-            for lane in range(share.rank % spacing, count, spacing)
-        }
+        lanes: dict[tuple[int, int], _Lane] = {}
+        for corpus, source in enumerate(sources):
+            for number in range(share.rank % spacings[corpus], source.windows.lanes, spacings[corpus]):
+                name = f"lane {corpus}.{number}"
+                window, row = (number, 0) if state is None else _stored(state, name)
+                lanes[corpus, number] = _Lane(name, corpus, source.windows.lanes, window, row)
         with closing(Prefetcher(sources)) as prefetcher:
             prefetcher.start(self._num_workers)
             for lane in lanes.values():
@@ -120,10 +117,9 @@ class PretrainStream:
                     if rank == share.rank:
                         own.append(example)
                 done += share.global_batch
-                places = {_lane_name(*key): [lane.window, lane.row] for key, lane in lanes.items()}
-                yield Step(
-                    to_batches(own, share.micro_batch), {"version": STATE_VERSION, "examples": done, **places}
-                )
+                after = {"version": STATE_VERSION, "examples": done}
+                places = {lane.name: [lane.window, lane.row] for lane in lanes.values()}
+                yield Step(to_batches(own, share.micro_batch), after | places)
 
     def _sources(self, seed: int) -> list[ExampleSource]:
         high, low = divmod(seed % (1 << 64), 1 << 32)
@@ -139,10 +135,6 @@ class PretrainStream:
         return np.searchsorted(self._mix_edges, numbers.astype(np.uint64) * _GOLDEN_RATIO / 2.0**64, "right")
 
 
-def _lane_name(corpus: int, lane: int) -> str:
-    return f"lane {corpus}.{lane}"
-
-
 def _examples_done(state: StreamState) -> int:
     if state.get("version") != STATE_VERSION:
         raise InputError(
@@ -152,8 +144,7 @@ def _examples_done(state: StreamState) -> int:
     return state["examples"]
 
 
-def _stored(state: StreamState, corpus: int, lane: int) -> list[int]:
-    name = _lane_name(corpus, lane)
+def _stored(state: StreamState, name: str) -> list[int]:
     if name not in state:
         raise InputError(
             f"the saved place in the data lacks {name}. Resume with the data that the run began with."

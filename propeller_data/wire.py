@@ -95,24 +95,27 @@ def _encode_varints(values: NDArray[np.integer]) -> tuple[NDArray[np.uint8], NDA
 
 
 def _decode_varints(data: NDArray[np.uint8]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """The values, and the index of each one's last byte. Works back from there: it has the highest bits."""
-    last_bytes = np.flatnonzero(data < 0x80)
-    values = data[last_bytes].astype(np.int32)
-    # Index -1 wraps round to the last byte of all, which ends a varint and so stops the first one.
-    longer = np.flatnonzero(data[last_bytes - 1] > 0x7F)
-    at = last_bytes[longer] - 1
+    """The values, and the index of each one's last byte, which has its highest bits."""
+    continues = data > 0x7F
+    last_bytes = np.flatnonzero(~continues)
+    # Nearly all take one or two bytes. Work those out at every byte, which is faster than picking them.
+    short = data.astype(np.uint16)
+    short[1:] += continues[:-1] * (short[1:] * np.uint16(0x7F) + (data[:-1] & 0x7F))
+    values = short.take(last_bytes).astype(np.int32)
+
+    at = np.flatnonzero(continues[:-2] & continues[1:-1] & ~continues[2:])
+    longer = np.searchsorted(last_bytes, at)
     partial = values[longer].astype(np.int64)
-    for size in range(2, _LONGEST_VARINT + 1):
+    for _ in range(2, _LONGEST_VARINT):
         if not len(longer):
             break
         partial = partial << 7 | data[at] & 0x7F
         values[longer] = partial
         at -= 1
-        continues = data[at] > 0x7F
-        if size > 4 and (values[longer] != partial)[~continues].any():
+        unfinished = continues[at]  # index -1 is the last byte of all, which ends a varint
+        if (values[longer] != partial)[~unfinished].any():
             raise ValueError("a number does not fit in 32 bits")
-        still = np.flatnonzero(continues)
-        longer, at, partial = longer[still], at[still], partial[still]
+        longer, at, partial = longer[unfinished], at[unfinished], partial[unfinished]
     if len(longer):
         raise ValueError("a number has no end")
     return values, last_bytes

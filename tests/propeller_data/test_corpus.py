@@ -80,7 +80,7 @@ def test_any_block_of_a_shard_without_a_manifest_can_be_read(tmp_path, prose, me
         write_upstream(path, prose.documents)
     else:
         (write_built(tmp_path / "built", prose.documents) / "train-00000.gz").rename(path)
-    assert len(gzip.decompress(path.read_bytes())) > 3 * 2**18  # several seek points
+    assert len(gzip.decompress(path.read_bytes())) > 5 * 2**17  # several seek points
     assert all_ids(open_corpus(str(path))).tolist() == prose.ids.tolist()
 
 
