@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import paddle
 from paddle import Tensor
 
-from ernie_pt.kernels import machine, reference
+from ernie_pt.kernels import distill_reference, machine, reference
 
 
 @dataclass
@@ -18,6 +18,9 @@ class Operators:
     attention: Callable[..., Tensor] = reference.attention
     cross_entropy: Callable[..., Tensor] = reference.cross_entropy
     adamw: Callable[..., None] = reference.adamw
+    soft_cross_entropy: Callable[..., Tensor] = distill_reference.soft_cross_entropy
+    feature_gaps: Callable[..., Tensor] = distill_reference.feature_gaps
+    score_divergence: Callable[..., Tensor] = distill_reference.score_divergence
 
 
 PLAIN = Operators()

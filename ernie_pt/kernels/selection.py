@@ -8,6 +8,7 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
+from ernie_pt.kernels.distill_reference import ScoreMaps
 from ernie_pt.kernels.operators import ACTIVE, PLAIN, on_cuda
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.kernels.reference import AdamStep
@@ -97,6 +98,12 @@ def _adamw_probe(operator: Operator, draw: Operator) -> Tensor:
     return paddle.stack([weight, mean, square])
 
 
+def _goal(*shape: int) -> Tensor:
+    """A teacher's output, which takes no gradient."""
+    return paddle.to_tensor(np.random.default_rng(1).standard_normal(shape, np.float32))
+
+
+_MAP_PAIRS = [(ScoreMaps(0, 16, 2, 8), ScoreMaps(0, 8, 2, 4)), (ScoreMaps(8, 8, 4, 2), ScoreMaps(4, 4, 4, 3))]
 _PROBES: dict[str, list[Callable[..., Tensor]]] = {
     "linear": [
         lambda op, draw: op(draw(21, 64), draw(64, 32), draw(32)),
@@ -110,6 +117,15 @@ _PROBES: dict[str, list[Callable[..., Tensor]]] = {
     "attention": [_attention_probe(causal=False), _attention_probe(causal=True)],
     "cross_entropy": [lambda op, draw: op(draw(21, 64), paddle.arange(21))],
     "adamw": [_adamw_probe],
+    "soft_cross_entropy": [
+        lambda op, draw: op(draw(21, 64), _goal(21, 64), paddle.arange(21), 1.0),
+        lambda op, draw: op(draw(21, 64), _goal(21, 64), paddle.arange(21), 2.0),
+    ],
+    "feature_gaps": [lambda op, draw: op(draw(21, 64), _goal(21, 64))],
+    "score_divergence": [
+        lambda op, draw: op(draw(21, 32), _goal(21, 16), Rows([5, 1, 15]), _MAP_PAIRS, False),
+        lambda op, draw: op(draw(21, 32), _goal(21, 16), Rows([5, 1, 15]), _MAP_PAIRS, True),
+    ],
 }
 
 

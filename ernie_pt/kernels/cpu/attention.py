@@ -10,12 +10,12 @@ from numpy import ndarray as Array
 from ernie_pt.kernels.cpu.native import sgemm
 from ernie_pt.kernels.cpu.scalar import dropout_factor, dropout_key, exp, kernel, largest
 
-_ROW_MAJOR, _AS_IS, _TRANSPOSED = 101, 111, 112
+_ROW_MAJOR, AS_IS, TRANSPOSED = 101, 111, 112
 
 
 @kernel
-def _multiply(a: Array, a_form: int, b: Array, b_form: int, scale: float, out: Array) -> None:
-    inner = a.shape[1] if a_form == _AS_IS else a.shape[0]
+def multiply(a: Array, a_form: int, b: Array, b_form: int, scale: float, out: Array) -> None:
+    inner = a.shape[1] if a_form == AS_IS else a.shape[0]
     sgemm(
         _ROW_MAJOR, a_form, b_form, out.shape[0], out.shape[1], inner, scale,
         a.ctypes.data, a.strides[0] // 4, b.ctypes.data, b.strides[0] // 4,
@@ -60,7 +60,7 @@ def forward(
         start, stop, head = bounds[task // heads], bounds[task // heads + 1], task % heads
         length = stop - start
         query, key, value = _head(qkv[start:stop], head, heads, key_width)
-        _multiply(query, _AS_IS, key, _TRANSPOSED, key_width**-0.5, weights[:length, :length])
+        multiply(query, AS_IS, key, TRANSPOSED, key_width**-0.5, weights[:length, :length])
         for row in range(length):
             _softmax(weights[row], length, row + 1 if causal else length)
             if rate > 0:
@@ -68,7 +68,7 @@ def forward(
                 for column in range(length):
                     weights[row, column] *= dropout_factor(row_key, column, rate)
         mixed = out[start:stop, head * value_width : (head + 1) * value_width]
-        _multiply(weights[:length, :length], _AS_IS, value, _AS_IS, 1.0, mixed)
+        multiply(weights[:length, :length], AS_IS, value, AS_IS, 1.0, mixed)
 
 
 @kernel
@@ -85,8 +85,8 @@ def backward(
         query, key, value = _head(qkv[start:stop], head, heads, key_width)
         query_grad, key_grad, value_grad = _head(qkv_grad[start:stop], head, heads, key_width)
         incoming = grad[start:stop, head * value_width : (head + 1) * value_width]
-        _multiply(query, _AS_IS, key, _TRANSPOSED, scale, weights[:length, :length])
-        _multiply(incoming, _AS_IS, value, _TRANSPOSED, 1.0, slopes[:length, :length])
+        multiply(query, AS_IS, key, TRANSPOSED, scale, weights[:length, :length])
+        multiply(incoming, AS_IS, value, TRANSPOSED, 1.0, slopes[:length, :length])
         for row in range(length):
             weight, slope = weights[row], slopes[row]
             _softmax(weight, length, row + 1 if causal else length)
@@ -97,6 +97,6 @@ def backward(
             for column in range(length):
                 slope[column] -= weight[column] * total
                 weight[column] *= dropout_factor(row_key, column, rate)
-        _multiply(weights[:length, :length], _TRANSPOSED, incoming, _AS_IS, 1.0, value_grad)
-        _multiply(slopes[:length, :length], _AS_IS, key, _AS_IS, scale, query_grad)
-        _multiply(slopes[:length, :length], _TRANSPOSED, query, _AS_IS, scale, key_grad)
+        multiply(weights[:length, :length], TRANSPOSED, incoming, AS_IS, 1.0, value_grad)
+        multiply(slopes[:length, :length], AS_IS, key, AS_IS, scale, query_grad)
+        multiply(slopes[:length, :length], TRANSPOSED, query, AS_IS, scale, key_grad)

@@ -11,7 +11,7 @@ from paddle import Tensor
 from paddle.autograd import PyLayer
 
 from ernie_pt.kernels.cpu import attention as attention_kernels
-from ernie_pt.kernels.cpu import rowwise, scalar
+from ernie_pt.kernels.cpu import distill_layers, rowwise, scalar
 from ernie_pt.kernels.cpu.native import keep_freed_memory, parts_for, run_parts, size, view
 from ernie_pt.kernels.reference import AdamStep
 from ernie_pt.kernels.rows import Heads, Rows
@@ -181,4 +181,4 @@ def adamw(weight: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, step: 
 def candidates() -> dict[str, Callable[..., Any]]:
     keep_freed_memory()
     operators = (linear, linear_activation, layer_norm, residual_norm, attention, cross_entropy, adamw)
-    return {each.__name__: each for each in operators}
+    return {each.__name__: each for each in (*operators, *distill_layers.OPERATORS)}
