@@ -17,6 +17,7 @@ COMMANDS = {
     "build": "turn text into shards",
     "inspect": "check shards, and show statistics and masked examples",
     "pretrain": "train a model from scratch, or continue a published one",
+    "distill": "train a small student from a teacher",
     "fill-mask": "suggest words for each [MASK] in a text",
     "evaluate": "score a model on shards or on raw text",
     "encode": "turn texts into vectors",

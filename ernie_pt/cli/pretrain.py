@@ -1,9 +1,19 @@
 """Train a model from scratch, or continue a published one. The same command resumes a run."""
 
-from ernie_pt.jobs.pretrain_options import PretrainOptions as Options
+from dataclasses import fields
+
+from ernie_pt.cli import distill
+from ernie_pt.jobs.distill_options import DistillOptions
+from ernie_pt.jobs.distill_options import MaybeDistillOptions as Options
+from ernie_pt.jobs.pretrain_options import PretrainOptions
 
 
 def run(options: Options) -> None:
+    if options.teacher is not None:
+        distill.run(DistillOptions(**vars(options)))
+        return
     from ernie_pt.jobs.pretrain import pretrain
 
-    pretrain(options)
+    pretrain(
+        PretrainOptions(**{field.name: getattr(options, field.name) for field in fields(PretrainOptions)})
+    )

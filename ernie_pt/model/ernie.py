@@ -132,7 +132,7 @@ class ErnieModel(nn.Layer):
         )
         for states, _ in layers:
             x = states
-        return self._finish(x, ACTIVE)
+        return self.finish(x, ACTIVE)
 
     def encode(
         self,
@@ -198,7 +198,7 @@ class ErnieModel(nn.Layer):
     ) -> tuple[Any, ...]:
         hiddens.append(self._embed(src_ids, sent_ids, pos_ids, PLAIN))
         hiddens.extend(states for states, _ in self.encoder_stack.layers(hiddens[0], layout))
-        encoded = self._finish(hiddens[-1], PLAIN)
+        encoded = self.finish(hiddens[-1], PLAIN)
         return self.pool(encoded[:, 0]), encoded
 
     def _forward_flat(
@@ -221,7 +221,8 @@ class ErnieModel(nn.Layer):
         x = reference.dropout(x, config.hidden_dropout_prob if self.training else 0.0)
         return ops.linear(x, self.emb_proj.weight, self.emb_proj.bias) if config.embedding_size else x
 
-    def _finish(self, x: Tensor, ops: Operators) -> Tensor:
+    def finish(self, x: Tensor, ops: Operators = ACTIVE) -> Tensor:
+        """From the last block's output to the states that heads read."""
         if not self.config.pre_norm:
             return x
         return ops.layer_norm(x, self.final_ln.weight, self.final_ln.bias, self.config.layer_norm_eps)

@@ -1,5 +1,7 @@
 """Predicting masked or next words, and the order of two segments."""
 
+from collections.abc import Callable
+
 import numpy as np
 import paddle
 from numpy.typing import NDArray
@@ -71,8 +73,13 @@ class LanguageObjective(Objective):
         targets = batch.target_positions if len(batch.target_positions) else np.zeros(1, np.int64)
         return np.concatenate([targets, rows.starts]) if self.pairs else targets
 
-    def head_sums(self, batch: Batch, states: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-        """From the states at `read_positions`: the sums, and the word logits."""
+    def head_sums(
+        self, batch: Batch, states: Tensor, cross_entropy: Callable[[Tensor, Tensor], Tensor] | None = None
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """From the states at `read_positions`: the sums, and the word logits.
+
+        A caller with another loss on those logits can pass a `cross_entropy` that finds both in one pass.
+        """
         sums = {}
         if self.pairs:
             states, first_states = paddle.split(states, [-1, len(batch.lengths)])
@@ -80,7 +87,7 @@ class LanguageObjective(Objective):
         logits = self.model.word_logits(states)
         if not len(batch.target_ids):
             return {"mlm_loss": logits.astype("float32").sum() * 0, **sums}, logits
-        losses = ACTIVE.cross_entropy(logits, paddle.to_tensor(batch.target_ids))
+        losses = (cross_entropy or ACTIVE.cross_entropy)(logits, paddle.to_tensor(batch.target_ids))
         sums["mlm_loss"] = losses.sum()
         if not self.training:
             sums |= self._held_out_sums(batch, logits, losses.numpy())
