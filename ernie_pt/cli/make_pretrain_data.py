@@ -7,6 +7,4 @@ Options = UpstreamShardOptions
 
 def run(options: UpstreamShardOptions) -> None:
     counts = make_pretrain_data(options)
-    print(
-        f"{options.tgt}: {counts.documents:,} documents, {counts.sentences:,} sentences, {counts.tokens:,} tokens"
-    )
+    print(f"{options.tgt}: {counts.documents:,} documents, {counts.tokens:,} tokens")

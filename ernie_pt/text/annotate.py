@@ -64,10 +64,9 @@ def encode_layout(layout: Layout, labels: Sequence[int | None], encoder: BulkEnc
     ids, starts = encoder.encode(layout.text, layout.sentence_starts)
     sentence_bounds = np.append(np.searchsorted(starts, layout.sentence_starts), len(ids))
     lengths = np.diff(sentence_bounds)
-    # One character can have several tokens, and an invisible one none.
-    unit_of_character = np.cumsum(~layout.continues_unit, dtype=np.int32)
-    token_units = unit_of_character.take(starts, mode="clip")
-    units = np.cumsum(np.diff(token_units, prepend=0) > 0, dtype=np.int32)
+    # A token that lies across two units joins them, and one character can have several tokens.
+    opens_unit = ~layout.continues_unit.take(starts, mode="clip") & (np.diff(starts, prepend=-1) > 0)
+    units = np.cumsum(opens_unit, dtype=np.int32)
     segs = units - np.repeat(units[sentence_bounds[:-1][lengths > 0]], lengths[lengths > 0])
     documents = []
     for (first, last), label in zip(itertools.pairwise(layout.first_sentences.tolist()), labels, strict=True):

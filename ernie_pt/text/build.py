@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 MAX_SHARDS = 512  # all are open at once
 _BYTES_PER_SHARD = 256 << 20
 _BATCH_CHARACTERS = 400_000
-_MINING_CHARACTERS = 30_000_000
+_MINING_CHARACTERS = 20_000_000
 _HIGH_UNKNOWN_RATE = 0.05
 
 

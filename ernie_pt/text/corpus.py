@@ -159,7 +159,7 @@ def _is_regular(file: str) -> bool:
 def find_files(inputs: list[str], out: Path | None) -> list[str]:
     if not inputs or isinstance(inputs, str):
         raise InputError("give a list of files, folders or globs to read, or - for standard input.")
-    left_out = out and os.path.realpath(out)
+    left_out = os.path.realpath(out) if out else None
     files: dict[str, str] = {}
     for given in map(str, inputs):
         pattern = os.path.expanduser(given)

@@ -30,10 +30,18 @@ def make_cutter(spec: TokenizerSpec, vocab: dict[str, int]) -> Cutter:
     words = sorted(spec.added, key=len, reverse=True)
     letter = f"[^\\W{CHINESE}]"
     choices = [f"(?<!{letter}){re.escape(w)}(?!{letter})" if spec.added[w] else re.escape(w) for w in words]
-    fold = _fold_case if spec.lower else str
-    pattern = re.compile("|".join(choices), re.IGNORECASE if spec.lower else 0)
+    caseless = ignores_case(spec)
+    fold = _fold_case if caseless else str
+    pattern = re.compile("|".join(choices), re.IGNORECASE if caseless else 0)
     ids = {fold(word): vocab[word] for word in words}
     return keep_whole(cutter, pattern, lambda word: ids[fold(word)])
+
+
+def ignores_case(spec: TokenizerSpec) -> bool:
+    """A SentencePiece model can fold case by itself."""
+    if spec.lower or not spec.sentencepiece_model:
+        return spec.lower
+    return "a" in sentencepiece.SentencePieceProcessor(model_proto=spec.sentencepiece_model).Normalize("A")
 
 
 def _fold_case(word: str) -> str:

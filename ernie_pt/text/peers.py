@@ -1,24 +1,26 @@
 """Writes a tokenizer in the files that transformers and PaddleNLP load with `AutoTokenizer`."""
 
+import itertools
 import re
 import unicodedata
 from pathlib import Path
 from typing import Any
 
-from sentencepiece import sentencepiece_model_pb2 as model_pb2
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from ernie_pt.errors import InputError
-from ernie_pt.text.cutters import added_tokens, bert_pipeline
+from ernie_pt.text.cutters import added_tokens, bert_pipeline, ignores_case
+from ernie_pt.text.pipeline_file import ERNIE_ATOMS
 from ernie_pt.text.spec import TokenizerSpec
-from ernie_pt.text.spec_files import write_json
+from ernie_pt.text.spec_files import VOCAB, write_json
 from ernie_pt.text.tokenizer import ErnieTokenizer
 from propeller_data.atomic import write_text
 
 _PROBES = (
     'The keeper climbed 112 steps, and wrote "all well" in the log.',
     "It doesn't cost $1,000.50 (or 20%) a year; see e.g. os.path.join.",
-    "In 1987, 12, then 300, people came to New York.",
+    "In 1987, 12, then 3000000, people came to New York.",
     "  Two  spaces, a\ttab and a [MASK] here.",
     "A naïve café owner in Zürich said “déjà vu” — twice…",
     "It costs 5€ at 20°C, ±3×2.",
@@ -37,29 +39,31 @@ def save_for_transformers(tokenizer: ErnieTokenizer, folder: str | Path) -> list
     write_text(folder / "tokenizer.json", pipeline.to_str())
     # BertTokenizer builds its own pipeline from these settings; the general class runs ours as it is.
     is_bert = spec.rules == "bert" and spec.wordpiece_prefix == "##"
-    config = _bert_config(spec) if is_bert else {"tokenizer_class": "PreTrainedTokenizerFast"}
+    config = _bert_config(spec) if is_bert else _general_config(spec, "PreTrainedTokenizerFast")
     inputs = {"model_input_names": ["input_ids", "token_type_ids", "attention_mask"]}
     write_json(folder / "tokenizer_config.json", config | _special_names(spec) | inputs)
-    return _compare(tokenizer, pipeline, "transformers cannot express all of this tokenizer's rules")
+    cause = "transformers cannot express all of this tokenizer's rules"
+    if spec.rules == "sentencepiece":
+        cause = "transformers can choose another of two equally likely cuts than SentencePiece does"
+    return _compare(tokenizer, pipeline, cause)
 
 
 def save_for_paddlenlp(tokenizer: ErnieTokenizer, folder: str | Path) -> list[str]:
     """Returns a sentence on each thing that PaddleNLP will do differently."""
     spec, folder = tokenizer.spec, Path(folder)
     tokenizer.save_pretrained(folder)
-    config: dict[str, Any]
     if spec.sentencepiece_model:
-        config = {
-            "tokenizer_class": "AlbertEnglishTokenizer",
-            "do_lower_case": spec.lower,
-            "keep_accents": not spec.strip_accents,
-            "bos_token": tokenizer.cls_token,
-            "eos_token": tokenizer.sep_token,
-        }
-        added = spec.pieces[len(model_pb2.ModelProto.FromString(spec.sentencepiece_model).pieces) :]
+        ends = {"bos_token": tokenizer.cls_token, "eos_token": tokenizer.sep_token}
+        config = (
+            _general_config(spec, "AlbertEnglishTokenizer") | ends | {"do_lower_case": ignores_case(spec)}
+        )
+        added = spec.pieces[len(ModelProto.FromString(spec.sentencepiece_model).pieces) :]
         notes = _albert_notes(spec)
     else:
-        config, added, notes = _bert_config(spec), tuple(spec.added), _wordpiece_notes(tokenizer)
+        config, notes = _bert_config(spec), _wordpiece_notes(tokenizer)
+        added = tuple(itertools.takewhile(spec.added.__contains__, reversed(spec.pieces)))[::-1]
+        # It refuses an added word that is also in vocab.txt.
+        write_text(folder / VOCAB, "".join(f"{p}\n" for p in spec.pieces[: len(spec.pieces) - len(added)]))
         if spec.split_chinese and spec.strip_accents == spec.lower:
             config = {"tokenizer_class": "ErnieTokenizer", "do_lower_case": spec.lower}
     write_json(folder / "tokenizer_config.json", config | _special_names(spec))
@@ -74,6 +78,10 @@ def _special_names(spec: TokenizerSpec) -> dict[str, Any]:
     names: dict[str, Any] = {f"{role}_token": token for role, token in spec.specials.items()}
     extra = [token for token in spec.extra_specials if token in spec.pieces]
     return names | {"additional_special_tokens": extra} if extra else names
+
+
+def _general_config(spec: TokenizerSpec, name: str) -> dict[str, Any]:
+    return {"tokenizer_class": name, "do_lower_case": spec.lower, "keep_accents": not spec.strip_accents}
 
 
 def _bert_config(spec: TokenizerSpec) -> dict[str, Any]:
@@ -140,9 +148,7 @@ def _pipeline(tokenizer: ErnieTokenizer) -> Tokenizer:
         pipeline.normalizer = normalizers.Sequence(
             [spaces, normalizers.Lowercase()] if spec.lower else [spaces]
         )
-        # İ is one atom, and two characters once in lower case.
-        atom = Regex("i\u0307|(?:(?!i\u0307)[a-zA-Z0-9])+|\\S" if spec.lower else r"[a-zA-Z0-9]+|\S")
-        pipeline.pre_tokenizer = pre_tokenizers.Split(atom, "removed", invert=True)
+        pipeline.pre_tokenizer = pre_tokenizers.Split(Regex(ERNIE_ATOMS[spec.lower]), "removed", invert=True)
     specials = {*spec.specials.values(), *spec.extra_specials} & tokenizer.vocab.keys()
     tokens = [*(AddedToken(token, special=True, normalized=False) for token in specials), *added_tokens(spec)]
     pipeline.add_tokens(sorted(tokens, key=lambda token: tokenizer.vocab[token.content]))
@@ -152,7 +158,7 @@ def _pipeline(tokenizer: ErnieTokenizer) -> Tokenizer:
 
 
 def _sentencepiece_pipeline(spec: TokenizerSpec) -> Tokenizer:
-    proto = model_pb2.ModelProto.FromString(spec.sentencepiece_model or b"")
+    proto = ModelProto.FromString(spec.sentencepiece_model or b"")
     scored = [(piece.piece, piece.score) for piece in proto.pieces]
     ids = {piece: index for index, (piece, _) in enumerate(scored)}
     unknown, trainer = spec.specials["unk"], proto.trainer_spec

@@ -1,5 +1,6 @@
 """Mines phrases from a corpus by pointwise mutual information."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from ernie_pt.text.annotate import lay_out
 from ernie_pt.text.characters import HAN, LETTER, SPACE, code_points, kinds_of, text_of
+from ernie_pt.text.cutters import CHINESE
 from ernie_pt.text.documents import RawDocument
 from ernie_pt.text.words import ChineseWords
 
@@ -17,6 +19,7 @@ MIN_PMI = 4.0
 """In nats: the phrase is 55 times as common as chance would make it."""
 _FUNCTION_WORD_SHARE = 0.002
 _BREAK = 0
+_SPACE_IN_CHINESE = re.compile(f"(?<=[{CHINESE}]) (?=[{CHINESE}])")
 
 
 def mine_phrases(
@@ -27,11 +30,11 @@ def mine_phrases(
     A phrase's PMI is that of its weakest cut in two, so "the new york" gains nothing from "new york".
     """
     numbers: defaultdict[str, int] = defaultdict(lambda: len(numbers), {"": _BREAK})
-    stream = np.concatenate(
-        [[numbers[w] for w in _words(batch, chinese_words)] for batch in batches], dtype=np.int32
-    )
+    seen: set[int] = set()
+    cut = (_words(_without_repeats(batch, seen), chinese_words) for batch in batches)
+    stream = np.concatenate([np.fromiter(map(numbers.__getitem__, words), np.int32) for words in cut])
     words = list(numbers)
-    total = max(1, np.count_nonzero(stream))
+    total = max(1, int(np.count_nonzero(stream)))
     word_counts = np.bincount(stream) * (np.arange(len(words)) != _BREAK)
     # counts[n][i]: how often the n words at position i occur together.
     counts = {1: word_counts.astype(np.int32)[stream]}
@@ -51,7 +54,20 @@ def mine_phrases(
         scores = (pmi * np.log(counts[n][at]))[pmi >= MIN_PMI]  # rare phrases reach a high PMI by luck
         for score, start in zip(scores.round(6).tolist(), at[pmi >= MIN_PMI].tolist(), strict=True):
             scored.append((-score, " ".join(words[word] for word in stream[start : start + n])))
-    return [phrase for _, phrase in sorted(scored)[:limit]]
+    return [_SPACE_IN_CHINESE.sub("", phrase) for _, phrase in sorted(scored)[:limit]]
+
+
+def _without_repeats(documents: Sequence[RawDocument], seen: set[int]) -> list[RawDocument]:
+    """A notice at the top of every page would otherwise be all the best phrases."""
+    fresh = []
+    for document in documents:
+        lines = []
+        for line in document.text.split("\n"):
+            if (key := RawDocument(line).key) not in seen:
+                seen.add(key)
+                lines.append(line)
+        fresh.append(RawDocument("\n".join(lines), document.split))
+    return fresh
 
 
 def _words(documents: Sequence[RawDocument], chinese_words: ChineseWords) -> list[str]:

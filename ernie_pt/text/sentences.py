@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import string
 from collections.abc import Iterator
 
 from ernie_pt.text.cutters import CHINESE
@@ -17,7 +18,8 @@ def _words(text: str) -> frozenset[str]:
 # These lead into what follows.
 _TITLES = _words(
     "Mr Mrs Ms Messrs Mme Mlle Dr Drs Prof Rev Hon Gen Col Maj Capt Lt Lieut Sgt Cpl Pvt Adm Cmdr Brig Gov "
-    "Sen Rep Pres Supt Fr Mt Ft mr mrs dr prof e.g i.e E.g I.e cf Cf viz vs v a.k.a incl esp approx resp"
+    "Sen Rep Pres Supt Fr Mt Ft mr mrs dr prof e.g i.e eg ie E.g I.e cf Cf viz vs v a.k.a incl esp approx "
+    "resp"
 )
 # These end a sentence only before a word that usually opens one.
 _ABBREVIATIONS = _words(
@@ -35,12 +37,15 @@ _STOP = re.compile(
     r"""[.!?。！？｡…\n](?:(?<=\n)|[.!?。！？｡…]*"""
     r"""(?P<closers>(?:["'”’)\]」』）》】]| [”’)」』）》】]){0,8}))\s*"""
 )
-_LAST_WORD = re.compile(r"[A-Za-z0-9.]*")
+_WORD_CHARACTERS = f"{string.ascii_letters}{string.digits}."
+_ITEM_NUMBER = re.compile(r"\d{1,2}|[IVX]{1,5}")
 _NEXT_WORD = re.compile(r"""["'“‘(\[ ]{0,4}(\w*)(\.?)""")
-_INITIALS = re.compile(r"(?:[A-Za-z]\.)*[A-Za-z]")
+_INITIALS = re.compile(r"(?:[A-Za-z]\.)+[A-Za-z]|[A-Z]")
 _IS_CHINESE = re.compile(f"[{CHINESE}]")
 _IS_WIDE = re.compile(f"[{CHINESE}\u3000-\u303f\uff00-\uffef]")
-_OPEN_BRACKET = re.compile(r"《[^《》\n]*$|（[^（）\n]*$")
+_OPEN_BRACKET = re.compile(r"[《（“「][^《》（）“”「」\n]*$")
+_CLOSERS = {"《": "》", "（": "）", "“": "”", "「": "」"}
+_REPORTED_SPEECH = re.compile(r"： ?[“「][^“”「」\n]*$")
 _ENDED = re.compile(r"""[.!?。！？…:：][\s"'”’)\]」』）》]{0,6}$""")
 _LIST_ITEM = re.compile(r"\s*(?:[-*•]|\d{1,2}[.)])\s")
 
@@ -49,14 +54,15 @@ def sentence_starts(text: str) -> list[int]:
     """Where each sentence starts; the first is 0. A line end always ends a sentence."""
     starts = [0]
     for stop in _STOP.finditer(text):
-        end = stop.end()
-        if end < len(text) and ("\n" in stop[0] or _ends_sentence(text, stop, starts[-1])):
-            starts.append(_past_spaced_quote(text, end) if text[end] == '"' else end)
+        start = stop.end()
+        if start < len(text) and ("\n" in stop[0] or _ends_sentence(text, stop, starts[-1])):
+            start = _past_spaced_quote(text, start) if text[start] == '"' else start
+            if starts[-1] < start < len(text):
+                starts.append(start)
     if len(text) <= MAX_SENTENCE_CHARACTERS:
         return starts
-    return [
-        cut for start, end in itertools.pairwise([*starts, len(text)]) for cut in _shorten(text, start, end)
-    ]
+    spans = itertools.pairwise([*starts, len(text)])
+    return [cut for start, end in spans for cut in _shorten(text, start, end)]
 
 
 def _ends_sentence(text: str, stop: re.Match[str], sentence_start: int) -> bool:
@@ -64,42 +70,50 @@ def _ends_sentence(text: str, stop: re.Match[str], sentence_start: int) -> bool:
     mark, following = text[at], text[end]
     if following in ",;:.，、；：。":
         return False
-    if mark in "。！？｡" or (mark in "!?" and _IS_CHINESE.match(following)):
-        if not stop["closers"]:
-            return not _is_bracketed(text, at, end)
-        # “好！”他说 and 《为什么？》一书 go on.
-        return mark in "。｡" or text[max(0, at - 200) : at].rstrip(" ").rpartition("“")[0].endswith(
-            ("：", "： ")
-        )
-    if following > "\u3000" and _IS_CHINESE.match(following):
-        return mark == "." and stop[0].count(".") == 1 and bool(_IS_CHINESE.match(text, max(0, at - 1)))
+    if mark in "。！？｡" or (following > "\u3000" and _IS_CHINESE.match(following)):
+        return _ends_chinese_sentence(text, stop)
     if not text[end - 1].isspace():
         return False
     next_word, dotted = _NEXT_WORD.match(text, end).groups()  # type: ignore[union-attr]
     if mark != "." or text[at + 1] == ".":
         return next_word[:1].isupper()
-    word = _LAST_WORD.match(text[max(0, at - 16) : at][::-1])[0][::-1]  # type: ignore[index]
-    if word in _TITLES or (word.isdigit() and len(word) < 3 and at - len(word) == sentence_start):
+    # Tokenised text has a space before each stop.
+    before = text[max(sentence_start, at - 16) : at].rstrip(" ")
+    word = before[len(before.rstrip(_WORD_CHARACTERS)) :]
+    if word in _TITLES or (at - len(word) == sentence_start and _ITEM_NUMBER.fullmatch(word)):
         return False
     if word.lower() in _ABBREVIATIONS or _INITIALS.fullmatch(word):
         return next_word in _OPENERS and not dotted
     if next_word[:1].isdigit():
         return word.lower() not in _BEFORE_NUMBERS
     if next_word[:1].islower():  # a name from code, or text without capitals
-        return not stop["closers"] and not (word.istitle() and len(word) < 6)
+        abbreviated = (word.istitle() and len(word) < 6) or word == "cent"
+        quoted = text[at - 1] == " " and text[sentence_start].isupper()  # "joined with . as a separator"
+        return not (stop["closers"] or abbreviated or quoted)
     return True
 
 
-def _is_bracketed(text: str, at: int, end: int) -> bool:
-    """Whether a stop is inside a title or a short aside."""
-    opened = _OPEN_BRACKET.search(text, max(0, at - 40), at)
-    return opened is not None and {"《": "》", "（": "）"}[opened[0][0]] in text[end : end + 40]
+def _ends_chinese_sentence(text: str, stop: re.Match[str]) -> bool:
+    at, end = stop.span()
+    mark = text[at]
+    if mark in ".…":
+        return mark == "." and text[at + 1] != "." and bool(_IS_CHINESE.match(text, max(0, at - 1)))
+    if not stop["closers"]:
+        # A title, an aside or a short cry may have a stop inside.
+        opened = _OPEN_BRACKET.search(text, max(0, at - 40), at)
+        if opened is None or (opened[0][0] in "“「" and (mark == "。" or len(opened[0]) > 8)):
+            return True
+        return _CLOSERS[opened[0][0]] not in text[end : end + 40]
+    if text[end] in "的为為等":
+        return False
+    # “好！”他说 goes on, while 他说：“好！” is complete.
+    return mark in "。｡" or bool(_REPORTED_SPEECH.search(text, max(0, at - 200), at))
 
 
 def _past_spaced_quote(text: str, at: int) -> int:
     """In tokenised text a closing quote stands apart, and only the count before it tells which it is."""
     paragraph = text[max(0, at - 5000) : at].rpartition("\n")[2]
-    return at + 2 if text[at + 1 : at + 2] == " " and paragraph.count('"') % 2 else at
+    return at + 2 if not text[at + 1 : at + 2].strip() and paragraph.count('"') % 2 else at
 
 
 def _shorten(text: str, start: int, end: int) -> Iterator[int]:
@@ -140,16 +154,20 @@ def wrapped_lines(lines: list[str]) -> list[bool]:
     if not margin or sum(width > margin for width in widths) > len(lines) // 10:
         return [False] * (len(lines) - 1)
     runs_on = []
+    neighbours = broken = 0
     for (line, following), width in zip(itertools.pairwise(lines), widths, strict=False):
         if not line.strip() or not following.strip() or _LIST_ITEM.match(following):
             runs_on.append(False)
             continue
         next_word = following.split(None, 1)[0]
         full = width + (len(next_word) if next_word.isascii() else 2) >= 0.85 * margin
-        runs_on.append(full or (next_word[0].islower() and not _ENDED.search(line[-8:])))
-    # Lines that all end with their sentences are short paragraphs.
-    broken = sum(on and not _ENDED.search(line[-8:]) for on, line in zip(runs_on, lines, strict=False))
-    return runs_on if 2 * broken >= sum(runs_on) else [False] * len(runs_on)
+        unfinished = not _ENDED.search(line[-8:])
+        runs_on.append(full or (unfinished and next_word[0].islower()))
+        neighbours += full or unfinished
+        broken += full and unfinished
+    # Otherwise these are short paragraphs, or sentences without punctuation.
+    is_wrapped = 2 * broken >= neighbours and any(map(_STOP.search, lines))
+    return runs_on if is_wrapped else [False] * len(runs_on)
 
 
 def _width(line: str) -> int:

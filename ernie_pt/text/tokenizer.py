@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError
-from ernie_pt.text.cutters import CHINESE, Cutter, Encoded, keep_whole, make_cutter
+from ernie_pt.text.cutters import CHINESE, Cutter, Encoded, ignores_case, keep_whole, make_cutter
 from ernie_pt.text.spec import Rules, TokenizerSpec
-from ernie_pt.text.spec_files import pieces_of, read_spec, write_spec
+from ernie_pt.text.spec_files import read_spec, write_spec
+from ernie_pt.text.vocab_files import pieces_of
 from propeller_data.tokens import TokenSpace
 
 Ids = Sequence[int] | NDArray[np.integer]
@@ -78,10 +79,13 @@ class ErnieTokenizer:
         return tokenizer
 
     @classmethod
-    def from_pretrained(cls, name_or_path: str | Path, **options: Any) -> "ErnieTokenizer":
+    def from_pretrained(
+        cls, name_or_path: str | Path, force_download: bool = False, **options: Any
+    ) -> "ErnieTokenizer":
         """Load a folder, a vocab.txt, a SentencePiece model or a Hugging Face name.
 
-        `options` are the constructor's, and override what the files say.
+        `options` are the constructor's, and override what the files say. `force_download` is upstream's
+        and has no effect: a cached download is renewed when it is stale.
         """
         path = Path(name_or_path)
         if not path.exists():
@@ -92,6 +96,8 @@ class ErnieTokenizer:
         encoding = options.pop("encoding", "utf8")
         specials = {role: options.pop(f"{role}_token", token) for role, token in spec.specials.items()}
         extra = tuple(options.pop("special_token_list", spec.extra_specials))
+        if "lower" in options and spec.rules == "bert":
+            options["strip_accents"] = options["lower"]
         spec = dataclasses.replace(spec, specials=specials, extra_specials=extra, **options)
         return cls.from_spec(spec, encoding, str(name_or_path))
 
@@ -206,9 +212,10 @@ class ErnieTokenizer:
         """
         added: dict[str, bool] = {}
         old_pieces = []
+        caseless = ignores_case(self.spec)
         for given in words:
             word = " ".join(given.split())
-            word = word.lower() if self.lower else word
+            word = word.lower() if caseless else word
             ids = self._ids(word)
             if not ids or word in added or (len(ids) == 1 and ids[0] != self.unk_id):
                 continue

@@ -24,8 +24,8 @@ from ernie_pt.text.documents import RawDocument
 from ernie_pt.text.output import MODEL_FILES, protect_vocabulary, require_folder
 from ernie_pt.text.sentences import MAX_SENTENCE_CHARACTERS, sentence_starts, unwrap
 from ernie_pt.text.spec import SPECIAL_TOKENS, TokenizerSpec
-from ernie_pt.text.spec_files import sentencepiece_spec
 from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.text.vocab_files import sentencepiece_spec
 from propeller_data.manifest import MANIFEST_NAME
 
 log = logging.getLogger(__name__)
@@ -168,7 +168,10 @@ def _train_sentencepiece(sample: list[RawDocument], options: VocabOptions) -> To
             num_threads=8,  # fixed, since it sets the order of sums
             minloglevel=2,
             control_symbols=[SPECIAL_TOKENS["mask"]],
-            **{f"{name}_id": index for name, index in {"pad": 0, "bos": 1, "eos": 2, "unk": 4}.items()},
+            pad_id=0,
+            bos_id=1,
+            eos_id=2,
+            unk_id=4,
             pad_piece=SPECIAL_TOKENS["pad"],
             bos_piece=SPECIAL_TOKENS["cls"],
             eos_piece=SPECIAL_TOKENS["sep"],

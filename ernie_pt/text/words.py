@@ -2,16 +2,29 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import cache
 from typing import Literal
 
 import numpy as np
+import opencc
 from numpy.typing import NDArray
 
-from ernie_pt.text.characters import ALPHANUMERIC, DIGIT, HAN, NAME_LINK, NUMBER_LINK, SPACE, WORD_LINK
+from ernie_pt.text.characters import (
+    ALPHANUMERIC,
+    DIGIT,
+    HAN,
+    NAME_LINK,
+    NUMBER_LINK,
+    SPACE,
+    WORD_LINK,
+    code_points,
+    text_of,
+)
 
 ChineseWords = Literal["auto", "jieba", "spaces"]
 # Segmented text has a space after about half of its characters, and other text after almost none.
 _SEGMENTED_SHARE = 0.15
+_TRADITIONAL_SHARE = 0.02
 
 
 def continues_word(
@@ -44,11 +57,25 @@ def _is_segmented(kinds: NDArray[np.uint8]) -> bool:
     """Spaces beside Latin words and numbers are no evidence: careful writers put them there."""
     han = kinds == HAN
     spaced = han[:-2] & (kinds[1:-1] == SPACE) & ((kinds[2:] & ALPHANUMERIC) == 0)
-    return np.count_nonzero(spaced) >= _SEGMENTED_SHARE * np.count_nonzero(han)
+    return bool(spaced.sum() >= _SEGMENTED_SHARE * han.sum())
 
 
 def _jieba_starts(text: str) -> NDArray[np.int64]:
     import rjieba  # its dictionary takes time and memory that English never needs
 
+    # The dictionary is in simplified characters. The tokens still come from the text as it was.
+    codes = code_points(text)
+    simplified = _simplified_forms()[codes]
+    if np.count_nonzero(simplified != codes) > _TRADITIONAL_SHARE * len(text):
+        text = text_of(simplified)
     lengths = np.fromiter(map(len, rjieba.cut(text)), np.int64)
     return np.cumsum(lengths) - lengths
+
+
+@cache
+def _simplified_forms() -> NDArray[np.uint32]:
+    """For each code point, that of its simplified form."""
+    forms = np.arange(0x110000, dtype="<u4")
+    converted = opencc.OpenCC("t2s").convert("\n".join(map(chr, range(0x3400, 0xA000))))
+    forms[0x3400:0xA000] = [ord(line[0]) for line in converted.split("\n")]
+    return forms
