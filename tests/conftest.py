@@ -1,10 +1,15 @@
 import os
+import sys
 import tempfile
+from importlib import import_module
 
+import pytest
 from hypothesis import settings
 
 # Test processes share the cores, and OpenMP threads that share a core are very slow.
 os.environ["OMP_NUM_THREADS"] = "1"
+import_module("ernie_pt")  # reads that, before Paddle's import makes a 1 ambiguous
+os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -16,3 +21,24 @@ def pytest_configure(config):
         cache = tempfile.TemporaryDirectory(prefix="ernie-pt-cache-")
         config.add_cleanup(cache.cleanup)
         os.environ["ERNIE_PT_CACHE"] = cache.name
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import paddle
+
+        if not paddle.device.get_device().startswith("gpu"):
+            pytest.skip("no CUDA device")
+
+
+@pytest.fixture(params=["plain", "fused"])
+def operators(request):
+    """Runs a test with each set of operators."""
+    from ernie_pt.kernels import selection
+    from ernie_pt.kernels.precision import Precision
+
+    selection.use_plain_operators()
+    if request.param == "fused":
+        assert selection.use_fused_operators(Precision())
+    yield request.param
+    selection.use_plain_operators()

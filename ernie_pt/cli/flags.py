@@ -20,7 +20,12 @@ def parse_flags(kind: type[T], flags: Sequence[str], program: str | None, summar
     if config:
         flags = _merge(kind, config, flags)
     description = f"{summary or ''}\n\n{_CONFIG_HELP}"
-    return tyro.cli(kind, args=flags, prog=program, description=description, use_underscores=True)
+    # tyro would catch the options' own refusals and reword them, so it fills a twin that checks nothing.
+    unchecked = type(
+        kind.__name__, (kind,), {"__post_init__": lambda self: None, "__module__": kind.__module__}
+    )
+    found: Any = tyro.cli(unchecked, args=flags, prog=program, description=description, use_underscores=True)
+    return kind(**vars(found))
 
 
 def _take_config(flags: list[str]) -> tuple[list[str], Path | None]:
@@ -62,10 +67,20 @@ def _merge(kind: Any, config: Path, flags: list[str]) -> list[str]:
     return [value for name in known for value in positional.get(name, [])] + flags + named
 
 
+class _Loader(yaml.BaseLoader):
+    """Builds only strings, lists and dicts: no code runs, and `1e-4` or `none` stays as typed."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
 def _read_yaml(path: Path) -> dict[str, Any]:
     try:
-        # BaseLoader builds only strings, lists and dicts: no code runs, and `1e-4` or `none` stays as typed.
-        content = yaml.load(path.read_bytes(), Loader=yaml.BaseLoader)
+        content = yaml.load(path.read_bytes(), Loader=_Loader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path

@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 UPSTREAM_RATE, UPSTREAM_WARMUP, UPSTREAM_STEPS = 1e-4, 10_000, 1_000_000
 _FREE_ON_RESUME = FREE_ON_RESUME | {"max_steps", "epochs", "num_workers", "check", "run_config", "hparam"}
-_FREE_ON_RESUME |= {"eval_data", "eval_examples"}
+_FREE_ON_RESUME |= {"eval_data", "eval_examples", "recompute"}
 # Files may move; their fingerprints stand in for these.
 _FILE_OPTIONS = {"data_dir", "text", "vocab", "vocab_size", "from_pretrained", "weights", "model"}
 
@@ -56,6 +56,7 @@ def plan_run(options: PretrainOptions) -> Run:
     else:
         model = start.new_model(start.new_config(tokenizer, options), corpora.token_counts, options)
         schedule = make_schedule(options, steps, *new_model_rate_and_warmup(model, steps))
+    model.encoder_stack.recompute = options.recompute
     announce(model, steps, share)
 
     objective = LanguageObjective(

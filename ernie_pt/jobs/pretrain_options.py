@@ -53,6 +53,8 @@ class ModelOptions:
     """A new model's weights: with attention aimed at neighbouring words, or BERT's usual ones."""
     dropout: float | None = None
     """Replaces every dropout rate of the model."""
+    recompute: bool = False
+    """Save memory by computing each layer again in the backward pass."""
 
     def __post_init__(self) -> None:
         if self.from_pretrained and self.model:

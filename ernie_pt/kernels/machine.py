@@ -5,14 +5,19 @@ import os
 import sys
 from pathlib import Path
 
+import psutil
+
 
 def _threads_asked_for() -> int | None:
     value = os.environ.get("OMP_NUM_THREADS", "")
     if not value.isdecimal() or int(value) == 0:
         return None
-    # Importing Paddle, here or in its launcher, writes a 1 that the user never asked for.
-    written_by_paddle = "paddle" in sys.modules or "PADDLE_LOCAL_SIZE" in os.environ
-    return None if value == "1" and written_by_paddle else int(value)
+    # Importing Paddle, in its launcher or here, writes a 1 that the user never asked for.
+    if value == "1" and "PADDLE_LOCAL_SIZE" in os.environ:
+        return None
+    if value == "1" and "paddle" in sys.modules:
+        return 1 if psutil.Process().environ().get("OMP_NUM_THREADS") == "1" else None  # as at the start
+    return int(value)
 
 
 _ASKED_FOR = _threads_asked_for()

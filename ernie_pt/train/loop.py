@@ -46,10 +46,11 @@ def train(run: Run, options: LoopOptions) -> Result:
             f"--best_metric {options.best_metric} is not a metric of this run. It has: {choices}."
         )
     stop = StopWatch(options.max_time)
-    precision = _prepare_device(options)
     ranks = Ranks(run.share.rank, run.share.ranks)
-    ranks.connect()
     with ExitStack() as cleanup:
+        cleanup.callback(use_plain_operators)  # the caller may go on to trace a model
+        precision = _prepare_device(options)
+        ranks.connect()
         ranks.on_leader(lambda: run_folder.claim(options.save_dir, cleanup))
         cleanup.enter_context(stop.catching_signals())
         result = _Loop(run, options, ranks, precision, stop, cleanup).carry_out()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ernie_pt.errors import InputError, require_range
+from ernie_pt.errors import InputError, require_choices, require_range
 
 BATCH_OPTIONS = ("bsz", "global_bsz", "accum_steps")
 FREE_ON_RESUME = frozenset(
@@ -54,6 +54,7 @@ class LoopOptions:
 
     def __post_init__(self) -> None:
         self.save_dir = Path(self.save_dir)
+        require_choices(self)
         require_range(self, *BATCH_OPTIONS, "threads", "log_steps", "keep_checkpoints", low=1)
         require_range(self, "seed", "eval_steps", "save_steps", "save_minutes", "max_time", low=0)
         if self.use_amp and self.precision == "fp32":

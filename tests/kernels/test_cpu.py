@@ -1,0 +1,109 @@
+"""Each fused CPU operator against the reference, on odd shapes and with more than one thread."""
+
+import numpy as np
+import paddle
+import pytest
+
+from ernie_pt.kernels import reference
+from ernie_pt.kernels.cpu import layers, native
+from ernie_pt.kernels.operators import set_threads
+from ernie_pt.kernels.rows import Heads, Rows
+
+LENGTHS = [1, 70, 33, 0, 2, 129]
+CASES = {
+    "linear": ("linear", [(235, 19), (19, 301), (301,)], ()),
+    "tied": ("linear", [(5, 47, 19), (301, 19), (301,)], (True,)),
+    "one value": ("linear", [(1, 1), (1, 1), (1,)], ()),
+    **{
+        name: ("linear_activation", [(235, 19), (19, 301), (301,)], (name,))
+        for name in ("relu", "gelu", "gelu_tanh")
+    },
+    "norm": ("layer_norm", [(235, 301), (301,), (301,)], (1e-12,)),
+    "residual": ("residual_norm", [(235, 301), (301,), (235, 301), (301,), (301,)], (1e-5, 0.0)),
+    "attention": ("attention", [(235, 5 * 61)], (Rows(LENGTHS), Heads(5, 19, 23), 0.0)),
+    "causal": ("attention", [(235, 5 * 61)], (Rows(LENGTHS), Heads(5, 19, 23, causal=True), 0.0)),
+    "cross-entropy": ("cross_entropy", [(235, 301)], (paddle.arange(235),)),
+}
+
+
+@pytest.fixture(params=[1, 2])
+def threads(request):
+    yield set_threads(request.param)
+    set_threads(1)
+
+
+def observe(operator, shapes, settings, scale=2.0):
+    random = np.random.default_rng(0)
+    inputs = [
+        paddle.to_tensor(random.normal(0, scale, each), "float32", stop_gradient=False) for each in shapes
+    ]
+    output = operator(*inputs, *settings)
+    output.backward(paddle.to_tensor(random.normal(size=output.shape), "float32"))
+    return [output.numpy(), *(each.grad.numpy() for each in inputs)]
+
+
+@pytest.mark.parametrize("name, shapes, settings", CASES.values(), ids=CASES)
+def test_output_and_gradients(threads, name, shapes, settings):
+    found, expected = (observe(getattr(home, name), shapes, settings) for home in (layers, reference))
+    for got, wanted in zip(found, expected, strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-5 * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize("name, shapes, settings", CASES.values(), ids=CASES)
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_value_that_is_not_finite_is_not_hidden(name, shapes, settings, bad):
+    inputs = [np.ones(shape, np.float32) for shape in shapes]
+    inputs[0].flat[0] = bad
+    assert not np.isfinite(getattr(layers, name)(*map(paddle.to_tensor, inputs), *settings).numpy()).all()
+
+
+def test_cross_entropy_of_huge_logits():
+    logits = paddle.to_tensor([[1000.0, -1000.0, 999.0], [-500.0, -500.0, -900.0]])
+    losses = layers.cross_entropy(logits, paddle.to_tensor([1, 0])).numpy()
+    np.testing.assert_allclose(losses, [2000 + np.log1p(np.exp(-1)), np.log(2)], rtol=1e-4)
+
+
+def test_attention_dropout_keeps_the_right_share_independently():
+    # Equal scores and one-hot values, so that the output is the dropped weights themselves.
+    qkv = paddle.to_tensor(np.tile(np.hstack([np.zeros((200, 2)), np.eye(200)]), (2, 1)), "float32")
+    first, second = (
+        layers.attention(qkv, Rows([200, 200]), Heads(1, 1, 200), 0.25).numpy() for _ in range(2)
+    )
+    np.testing.assert_allclose(np.unique(first), [0, 1 / 200 / 0.75], rtol=1e-6)
+    assert (first == 0).mean() == pytest.approx(0.25, abs=0.006)
+    for other in (second, np.roll(first, 1, 0), np.roll(first, 1, 1), np.roll(first, 200, 0)):
+        assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.015
+
+
+@pytest.mark.parametrize("case", ["residual", "attention"])
+def test_the_backward_pass_uses_the_forward_dropout(threads, case):
+    name, shapes, settings = CASES[case]
+    random = np.random.default_rng(0)
+    x, *rest = (paddle.to_tensor(random.normal(size=shape), "float32") for shape in shapes)
+
+    def output(x):
+        paddle.seed(3)
+        return getattr(layers, name)(x, *rest, *settings[:-1], 0.3)
+
+    x.stop_gradient = False
+    weights = paddle.to_tensor(random.normal(size=output(x).shape), "float32")
+    output(x).backward(weights)
+    step = 0.01 * x.grad.sign()
+    rise = ((output(x + step) - output(x - step)) * weights).numpy().sum(dtype=float) / 2
+    assert rise == pytest.approx((x.grad * step).sum().item(), rel=2e-3)
+
+
+def test_memory_is_checked_before_a_pointer_is_handed_out():
+    with pytest.raises(TypeError, match="float64"):
+        native.view(paddle.ones([2, 3], "float64"), 2, 3)
+    with pytest.raises(TypeError, match="contiguous"):
+        native.view(paddle.ones([3, 2]).T, 2, 3)
+    with pytest.raises(ValueError, match="shape"):
+        layers.layer_norm(paddle.ones([2, 3]), paddle.ones([2]), paddle.ones([3]), 1e-5)
+    with pytest.raises(ValueError, match="labels"):
+        layers.cross_entropy(paddle.ones([2, 3]), paddle.to_tensor([0, 3]))
+
+
+def test_an_error_on_another_thread_reaches_the_caller(threads):
+    with pytest.raises(ZeroDivisionError):
+        native.run_parts(lambda part, parts: 1 / (1 - part), 2)
