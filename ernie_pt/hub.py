@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-from functools import cache
 from pathlib import Path
 
 from ernie_pt.errors import InputError
@@ -102,7 +101,6 @@ def _fetch(name: str, weights: bool) -> Path:
     return small_files[0].parent
 
 
-@cache
 def _ask_for_listing(name: str) -> tuple[str | None, list[str], str | None]:
     """The newest revision and its files, or else what went wrong. A download would retry for minutes."""
     import huggingface_hub as hub

@@ -64,7 +64,9 @@ def _write_converted(
     conversion = convert(stored, target)
     notes = [*conversion.notes, *_write_tokenizer(folder, tokenizer, conversion)]
     if causes := conversion.inexact():
-        notes.append(f"{TOOLS[target]} will use {' and '.join(causes)}. {_effect(conversion, tokenizer)}")
+        notes.append(
+            f"In {TOOLS[target]} it runs with {' and '.join(causes)}. {_effect(conversion, tokenizer)}"
+        )
     if target == "hf":
         (folder / "README.md").write_text(model_card(conversion, notes, run), encoding="utf-8")
     conversion.write(folder)

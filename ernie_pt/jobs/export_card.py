@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,8 @@ from ernie_pt.errors import InputError
 from ernie_pt.model.formats.conversion import Conversion
 from ernie_pt.model.formats.settings import Settings, read_settings
 from ernie_pt.text.lines import read_lines
+from ernie_pt.train.run_folder import BEST_FOLDER, FORMAT_VERSION, RUN_FILE
 
-_RUN_VERSION = 1
 _USES = {
     "body": ("feature-extraction", "AutoModel"),
     "causal": ("text-generation", "AutoModelForCausalLM"),
@@ -32,13 +33,27 @@ def model_card(conversion: Conversion, notes: list[str], run_folder: Path | None
         'tokenizer = AutoTokenizer.from_pretrained("FOLDER")\n'
         f'model = {loader}.from_pretrained("FOLDER")\n```',
     ]
-    if run_folder and (scores := _last_scores(run_folder / "metrics.jsonl")):
-        sections += ["## Held-out scores", "From the run's last evaluation.", _as_data(scores)]
-    if run_folder and (run := _run(run_folder / "run.json")):
-        sections += ["## Training", "Paths are cut to their last part.", _as_data(_without_folders(run))]
+    if run_folder:
+        sections += _run_sections(run_folder.resolve())
     if notes:
         sections += ["## Differences from the original", _as_data(notes)]
     return "\n\n".join(sections) + "\n"
+
+
+def _run_sections(folder: Path) -> list[str]:
+    is_best = folder.name == BEST_FOLDER
+    folder = folder.parent if is_best else folder
+    run, scores = _run(folder / RUN_FILE), list(_evaluations(folder / "metrics.jsonl"))
+    which = "last evaluation"
+    if is_best:
+        metric = "eval_" + str(run.get("options", {}).get("best_metric")).removeprefix("eval_")
+        scored = [line for line in scores if isinstance(line.get(metric), int | float)]
+        scores = sorted(scored, key=lambda line: line[metric], reverse="loss" not in metric)[:1]
+        which = "best evaluation, whose weights these are"
+    sections = ["## Held-out scores", f"From the run's {which}.", _as_data(scores[-1])] if scores else []
+    if run:
+        sections += ["## Training", "Paths are cut to their last part.", _as_data(_without_folders(run))]
+    return sections
 
 
 def _run(path: Path) -> Settings:
@@ -46,16 +61,15 @@ def _run(path: Path) -> Settings:
         return {}
     run = read_settings(path)
     version = run.get("format_version")
-    if type(version) is int and version > _RUN_VERSION:
+    if type(version) is int and version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format_version {version}, and this release reads up to {_RUN_VERSION}. "
+            f"{path} has format_version {version}, and this release reads up to {FORMAT_VERSION}. "
             "Upgrade ernie-pt."
         )
     return {key: run[key] for key in ("job", "options") if key in run}
 
 
-def _last_scores(path: Path) -> Settings:
-    scores: Settings = {}
+def _evaluations(path: Path) -> Iterator[Settings]:
     for _, line in read_lines(path) if path.is_file() else ():
         if '"eval_' not in line:
             continue
@@ -63,8 +77,7 @@ def _last_scores(path: Path) -> Settings:
             values = {**json.loads(line)}
         except (ValueError, TypeError):  # a killed run may leave half a line
             continue
-        scores = {key: value for key, value in values.items() if key == "step" or key.startswith("eval_")}
-    return scores
+        yield {key: value for key, value in values.items() if key == "step" or key.startswith("eval_")}
 
 
 def _without_folders(value: Any) -> Any:

@@ -27,7 +27,7 @@ def measure_difference(conversion: Conversion, tokenizer: ErnieTokenizer) -> str
         model = ErnieModelForPretraining(maths, weights=weights, seed=0)
         model.eval()
         with paddle.no_grad():
-            states = ErnieModel.forward(model, paddle.to_tensor(ids))[1]
+            states = ErnieModel.forward(model, ids)[1]
             model.config = replace(maths, layer_norm_eps=head_epsilon)
             return [states.numpy(), model.word_logits(states).numpy()]
 

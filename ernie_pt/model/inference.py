@@ -1,11 +1,16 @@
 """A model as a static Paddle Inference program, with any batch size and length."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import paddle
 from paddle import Tensor, nn
 from paddle.static import InputSpec
 
+from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.kernels.selection import use_plain_operators
 from ernie_pt.model.formats import StoredModel
 from ernie_pt.model.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import PAIR_HEAD
@@ -25,8 +30,13 @@ class _Program(nn.Layer):
         self.model, self.outputs = model, outputs
 
     def forward(self, src_ids: Tensor, sent_ids: Tensor) -> list[Tensor]:
+        return self._compute(src_ids, sent_ids)
+
+    # Only traced. Paddle's rewriting of source is for branches on tensors, and fails on much plain Python.
+    @paddle.jit.not_to_static
+    def _compute(self, src_ids: Tensor, sent_ids: Tensor) -> list[Tensor]:
         model = self.model
-        positions = paddle.cumsum(paddle.ones_like(src_ids), axis=1) - 1
+        positions = paddle.arange(paddle.shape(src_ids)[1], dtype="int64").unsqueeze(0)
         keep = (src_ids != model.config.pad_token_id).astype("float32").unsqueeze(1)
         if model.config.causal:
             keep = keep * (positions.unsqueeze(1) <= positions.unsqueeze(2)).astype("float32")
@@ -39,6 +49,19 @@ class _Program(nn.Layer):
         return [results[name] for name in self.outputs]
 
 
+@contextmanager
+def _tracing() -> Iterator[None]:
+    """Training in this process may have switched to fused operators, which Paddle cannot trace."""
+    in_use = dict(vars(ACTIVE))
+    use_plain_operators()
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Tensor do not have 'place'")  # from Paddle's own operators
+            yield
+    finally:
+        vars(ACTIVE).update(in_use)
+
+
 def write_inference(folder: Path, stored: StoredModel, logits: bool) -> list[str]:
     """Write `model.json` and `model.pdiparams`, and name the outputs in order. An absent head gives none."""
     outputs = [
@@ -47,5 +70,6 @@ def write_inference(folder: Path, stored: StoredModel, logits: bool) -> list[str
     program = _Program(ErnieModelForPretraining(stored.config, weights=stored.weights, seed=0), outputs)
     program.eval()
     inputs = [InputSpec([None, None], "int64", name) for name in INPUTS]
-    paddle.jit.save(paddle.jit.to_static(program, inputs, full_graph=True), str(folder / "model"))
+    with _tracing():
+        paddle.jit.save(paddle.jit.to_static(program, inputs, full_graph=True), str(folder / "model"))
     return outputs

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import paddle
 from paddlenlp import transformers
+from paddlenlp.transformers.albert.tokenizer import AlbertEnglishTokenizer
 
 
 def make(folder, kind, architecture, settings, vocabulary, storage="pdparams"):
     file = Path(vocabulary) / ("spiece.model" if kind == "albert" else "vocab.txt")
     if kind == "albert":
-        tokenizer = transformers.AlbertTokenizer(vocab_file=None, sentencepiece_model_file=str(file))
+        tokenizer = AlbertEnglishTokenizer(str(file))
     else:
         tokenizer = getattr(transformers, f"{kind.title()}Tokenizer")(str(file))
     tokenizer.save_pretrained(folder)

@@ -1,4 +1,4 @@
-"""The `paddlenlp` extra holds numpy, protobuf and huggingface_hub back. ernie-pt must work beside it."""
+"""The `paddlenlp` extra holds numpy and huggingface_hub back. ernie-pt must work beside it."""
 
 import numpy as np
 import pytest

@@ -37,6 +37,7 @@ THEIRS = {
     "paddlenlp bert": ("bert", "BertForPretraining", {"layer_norm_eps": 1e-3}),
     "paddlenlp ernie3": ("ernie", "ErnieForPretraining", {**TASKS, "task_id": 1, "layer_norm_eps": 1e-3}),
     "paddlenlp albert": ("albert", "AlbertForPretraining", FACTORED),
+    "paddlenlp albert-1e-5": ("albert", "AlbertForPretraining", {**FACTORED, "layer_norm_eps": 1e-5}),
     "paddlenlp body": ("ernie", "ErnieModel", {}),
     "paddlenlp stored-safetensors": ("ernie", "ErnieForMaskedLM", {}, "safetensors"),
 }
@@ -45,7 +46,13 @@ _OURS_FOR_BOTH = {
     "upstream": {"layer_norm_eps": 1e-5, "hidden_act": "relu"},
     "ernie3": {"task_type_vocab_size": 3, "task_id": 2},
     "albert": {"embedding_size": 16, "share_layers": True, "hidden_act": "gelu_tanh", "in_order_label": 0},
-    "factorised": {"embedding_size": 16, "task_type_vocab_size": 2},
+    "factorised": {"embedding_size": 16, "task_type_vocab_size": 2, "layer_norm_eps": 1e-5},
+    "albert-1e-5": {
+        "embedding_size": 16,
+        "share_layers": True,
+        "hidden_act": "gelu_tanh",
+        "layer_norm_eps": 1e-5,
+    },
     "shared": {"share_layers": True},
     "body": {"without": ("mlm", "pooler_heads")},
     "extended": {},
@@ -94,6 +101,12 @@ def root(tmp_path_factory):
     return root
 
 
+def with_known_miss(cases):
+    reason = "PaddleNLP's ALBERT has epsilon 1e-5 in its word head alone, which moves logits by up to 3e-4"
+    miss = pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
+    return [pytest.param(case, marks=miss) if case == "paddlenlp albert" else case for case in cases]
+
+
 def differences(our_folder, their_folder):
     theirs = dict(np.load(their_folder / "peer.npz"))
     ids, types = encode_pairs(our_folder, TEXTS)
@@ -106,18 +119,26 @@ def differences(our_folder, their_folder):
     return found
 
 
-@pytest.mark.parametrize("case", THEIRS)
+@pytest.mark.parametrize("case", with_known_miss(THEIRS))
 def test_their_model_computes_the_same_here(root, case):
     found = differences(root / "theirs" / case, root / "theirs" / case)
     assert max(found.values()) < 1e-4
     assert ("pair_logits" in found) == ("pretraining" in THEIRS[case][1].lower())
 
 
-@pytest.mark.parametrize("case", OURS)
+@pytest.mark.parametrize("case", with_known_miss(OURS))
 def test_our_model_computes_the_same_there(root, case):
     found = differences(root / "ours" / case, root / "exported" / case)
     assert max(found.values()) < 1e-4
     assert len(found) == (1 if "body" in case else 2 if "causal" in case or "norm" in case else 3)
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("theirs", "theirs"), ("ours", "exported")])
+def test_paddlenlps_albert_differs_only_in_word_logits(root, ours, theirs):
+    found = differences(root / ours / "paddlenlp albert", root / theirs / "paddlenlp albert")
+    assert found.pop("word_logits") < 5e-4
+    assert max(found.values()) < 1e-4
+    assert "in the word head" in (root / "ours" / "paddlenlp albert" / "notes.txt").read_text()
 
 
 @pytest.mark.parametrize("case", INEXACT)

@@ -54,7 +54,7 @@ def test_an_inexact_export_gives_the_cause_and_the_size(tmp_path):
     as_upstream = copy_with(out, tmp_path / "upstream", ernie_pt={"format_version": 1})
     batch = random_batch(1, 60)
     real = np.abs(outputs(model, *batch)["states"] - outputs(as_upstream, *batch)["states"]).max()
-    reported = re.search(r"epsilon 1e-05 for 0\.001\. .* states differ by up to (\S+),", notes)
+    reported = re.search(r"epsilon 1e-05 in place of 0\.001\. .* states differ by up to (\S+),", notes)
     assert 1 / 3 < float(reported[1]) / real < 3
 
 
@@ -102,6 +102,14 @@ def test_the_inference_program_gives_the_eager_outputs_at_three_shapes(tmp_path,
     assert (out / "vocab.txt").exists()
 
 
+def test_the_inference_export_ignores_the_fused_operators_of_an_earlier_run(tmp_path, monkeypatch):
+    from ernie_pt.kernels.operators import ACTIVE
+
+    monkeypatch.setattr(ACTIVE, "layer_norm", "cannot be traced")
+    _, out, _ = export_random(tmp_path, "inference", logits=True, num_hidden_layers=1)
+    assert (out / "model.json").exists() and ACTIVE.layer_norm == "cannot be traced"
+
+
 def test_the_card_has_options_and_scores_but_no_folders_or_markup(tmp_path):
     model = save_random(tmp_path / "run")
     hostile = "x\n```\n<b>\x1b[2J\u202e"
@@ -120,6 +128,18 @@ def test_the_card_has_options_and_scores_but_no_folders_or_markup(tmp_path):
     assert scores == {"step": 9, "eval_mlm_loss": 4.25}
     assert run == {"job": "pretrain", "options": options | {"data_dir": "shards", "more": ["a.txt"]}}
     assert card.replace("\n", "").isprintable() and str(tmp_path) not in card
+
+
+@pytest.mark.parametrize(("metric", "step"), [("eval_mlm_loss", 2), ("eval_pair_accuracy", 1)])
+def test_the_card_of_the_best_checkpoint_has_its_own_scores(tmp_path, metric, step):
+    (tmp_path / "run.json").write_text(json.dumps({"format_version": 1, "options": {"best_metric": metric}}))
+    rows = [(1, 5.0, 0.9), (2, 3.0, 0.7), (3, 4.0, 0.8)]
+    lines = [
+        json.dumps({"step": n, "eval_mlm_loss": loss, "eval_pair_accuracy": share}) for n, loss, share in rows
+    ]
+    (tmp_path / "metrics.jsonl").write_text("\n".join(lines))
+    export(ExportOptions(model=save_random(tmp_path / "best"), format="hf", out=tmp_path / "out"))
+    assert f'"step": {step},' in (tmp_path / "out" / "README.md").read_text()
 
 
 def test_nothing_is_overwritten(tmp_path):

@@ -57,11 +57,11 @@ class Conversion:
         ours, theirs = self.model.config, self.as_run
         found = []
         if theirs.layer_norm_eps != ours.layer_norm_eps:
-            found.append(f"LayerNorm epsilon {theirs.layer_norm_eps:g} for {ours.layer_norm_eps:g}")
+            found.append(f"LayerNorm epsilon {theirs.layer_norm_eps:g} in place of {ours.layer_norm_eps:g}")
         if self.head_epsilon != theirs.layer_norm_eps:
-            found.append(f"epsilon {self.head_epsilon:g} for {ours.layer_norm_eps:g} in the word head")
+            found.append(f"epsilon {self.head_epsilon:g} in the word head")
         if theirs.hidden_act != ours.hidden_act:
-            found.append("the exact GELU for its tanh form")
+            found.append("the exact GELU in place of its tanh form")
         return found
 
     def write(self, folder: Path) -> None:

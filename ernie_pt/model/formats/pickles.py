@@ -10,7 +10,6 @@ import mmap
 import pickle
 import zipfile
 from collections import OrderedDict
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,7 +36,7 @@ _TORCH_TYPES = {
     "Long": "i8",
     "Bool": "b1",
 }
-_TORCH_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_TORCH_MAGIC = 0x1950A86A20F9469CFC6C
 
 
 class _NumberType:
@@ -73,8 +72,8 @@ class _TorchTensor:
     shape: tuple[int, ...]
     strides: tuple[int, ...]
 
-    def view(self, storages: Callable[[str], bytes]) -> NDArray[Any]:
-        kind, content = np.dtype("<" + _NumberType(self.storage[1]).code), storages(self.storage[2])
+    def view(self, storages: dict[str, bytes]) -> NDArray[Any]:
+        kind, content = np.dtype("<" + _NumberType(self.storage[1]).code), storages[self.storage[2]]
         size = kind.itemsize
         if math.prod(self.shape) * size > len(content):
             raise ValueError("a tensor is larger than its storage")
@@ -118,11 +117,7 @@ def read_pickle(path: Path) -> Tensors:
             # A read from a map stops at the end of the file, whatever length the pickle claims.
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as stream:
                 content = _load(stream)
-                return (
-                    _read_torch_legacy(stream)
-                    if content == _TORCH_LEGACY_MAGIC
-                    else _tensors(content, {}.__getitem__)
-                )
+                return _read_torch_legacy(stream) if content == _TORCH_MAGIC else _tensors(content, {})
     except (InputError, OSError):
         raise
     except Exception as error:  # a damaged pickle can raise nearly anything
@@ -142,7 +137,8 @@ def _read_torch_zip(path: Path) -> Tensors:
         members = {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}
     if members.get("byteorder", b"little") != b"little":
         raise InputError("it was saved on a big-endian machine. Save it as safetensors instead.")
-    return _tensors(_load(io.BytesIO(members["data.pkl"])), lambda key: members[f"data/{key}"])
+    storages = {name.removeprefix("data/"): content for name, content in members.items()}
+    return _tensors(_load(io.BytesIO(members["data.pkl"])), storages)
 
 
 def _read_torch_legacy(stream: mmap.mmap) -> Tensors:
@@ -153,10 +149,10 @@ def _read_torch_legacy(stream: mmap.mmap) -> Tensors:
     for key in keys:
         count = int.from_bytes(stream.read(8), "little")
         storages[key] = stream.read(count * np.dtype(kinds[key]).itemsize)
-    return _tensors(content, storages.__getitem__)
+    return _tensors(content, storages)
 
 
-def _tensors(content: Any, storages: Callable[[str], bytes]) -> Tensors:
+def _tensors(content: Any, storages: dict[str, bytes]) -> Tensors:
     tensors: Tensors = {}
     for name, value in content.items():
         if isinstance(value, tuple) and len(value) == 2:  # Paddle's (generated name, array)

@@ -1,0 +1,109 @@
+"""The task heads of a fine-tuned model, in two files beside an ordinary model's."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from ernie_pt.errors import InputError
+from ernie_pt.model.formats.settings import Settings, blame, read_settings
+from ernie_pt.model.formats.tensor_files import as_float32, read_tensors
+from propeller_data.atomic import atomic_path, write_text
+
+TASKS_FILE = "tasks.json"
+HEADS_FILE = "task_heads.safetensors"
+HEAD_TYPES = ("classification", "regression", "ranking", "tagging", "span")
+TOKEN_TYPES = ("tagging", "span")
+"""These heads read tokens' states. The others read a row's pooled state."""
+
+_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskHead:
+    task_type: str
+    labels: tuple[str, ...]
+    settings: Settings
+    """How the task's files are read, as JSON values."""
+    weight: NDArray[np.float32]
+    """[hidden, outputs]"""
+    bias: NDArray[np.float32]
+
+
+def output_count(task_type: str, labels: tuple[str, ...]) -> int:
+    return {"regression": 1, "ranking": 1, "span": 2}.get(task_type, len(labels))
+
+
+def write_heads(folder: Path, heads: dict[str, TaskHead]) -> None:
+    tensors = {
+        f"{name}.{part}": np.ascontiguousarray(getattr(head, part))
+        for name, head in heads.items()
+        for part in ("weight", "bias")
+    }
+    with atomic_path(folder / HEADS_FILE) as scratch:
+        scratch.write_bytes(safetensors.numpy.save(tensors))
+    tasks = {
+        name: {"task_type": head.task_type, "labels": head.labels, **head.settings}
+        for name, head in heads.items()
+    }
+    content = {"format_version": _FORMAT_VERSION, "tasks": tasks}
+    write_text(folder / TASKS_FILE, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_heads(folder: Path | None, hidden_size: int) -> dict[str, TaskHead]:
+    """By task name. A model that was not fine-tuned has none."""
+    if folder is None or not (folder / TASKS_FILE).is_file():
+        return {}
+    content = read_settings(folder / TASKS_FILE)
+    with blame(folder / TASKS_FILE):
+        tasks = _checked_tasks(content)
+    tensors, heads = read_tensors(folder / HEADS_FILE), {}
+    for name, settings in tasks.items():
+        task_type, labels = settings.pop("task_type"), tuple(settings.pop("labels"))
+        outputs, arrays = output_count(task_type, labels), {}
+        for part, shape in (("weight", (hidden_size, outputs)), ("bias", (outputs,))):
+            key = f"{name}.{part}"
+            with blame(folder / HEADS_FILE):
+                if key not in tensors or tensors[key].shape != shape:
+                    raise InputError(
+                        f"it lacks the tensor {key!r} of shape {list(shape)}, which {TASKS_FILE} calls for."
+                    )
+                arrays[part] = as_float32(key, tensors[key])
+        heads[name] = TaskHead(task_type=task_type, labels=labels, settings=settings, **arrays)
+    return heads
+
+
+def choose_head(heads: dict[str, TaskHead], name: str | None, model: str) -> str:
+    """The name of the head that `--task` asks for, or of the only one."""
+    if not heads:
+        raise InputError(f"{model} has no task head. Train one with ernie-pt finetune.")
+    if name is None and len(heads) == 1:
+        return next(iter(heads))
+    if name is None or name not in heads:
+        problem = "several tasks" if name is None else f"no task {name!r}"
+        raise InputError(f"{model} has {problem}. Give --task with one of: {', '.join(heads)}.")
+    return name
+
+
+def _checked_tasks(content: Settings) -> dict[str, Settings]:
+    version, tasks = content.get("format_version"), content.get("tasks")
+    if type(version) is int and version > _FORMAT_VERSION:
+        raise InputError(
+            f"its format_version is {version}, and this release reads up to {_FORMAT_VERSION}. "
+            "Upgrade ernie-pt."
+        )
+    if type(version) is not int or not isinstance(tasks, dict):
+        raise InputError("expected a format_version and an object of tasks.")
+    for name, task in tasks.items():
+        if not (
+            name.isprintable()
+            and isinstance(task, dict)
+            and task.get("task_type") in HEAD_TYPES
+            and isinstance(task.get("labels"), list)
+            and all(isinstance(label, str) for label in task["labels"])
+        ):
+            raise InputError(f"the task {name!r} needs a known task_type and a list of labels.")
+    return tasks
