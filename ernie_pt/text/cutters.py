@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import sentencepiece
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers
 
 from ernie_pt.text.spec import TokenizerSpec
@@ -132,10 +133,19 @@ class ErnieCutter:
         return pieces
 
 
+def scored_model(spec: TokenizerSpec) -> ModelProto:
+    """ALBERT was trained without its pieces such as "1969,", so a low score keeps them out of use."""
+    proto = ModelProto.FromString(spec.sentencepiece_model or b"")
+    for piece in proto.pieces if spec.plain_quotes else ():
+        if piece.piece.endswith(",") and piece.piece[-2:-1].isdigit():
+            piece.score -= 100
+    return proto
+
+
 class SentencePieceCutter:
     def __init__(self, spec: TokenizerSpec) -> None:
         self._spec = spec
-        self._model = sentencepiece.SentencePieceProcessor(model_proto=spec.sentencepiece_model)
+        self._model = sentencepiece.SentencePieceProcessor(model_proto=scored_model(spec).SerializeToString())
         self._fold_character = lru_cache(1 << 16)(self._fold)
 
     def __call__(self, texts: Sequence[str]) -> list[Encoded]:

@@ -10,7 +10,7 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[att
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from ernie_pt.errors import InputError
-from ernie_pt.text.cutters import added_tokens, bert_pipeline, ignores_case
+from ernie_pt.text.cutters import added_tokens, bert_pipeline, ignores_case, scored_model
 from ernie_pt.text.pipeline_file import ERNIE_ATOMS
 from ernie_pt.text.spec import TokenizerSpec
 from ernie_pt.text.spec_files import VOCAB, write_json
@@ -116,11 +116,11 @@ def _wordpiece_notes(tokenizer: ErnieTokenizer) -> list[str]:
 
 
 def _albert_notes(spec: TokenizerSpec) -> list[str]:
-    notes = []
+    if spec.plain_quotes:
+        return []
+    notes = ["PaddleNLP reads `` and '' as a double quote; text without them is not affected."]
     if count := sum(bool(re.search(r"\d,$", piece)) for piece in spec.pieces):
         notes.append(f"PaddleNLP splits the {count:,} pieces that end in a digit and a comma.")
-    if not spec.plain_quotes:
-        notes.append("PaddleNLP reads `` and '' as a double quote; text without them is not affected.")
     return notes
 
 
@@ -158,7 +158,7 @@ def _pipeline(tokenizer: ErnieTokenizer) -> Tokenizer:
 
 
 def _sentencepiece_pipeline(spec: TokenizerSpec) -> Tokenizer:
-    proto = ModelProto.FromString(spec.sentencepiece_model or b"")
+    proto = scored_model(spec)
     scored = [(piece.piece, piece.score) for piece in proto.pieces]
     ids = {piece: index for index, (piece, _) in enumerate(scored)}
     unknown, trainer = spec.specials["unk"], proto.trainer_spec

@@ -17,7 +17,8 @@ class TokenizerSpec:
     split_chinese: bool = True
     """BERT's rules: whether each Chinese character is a word of its own."""
     plain_quotes: bool = False
-    """SentencePiece's rules: whether `` and '' become a double quote, as for ALBERT."""
+    """SentencePiece's rules: ALBERT's, where `` and '' become a double quote and no piece ends in a
+    digit and a comma."""
     wordpiece_prefix: str = "##"
     sentencepiece_prefix: str = ""
     specials: dict[str, str] = field(default_factory=SPECIAL_TOKENS.copy)

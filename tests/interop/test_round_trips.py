@@ -18,7 +18,7 @@ pytestmark = pytest.mark.interop
 TEXTS = [
     ["The keeper polished the lamp, didn't he?", "Ships pass the [MASK] at 9:45 every night."],
     ["A café by the harbour", "is unaffordable."],
-    ["Short", "one"],
+    ["In 1969, short", "one"],
 ]
 TASKS = {"use_task_id": True, "task_type_vocab_size": 3}
 FACTORED = {"embedding_size": 16, "hidden_act": "gelu_new"}
