@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 MAX_SHARDS = 512  # all are open at once
 _BYTES_PER_SHARD = 256 << 20
 _BATCH_CHARACTERS = 400_000
+_DOCUMENT_OVERHEAD = 100  # in characters' worth of memory
 _MINING_CHARACTERS = 20_000_000
 _HIGH_UNKNOWN_RATE = 0.05
 
@@ -137,7 +138,7 @@ def _batches(documents: Iterable[tuple[str, RawDocument]], shards: int) -> Itera
         for part in document.parts():
             batch = filling[split]
             batch.documents.append(part)
-            batch.size += len(part.text)
+            batch.size += len(part.text) + _DOCUMENT_OVERHEAD
             if batch.size >= _BATCH_CHARACTERS:
                 yield batch
                 filling[split] = _Batch(split, max(1, batch.min_blocks - len(batch.documents)))
@@ -199,7 +200,7 @@ def _warn(manifest: Manifest, options: BuildOptions) -> None:
     train = Counts.total(entry.counts for entry in manifest.train)
     if options.valid_ratio and not manifest.valid:
         log.warning(
-            f"nothing is held out, as there are only {train.documents:,} documents. "
+            f"nothing is held out, as the number of documents is only {train.documents:,}. "
             "Raise --valid_ratio, or see --document_break."
         )
     if len(manifest.train) < (options.num_shards or 0):

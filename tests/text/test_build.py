@@ -107,8 +107,8 @@ def test_the_same_bytes_for_any_number_of_processes_and_no_main_guard(tmp_path, 
     build(large, vocab, tmp_path / "one", num_shards=3, valid_ratio=0.1)
     (tmp_path / "script.py").write_text(
         "import sys, ernie_pt\n"
-        "ernie_pt.build_shards(ernie_pt.BuildOptions(inputs=sys.argv[1:2], vocab=sys.argv[2], out=sys.argv[3],"
-        " num_shards=3, valid_ratio=0.1, num_workers=3))\n"
+        "ernie_pt.build_shards(ernie_pt.BuildOptions(inputs=sys.argv[1:2], vocab=sys.argv[2],"
+        " out=sys.argv[3], num_shards=3, valid_ratio=0.1, num_workers=3))\n"
         "assert 'paddle' not in sys.modules"
     )
     run_python(tmp_path / "script.py", large, vocab, tmp_path / "three")
