@@ -35,8 +35,6 @@ def choose_tokenizer(named: str | None, corpora: Corpora) -> ErnieTokenizer:
 def load_model(
     stored: StoredModel, tokenizer: ErnieTokenizer, options: PretrainOptions
 ) -> ErnieModelForPretraining:
-    if stored.config.causal and options.objective != "causal":
-        raise InputError(f"{options.from_pretrained} is a causal model. Add --objective causal.")
     config = _adapt(stored.config, tokenizer, options)
     if options.vocab and stored.folder and (stored.folder / "vocab.txt").exists():
         require_same_vocabulary(tokenizer, options.vocab, stored.folder)
@@ -95,6 +93,9 @@ def check_fit(config: ErnieConfig, tokenizer: ErnieTokenizer, options: ExampleOp
 
 
 def _adapt(config: ErnieConfig, tokenizer: ErnieTokenizer, options: PretrainOptions) -> ErnieConfig:
+    if config.causal and options.objective != "causal":
+        name = options.from_pretrained or options.model
+        raise InputError(f"{name} is a causal model. Add --objective causal.")
     check_fit(config, tokenizer, options)
     config = replace(config, causal=options.objective == "causal", pad_token_id=tokenizer.pad_id)
     return config if options.dropout is None else config.with_dropout(options.dropout)
