@@ -1,8 +1,9 @@
-"""Score a masked or causal language model on shards or on raw text."""
+"""Score a masked or causal language model on shards or on raw text, or a task on a labelled file."""
 
 import json
 
 from ernie_pt.jobs.use_options import EvaluateOptions as Options
+from ernie_pt.tasks.output import confusion_table
 
 
 def run(options: Options) -> None:
@@ -12,6 +13,9 @@ def run(options: Options) -> None:
     if options.json:
         print(json.dumps(scores))
         return
+    confusion = scores.pop("confusion", None)
     width = max(map(len, scores))
     for name, value in scores.items():
         print(f"{name:<{width}}  {value:,}" if isinstance(value, int) else f"{name:<{width}}  {value:.4f}")
+    if confusion:
+        print(f"\n{confusion_table(**confusion)}")

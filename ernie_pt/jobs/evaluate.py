@@ -1,4 +1,4 @@
-"""Scores a masked or causal language model on shards or on raw text."""
+"""Scores a masked or causal language model on shards or on raw text, or a task on a labelled file."""
 
 import logging
 import math
@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import paddle
 from tqdm import tqdm
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.corpora import check_vocabulary
+from ernie_pt.jobs.predict import evaluate_task
 from ernie_pt.jobs.start import check_fit
 from ernie_pt.jobs.trained_model import TrainedModel, choose_operators
 from ernie_pt.jobs.use_options import EvaluateOptions
@@ -32,9 +34,11 @@ logger = logging.getLogger(__name__)
 _LARGEST_EXPONENT = 700  # a float holds no more
 
 
-def evaluate(options: EvaluateOptions) -> dict[str, float]:
+def evaluate(options: EvaluateOptions) -> dict[str, Any]:
     """The scores, under the names that they have in a run's metrics.jsonl, and how much was scored."""
     model = TrainedModel.read(options)
+    if options.file:
+        return evaluate_task(model, options.file, options)
     if not model.has("MLM head"):
         raise InputError(f"{model.name} has no word head, so there is nothing to score on plain text.")
     examples = _example_options(model, options)

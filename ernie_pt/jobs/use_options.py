@@ -40,6 +40,10 @@ class FillMaskOptions(UseOptions):
 
 @dataclass(kw_only=True)
 class EvaluateOptions(ReadingOptions, UseOptions):
+    file: Positional[str | None] = None
+    """A labelled file, on which to score a fine-tuned model."""
+    task: str | None = None
+    """The task of that file. A model with one task needs no name."""
     data_dir: str | None = None
     """Shards: a folder, a file or a quoted glob. If some of them are held out, only those are scored."""
     text: list[str] = field(default_factory=list)
@@ -61,8 +65,12 @@ class EvaluateOptions(ReadingOptions, UseOptions):
 
     def __post_init__(self) -> None:
         self.text = _listed(self.text)
-        if bool(self.data_dir) == bool(self.text):
-            raise InputError("Give either --data_dir with shards, or --text with text files.")
+        if sum(map(bool, (self.data_dir, self.text, self.file))) != 1:
+            raise InputError(
+                "Give either --data_dir with shards, or --text with text files, or a labelled file after the model."
+            )
+        if self.task and not self.file:
+            raise InputError("--task needs a labelled file after the model.")
         require_range(self, "eval_examples", low=0)
         require_range(self, "bsz", low=1)
 

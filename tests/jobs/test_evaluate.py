@@ -14,8 +14,7 @@ from ernie_pt import (
     evaluate,
     pretrain,
 )
-from ernie_pt.cli.main import main
-from tests.jobs.tiny_models import PIECES, TOKENIZER, log_probabilities, random_texts, save_model
+from tests.jobs.tiny_models import PIECES, TOKENIZER, log_probabilities, random_texts, run_here, save_model
 
 
 def score(model, **options):
@@ -75,7 +74,7 @@ def test_a_run_folder_and_its_best_model_give_the_scores_of_the_run(corpus, tmp_
 
 def test_text_scores_as_its_shards_do_and_a_sample_is_capped(corpus, capsys):
     whole = score(corpus / "model", data_dir=corpus / "whole")
-    main(["evaluate", str(corpus / "model"), "--text", str(corpus / "text.txt"), "--json"])
+    run_here("evaluate", str(corpus / "model"), "--text", str(corpus / "text.txt"), "--json")
     assert json.loads(capsys.readouterr().out) == pytest.approx(whole, rel=1e-4)
     assert score(corpus / "model", data_dir=corpus / "split")["tokens"] < whole["tokens"] / 2
     assert score(corpus / "model", data_dir=corpus / "whole", eval_examples=9)["examples"] == 9

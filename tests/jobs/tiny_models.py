@@ -1,9 +1,12 @@
 """Small random models with a real vocabulary, whose outputs depend strongly on their inputs."""
 
+from unittest import mock
+
 import numpy as np
 import paddle
 
 from ernie_pt import ErnieConfig, ErnieModelForPretraining, ErnieTokenizer
+from ernie_pt.cli.main import main
 from ernie_pt.model.formats import write_ernie
 
 WORDS = ["red", "green", "blue", "cat", "dog", "bird", "sits", "runs", "sings", "here", "there", "now"]
@@ -42,3 +45,9 @@ def log_probabilities(network, ids):
     """[tokens, table rows], by that oracle."""
     logits = network.word_logits(padded_call(network, ids)[1]).numpy().astype(np.float64)
     return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+
+
+def run_here(*arguments):
+    """A command in this process. Its log is left to `caplog`: its own handler would outlive the test."""
+    with mock.patch("ernie_pt.cli.main._log_to_stderr"):
+        main(arguments)
