@@ -23,6 +23,8 @@ class OptimizerSettings:
     epsilon: float = 1e-8
     rule: UpdateRule | None = None
     """Default: AdamW."""
+    rate_factors: Mapping[str, float] = field(default_factory=dict)
+    """By parameter path, for those whose rate is not the schedule's own."""
 
     @classmethod
     def from_options(cls, options: OptimizerOptions) -> "OptimizerSettings":
@@ -59,7 +61,8 @@ class Optimizer:
             moments = self._moments[path]
             moments.updates += 1
             decay = settings.weight_decay if parameter.ndim > 1 else 0.0  # biases and norms are the vectors
-            step = AdamStep(moments.updates, rate, settings.betas, settings.epsilon, decay, clip / loss_scale)
+            own_rate, scale = rate * settings.rate_factors.get(path, 1.0), clip / loss_scale
+            step = AdamStep(moments.updates, own_rate, settings.betas, settings.epsilon, decay, scale)
             (settings.rule or ACTIVE.adamw)(parameter, parameter.grad, moments.mean, moments.square, step)
 
     def clear_gradients(self) -> None:
