@@ -190,7 +190,7 @@ class _Loop:
 
         name = self.options.best_metric
         if name in scores:
-            sign = -1 if "loss" in name else 1
+            sign = -1 if name.endswith("_loss") else 1
             bars = [bar for bar in (self.state.best, self.options.best_threshold) if bar is not None]
             if all(sign * scores[name] > sign * bar for bar in bars):
                 self.state.best = scores[name]
