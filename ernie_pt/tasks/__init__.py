@@ -1,0 +1,1 @@
+"""Labelled data: task files, readers, batches, predictions and scores. No Paddle."""

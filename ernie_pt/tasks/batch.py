@@ -1,0 +1,48 @@
+"""A batch of one task: rows laid end to end, with no padding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ernie_pt.tasks.features import Feature
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskBatch:
+    task: str
+    token_ids: NDArray[np.int64]
+    type_ids: NDArray[np.int64]
+    lengths: NDArray[np.int64]
+    """[rows]"""
+    reads: NDArray[np.int64]
+    """Indices into `token_ids`."""
+    read_counts: NDArray[np.int64]
+    """[features]: how many of `reads` belong to each."""
+    targets: NDArray[Any] | None
+    soft_targets: NDArray[np.float32] | None
+    """Like `targets`, the features' own, end to end."""
+    weight: float = 1.0
+    """The factor of this batch's loss."""
+
+
+def make_batch(task: str, features: Sequence[Feature], weight: float = 1.0) -> TaskBatch:
+    def joined(name: str) -> Any:
+        arrays = [getattr(feature, name) for feature in features]
+        return None if arrays[0] is None else np.concatenate(arrays)
+
+    read_counts = np.array([len(feature.reads) for feature in features], np.int64)
+    starts = np.cumsum([0, *(len(feature.token_ids) for feature in features[:-1])], dtype=np.int64)
+    return TaskBatch(
+        task=task,
+        token_ids=joined("token_ids").astype(np.int64),
+        type_ids=joined("type_ids").astype(np.int64),
+        lengths=joined("lengths").astype(np.int64),
+        reads=joined("reads") + np.repeat(starts, read_counts),
+        read_counts=read_counts,
+        targets=joined("target"),
+        soft_targets=joined("soft_target"),
+        weight=weight,
+    )

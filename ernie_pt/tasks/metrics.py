@@ -1,0 +1,82 @@
+"""The measures themselves, as fractions. One that the data leaves undefined is NaN."""
+
+import math
+import re
+import string
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ernie_pt.text.cutters import CHINESE
+
+_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}，。！？；：、（）《》「」『』【】]")
+_ANSWER_TOKEN = re.compile(rf"[{CHINESE}]|[^\s{CHINESE}]+")
+
+
+def class_scores(truth: ArrayLike, predicted: ArrayLike, classes: int) -> dict[str, float]:
+    """`precision`, `recall` and `f1` are those of class 1. `f1mac` is over the classes that occur."""
+    truth, predicted = np.asarray(truth, np.int64), np.asarray(predicted, np.int64)
+    actual, guessed, right = (
+        np.bincount(values, minlength=classes).astype(np.float64)
+        for values in (truth, predicted, truth[truth == predicted])
+    )
+    total, occurs = float(len(truth)), actual + guessed > 0
+    spread = math.sqrt((total**2 - guessed @ guessed) * (total**2 - actual @ actual))
+    return {
+        **overlap_scores(right[1], guessed[1], actual[1]),
+        "acc": _share(right.sum(), total),
+        "f1mic": _share(right.sum(), total),
+        "f1mac": _share((2 * right[occurs] / (actual + guessed)[occurs]).sum(), occurs.sum()),
+        "mcc": _share(right.sum() * total - actual @ guessed, spread),
+    }
+
+
+def overlap_scores(right: float, guessed: float, actual: float) -> dict[str, float]:
+    return {
+        "precision": _share(right, guessed),
+        "recall": _share(right, actual),
+        "f1": _share(2 * right, guessed + actual),
+    }
+
+
+def auc(is_positive: ArrayLike, scores: ArrayLike) -> float:
+    positive = np.asarray(is_positive, bool)
+    count, others = int(positive.sum()), int((~positive).sum())
+    if not count or not others:
+        return math.nan
+    return float(_ranks(scores)[positive].sum() - count * (count + 1) / 2) / (count * others)
+
+
+def pearson(first: ArrayLike, second: ArrayLike) -> float:
+    x, y = np.asarray(first, np.float64), np.asarray(second, np.float64)
+    return float(np.corrcoef(x, y)[0, 1]) if np.ptp(x) and np.ptp(y) else math.nan
+
+
+def spearman(first: ArrayLike, second: ArrayLike) -> float:
+    return pearson(_ranks(first), _ranks(second))
+
+
+def answer_scores(answer: str, truths: Sequence[str]) -> tuple[float, float]:
+    """SQuAD's exact match and token F1, against the best truth. Each Chinese character is a token."""
+    tokens, exact, best = _answer_tokens(answer), False, 0.0
+    for truth in [each for each in map(_answer_tokens, truths) if each] or [[]]:
+        shared = (Counter(tokens) & Counter(truth)).total()
+        exact |= tokens == truth
+        best = max(best, 1.0 if tokens == truth else 2 * shared / (len(tokens) + len(truth)))
+    return float(exact), best
+
+
+def _answer_tokens(text: str) -> list[str]:
+    return _ANSWER_TOKEN.findall(re.sub(r"\b(a|an|the)\b", " ", _PUNCTUATION.sub("", text.lower())))
+
+
+def _ranks(values: ArrayLike) -> NDArray[np.float64]:
+    """From 1. Equal values share the mean of their ranks."""
+    _, group, sizes = np.unique(np.asarray(values), return_inverse=True, return_counts=True)
+    return (np.cumsum(sizes) - (sizes - 1) / 2)[group]
+
+
+def _share(part: float, whole: float) -> float:
+    return float(part / whole) if whole else 0.0

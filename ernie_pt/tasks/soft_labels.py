@@ -1,0 +1,87 @@
+"""Joins teachers' predictions to training rows by id."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ernie_pt.errors import InputError
+from ernie_pt.tasks.dataset import Dataset
+from ernie_pt.tasks.json_records import read_json
+from ernie_pt.tasks.source import Record, Source, listing
+from ernie_pt.tasks.task import Task
+
+
+def add_from_teachers(dataset: Dataset, files: Sequence[Path]) -> None:
+    """The mean over the files, each from `ernie-pt predict` or one of MT-DNN's score files."""
+    places: dict[str, str] = {}
+    for example in dataset.examples:
+        if places.setdefault(str(example.id), example.place) != example.place:
+            raise InputError(
+                f"{example.place} has the id {example.id!r:.40}, as has {places[str(example.id)]}. "
+                "Soft labels need a column of distinct ids: name it with `id`."
+            )
+    teachers = [(path, _read_teacher(path, dataset.task)) for path in files]
+    for feature in dataset.features:
+        example, targets = dataset.examples[feature.example], []
+        for path, scores in teachers:
+            if str(example.id) not in scores:
+                raise InputError(
+                    f"{path} has no score for the id {example.id!r:.40} of {example.place}. "
+                    "Run the teacher's ernie-pt predict on the training file."
+                )
+            targets.append(_checked(*scores[str(example.id)], dataset.task, len(feature.reads)))
+        feature.soft_target = np.mean(targets, axis=0, dtype=np.float32)
+
+
+def add_from_rows(dataset: Dataset) -> None:
+    """From the `softlabel` of preprocessed rows, if any has one."""
+    if not any("softlabel" in line for example in dataset.examples for line in example.tokenised):
+        return
+    for feature in dataset.features:
+        example = dataset.examples[feature.example]
+        if not example.tokenised or "softlabel" not in example.tokenised[0]:
+            raise InputError(f"{example.place} has no softlabel, though other rows have one.")
+        values = example.tokenised[0]["softlabel"]
+        feature.soft_target = _checked(values, example.place, dataset.task, len(feature.reads))
+
+
+def _read_teacher(path: Path, task: Task) -> dict[str, tuple[Any, str]]:
+    records = read_json(Source(path))
+    if len(records) == 1 and "uids" in records[0]:
+        return _from_score_file(records[0])
+    return {str(record["id"]): (_scores(record, task), record.place) for record in records}
+
+
+def _scores(record: Record, task: Task) -> Any:
+    scores = record["score" if task.task_type == "regression" else "scores"]
+    if not isinstance(scores, dict):
+        return scores
+    if set(scores) != set(task.labels):
+        raise InputError(
+            f"{record.place}: the teacher's labels are {listing(list(scores))}, "
+            f"but those of {task.name} are {listing(task.labels)}."
+        )
+    return [scores[label] for label in task.labels]
+
+
+def _from_score_file(record: Record) -> dict[str, tuple[Any, str]]:
+    uids, scores = record["uids"], record["scores"]
+    if not (isinstance(uids, list) and isinstance(scores, list) and uids and len(scores) % len(uids) == 0):
+        raise InputError(f"{record.place}: scores must be a flat list with as many values for each of uids.")
+    width = len(scores) // len(uids)
+    return {str(uid): (scores[n * width : (n + 1) * width], record.place) for n, uid in enumerate(uids)}
+
+
+def _checked(values: Any, place: str, task: Task, reads: int) -> NDArray[np.float32]:
+    values, count = values if isinstance(values, list) else [values], reads * task.outputs
+    is_usable = len(values) == count and all(type(v) in (int, float) and abs(v) < 1e18 for v in values)
+    if task.task_type == "regression":
+        if not is_usable:
+            raise InputError(f"{place}: a soft label must be one number, not {values!r:.60}.")
+        return np.array(values, np.float32)
+    if not is_usable or min(values) < 0 or abs(sum(values) - 1) > 0.02:
+        raise InputError(f"{place}: a soft label must be {count} probabilities, not {values!r:.60}.")
+    return (np.array(values) / sum(values)).astype(np.float32)

@@ -1,0 +1,78 @@
+"""A task: what a model remembers about it, and what a run needs besides."""
+
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from ernie_pt.errors import InputError
+from ernie_pt.model.formats.task_heads import TASKS_FILE, TaskHead, output_count
+from propeller_data.options import PairTask
+
+ROW_TYPES = ("classification", "regression", "ranking")
+"""The task types with one answer for a whole row, which soft labels and SMART need."""
+DIVERGENCES = ("mse", "kl", "symkl", "nskl", "nssymkl", "js", "hl")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """All that is needed to read a task's files and to name its head's outputs."""
+
+    name: str
+    task_type: str
+    labels: tuple[str, ...] = ()
+    """Empty until they are found in the data, unless the task file lists them."""
+    numbered_labels: bool = False
+    """Whether a file may give a label's position in place of its name, as it may if they were listed."""
+    metrics: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    label: str = ""
+    id: str = ""
+    group: str = ""
+    """`text`, `label`, `id` and `group` name columns."""
+    columns: tuple[str, ...] = ()
+    """The columns of a table that has no header."""
+    data_format: str = ""
+    """MT-DNN's name for the layout of a row, in lower case."""
+    max_seqlen: int = 512
+    max_answer_len: int = 30
+    may_abstain: bool = False
+    """Whether training had questions without an answer."""
+
+    @property
+    def outputs(self) -> int:
+        return output_count(self.task_type, self.labels)
+
+    def settings(self) -> dict[str, Any]:
+        """What a stored head holds besides its type, labels and tensors."""
+        return {name: getattr(self, name) for name in _SETTINGS}
+
+    @classmethod
+    def from_head(cls, name: str, head: TaskHead) -> "Task":
+        values: dict[str, Any] = {}
+        for key, default in _SETTINGS.items():
+            value = head.settings.get(key, default)
+            if isinstance(value, list) and all(isinstance(item, str) for item in value):
+                value = tuple(value)
+            if type(value) is not type(default) or (type(value) is int and value < 1):
+                raise InputError(f"{TASKS_FILE}: {key} of the task {name!r} cannot be {value!r:.60}.")
+            values[key] = value
+        return cls(name=name, task_type=head.task_type, labels=head.labels, **values)
+
+
+_SETTINGS = {each.name: each.default for each in fields(Task)[3:]}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskEntry:
+    """One entry of a task file."""
+
+    task: Task
+    train: list[Path] = field(default_factory=list)
+    dev: dict[str, Path] = field(default_factory=dict)
+    test: dict[str, Path] = field(default_factory=dict)
+    """`dev` and `test` are by data set name: the task's own, or `task_variant`."""
+    soft_labels: list[Path] = field(default_factory=list)
+    dropout: float | None = None
+    kd_loss: str = "kl"
+    adv_loss: str = "symkl"
+    pair_task: PairTask = "none"
