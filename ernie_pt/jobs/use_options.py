@@ -67,7 +67,7 @@ class EvaluateOptions(ReadingOptions, UseOptions):
         self.text = _listed(self.text)
         if sum(map(bool, (self.data_dir, self.text, self.file))) != 1:
             raise InputError(
-                "Give either --data_dir with shards, or --text with text files, or a labelled file after the model."
+                "Give either --data_dir with shards, or --text with text files, or a labelled file."
             )
         if self.task and not self.file:
             raise InputError("--task needs a labelled file after the model.")

@@ -1,0 +1,13 @@
+"""Predict labels, scores, entities or answers for a file, with one task of a fine-tuned model."""
+
+import sys
+
+from ernie_pt.jobs.finetune_options import PredictOptions as Options
+
+
+def run(options: Options) -> None:
+    from ernie_pt.jobs.predict import as_text, predict
+
+    predictions = predict(options)
+    if not options.out:
+        sys.stdout.buffer.write(as_text(predictions, options).encode())  # UTF-8 in any locale

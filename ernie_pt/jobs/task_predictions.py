@@ -1,0 +1,48 @@
+"""Runs a task's head over a data set."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import paddle
+from tqdm import tqdm
+
+from ernie_pt.errors import InputError
+from ernie_pt.kernels.rows import Rows
+from ernie_pt.model.multitask import MultiTaskModel
+from ernie_pt.tasks.batch import make_batch
+from ernie_pt.tasks.dataset import Dataset
+from ernie_pt.tasks.predictions import Logits, Prediction, decode
+from ernie_pt.train.ranks import Ranks
+
+_BATCH_TOKENS = 4096
+
+
+@paddle.no_grad()
+def predict_dataset(model: MultiTaskModel, dataset: Dataset, ranks: Ranks) -> list[Prediction]:
+    """The ranks share the work, and each gets all the predictions, in the examples' order."""
+    own: dict[int, Logits] = {}
+    groups = list(_groups(dataset))[ranks.rank :: ranks.count]
+    for numbers in tqdm(groups, unit=" batches", disable=None, leave=False, delay=2):
+        batch = make_batch(dataset.task.name, [dataset.features[number] for number in numbers])
+        rows = Rows(batch.lengths)
+        logits = model(batch.task, model.embed(batch.token_ids, batch.type_ids, rows), rows, batch.reads)
+        own |= zip(numbers, np.split(logits.numpy(), np.cumsum(batch.read_counts)[:-1]), strict=True)
+    gathered = {number: values for part in ranks.gather(own) for number, values in part.items()}
+    if not all(np.isfinite(values).all() for values in gathered.values()):
+        raise InputError(f"The outputs for {dataset.task.name} are not finite. Train with a lower --lr.")
+    return decode(dataset, [gathered[number] for number in range(len(dataset.features))])
+
+
+def _groups(dataset: Dataset) -> Iterator[list[int]]:
+    """Features of similar length, so that attention that pads does little of it."""
+    group: list[int] = []
+    tokens = 0
+    for number in np.argsort([max(each.lengths) for each in dataset.features], kind="stable").tolist():
+        size = len(dataset.features[number].token_ids)
+        if group and tokens + size > _BATCH_TOKENS:
+            yield group
+            group, tokens = [], 0
+        group.append(number)
+        tokens += size
+    if group:
+        yield group
