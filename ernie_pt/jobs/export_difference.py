@@ -1,7 +1,5 @@
 """Measures how far an inexact export moves a model's outputs."""
 
-from dataclasses import replace
-
 import numpy as np
 import paddle
 from numpy.typing import NDArray
@@ -23,15 +21,14 @@ def measure_difference(conversion: Conversion, tokenizer: ErnieTokenizer) -> str
     ids[ids == config.pad_token_id] = tokenizer.mask_id
     ids[:, 0], ids[:, -1] = tokenizer.cls_id, tokenizer.sep_id
 
-    def outputs(maths: ErnieConfig, head_epsilon: float) -> list[NDArray[np.float32]]:
+    def outputs(maths: ErnieConfig) -> list[NDArray[np.float32]]:
         model = ErnieModelForPretraining(maths, weights=weights, seed=0)
         model.eval()
         with paddle.no_grad():
             states = ErnieModel.forward(model, ids)[1]
-            model.config = replace(maths, layer_norm_eps=head_epsilon)
             return [states.numpy(), model.word_logits(states).numpy()]
 
-    ours, theirs = outputs(config, config.layer_norm_eps), outputs(conversion.as_run, conversion.head_epsilon)
+    ours, theirs = outputs(config), outputs(conversion.as_run)
     states, logits = (float(np.abs(one - other).max()) for one, other in zip(ours, theirs, strict=True))
     on_logits = f", and word logits by up to {logits:.1e}" if "mlm_bias" in weights else ""
     return f"On {ids.size} random tokens, hidden states differ by up to {states:.1e}{on_logits}."

@@ -30,6 +30,8 @@ class ErnieConfig:
     """If set, it replaces `hidden_dropout_prob` inside blocks and also follows the activation."""
     initializer_range: float = 0.02
     layer_norm_eps: float = 1e-12
+    head_norm_eps: float | None = None
+    """Of the word head's norm, where it is not `layer_norm_eps`, as in PaddleNLP's ALBERT."""
     query_hidden_size_per_head: int | None = None
     value_hidden_size_per_head: int | None = None
     embedding_size: int | None = None
@@ -81,6 +83,10 @@ class ErnieConfig:
     @property
     def table_width(self) -> int:
         return self.embedding_size or self.hidden_size
+
+    @property
+    def head_epsilon(self) -> float:
+        return self.head_norm_eps or self.layer_norm_eps
 
     @property
     def ffn_width(self) -> int:

@@ -24,6 +24,10 @@ logger = logging.getLogger(__name__)
 Model = TypeVar("Model", bound="ErnieModel")
 
 
+def as_tensor(values: Any) -> Tensor:
+    return values if paddle.is_tensor(values) else paddle.to_tensor(values)
+
+
 class ErnieModel(nn.Layer):
     def __init__(
         self,
@@ -162,15 +166,15 @@ class ErnieModel(nn.Layer):
         `attn_bias` is a 0/1 mask of [rows, queries, keys] that replaces `input_mask`. States at padding mean
         nothing. With `return_additional_info`, a third value has each layer's `hiddens` and `caches`.
         """
-        src_ids = paddle.to_tensor(src_ids)
+        src_ids = as_tensor(src_ids)
         if src_ids.ndim != 2:
             raise InputError(f"src_ids has shape {list(src_ids.shape)}, but must be [rows, length].")
         if past_cache is not None and attn_bias is None:
             raise InputError("past_cache needs attn_bias, of shape [rows, length, cached length + length].")
-        sent_ids = paddle.zeros_like(src_ids) if sent_ids is None else paddle.to_tensor(sent_ids)
-        pos_ids = paddle.arange(src_ids.shape[1]) if pos_ids is None else paddle.to_tensor(pos_ids)
+        sent_ids = paddle.zeros_like(src_ids) if sent_ids is None else as_tensor(sent_ids)
+        pos_ids = paddle.arange(src_ids.shape[1]) if pos_ids is None else as_tensor(pos_ids)
         pos_ids = pos_ids.expand(src_ids.shape)
-        mask = src_ids != self.config.pad_token_id if input_mask is None else paddle.to_tensor(input_mask)
+        mask = src_ids != self.config.pad_token_id if input_mask is None else as_tensor(input_mask)
         mask = mask.reshape(src_ids.shape).astype("float32")
         if attn_bias is None:
             if (
@@ -183,7 +187,7 @@ class ErnieModel(nn.Layer):
             if use_causal_mask or self.config.causal:
                 attn_bias = paddle.tril(attn_bias)
         info: dict[str, Any] = {"hiddens": [], "caches": ([], [])}
-        layout = Layout.padded(paddle.to_tensor(attn_bias), past_cache, info["caches"])
+        layout = Layout.padded(as_tensor(attn_bias), past_cache, info["caches"])
         outputs = self._forward_padded(src_ids, sent_ids, pos_ids, layout, info["hiddens"])
         return (*outputs, info) if self.return_additional_info else outputs
 

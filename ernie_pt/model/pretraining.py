@@ -10,7 +10,7 @@ from ernie_pt.errors import InputError
 from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.encoder import dense
-from ernie_pt.model.ernie import ErnieModel
+from ernie_pt.model.ernie import ErnieModel, as_tensor
 
 
 class ErnieModelForPretraining(ErnieModel):
@@ -19,13 +19,13 @@ class ErnieModelForPretraining(ErnieModel):
         if config.has_pooler:
             self.pooler_heads = nn.LayerList([nn.LayerDict({"nsp": dense(config.hidden_size, 2)})])
         self.mlm = dense(config.hidden_size, config.table_width)
-        self.mlm_ln = nn.LayerNorm(config.table_width, epsilon=config.layer_norm_eps)
+        self.mlm_ln = nn.LayerNorm(config.table_width, epsilon=config.head_epsilon)
         self.mlm_bias = self.create_parameter([config.vocab_size], is_bias=True)
 
     def word_logits(self, states: Tensor) -> Tensor:
         """[..., hidden] to [..., vocabulary]."""
         x = ACTIVE.linear_activation(states, self.mlm.weight, self.mlm.bias, self.config.hidden_act)
-        x = ACTIVE.layer_norm(x, self.mlm_ln.weight, self.mlm_ln.bias, self.config.layer_norm_eps)
+        x = ACTIVE.layer_norm(x, self.mlm_ln.weight, self.mlm_ln.bias, self.config.head_epsilon)
         return ACTIVE.linear(x, self.word_emb.weight, self.mlm_bias, transposed=True)
 
     def pair_logits(self, pooled: Tensor) -> Tensor:
@@ -39,9 +39,9 @@ class ErnieModelForPretraining(ErnieModel):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Upstream's call: the (total, MLM, pair) mean losses. `mlm_pos` holds (row, column) pairs."""
         pooled, encoded, *_ = super().forward(*inputs, **options)
-        pair_loss = F.cross_entropy(self.pair_logits(pooled), paddle.to_tensor(nsp_labels).flatten())
+        pair_loss = F.cross_entropy(self.pair_logits(pooled), as_tensor(nsp_labels).flatten())
         mlm_loss = paddle.zeros([])
         if len(labels):
-            logits = self.word_logits(paddle.gather_nd(encoded, paddle.to_tensor(mlm_pos)))
-            mlm_loss = ACTIVE.cross_entropy(logits, paddle.to_tensor(labels).flatten()).mean()
+            logits = self.word_logits(paddle.gather_nd(encoded, as_tensor(mlm_pos)))
+            mlm_loss = ACTIVE.cross_entropy(logits, as_tensor(labels).flatten()).mean()
         return mlm_loss + pair_loss, mlm_loss, pair_loss

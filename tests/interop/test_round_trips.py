@@ -59,10 +59,19 @@ _OURS_FOR_BOTH = {
 }
 OURS = {
     **{f"{peer} {name}": shape for peer in ("hf", "paddlenlp") for name, shape in _OURS_FOR_BOTH.items()},
+    "paddlenlp albert-own-head": {**_OURS_FOR_BOTH["albert"], "head_norm_eps": 1e-5},
     "hf causal": {"causal": True},
     "hf pre-norm": {"pre_norm": True},
     "hf causal-pre-norm": {"causal": True, "pre_norm": True},
 }
+KNOWN_MISS = pytest.param(
+    "paddlenlp albert",
+    marks=pytest.mark.xfail(
+        reason="PaddleNLP's ALBERT cannot have a word head with epsilon 1e-12",
+        raises=AssertionError,
+        strict=True,
+    ),
+)
 INEXACT = {
     "paddlenlp inexact": {"task_type_vocab_size": 2, "layer_norm_eps": 1e-3, "hidden_act": "gelu_tanh"}
 }
@@ -101,12 +110,6 @@ def root(tmp_path_factory):
     return root
 
 
-def with_known_miss(cases):
-    reason = "PaddleNLP's ALBERT has epsilon 1e-5 in its word head alone, which moves logits by up to 3e-4"
-    miss = pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
-    return [pytest.param(case, marks=miss) if case == "paddlenlp albert" else case for case in cases]
-
-
 def differences(our_folder, their_folder):
     theirs = dict(np.load(their_folder / "peer.npz"))
     ids, types = encode_pairs(our_folder, TEXTS)
@@ -119,23 +122,22 @@ def differences(our_folder, their_folder):
     return found
 
 
-@pytest.mark.parametrize("case", with_known_miss(THEIRS))
+@pytest.mark.parametrize("case", THEIRS)
 def test_their_model_computes_the_same_here(root, case):
     found = differences(root / "theirs" / case, root / "theirs" / case)
     assert max(found.values()) < 1e-4
     assert ("pair_logits" in found) == ("pretraining" in THEIRS[case][1].lower())
 
 
-@pytest.mark.parametrize("case", with_known_miss(OURS))
+@pytest.mark.parametrize("case", [KNOWN_MISS if case == "paddlenlp albert" else case for case in OURS])
 def test_our_model_computes_the_same_there(root, case):
     found = differences(root / "ours" / case, root / "exported" / case)
     assert max(found.values()) < 1e-4
     assert len(found) == (1 if "body" in case else 2 if "causal" in case or "norm" in case else 3)
 
 
-@pytest.mark.parametrize(("ours", "theirs"), [("theirs", "theirs"), ("ours", "exported")])
-def test_paddlenlps_albert_differs_only_in_word_logits(root, ours, theirs):
-    found = differences(root / ours / "paddlenlp albert", root / theirs / "paddlenlp albert")
+def test_an_albert_that_paddlenlp_cannot_express_differs_only_in_word_logits(root):
+    found = differences(root / "ours" / "paddlenlp albert", root / "exported" / "paddlenlp albert")
     assert found.pop("word_logits") < 5e-4
     assert max(found.values()) < 1e-4
     assert "in the word head" in (root / "ours" / "paddlenlp albert" / "notes.txt").read_text()

@@ -45,12 +45,8 @@ class Conversion:
         else:
             settings = peer_config.peer_settings(config, self.family, self.use)
             read = peer_config.parse_config(settings, self.family.peer)[0]
-        return replace(config, layer_norm_eps=read.layer_norm_eps, hidden_act=read.hidden_act)
-
-    @property
-    def head_epsilon(self) -> float:
-        fixed = self.family.head_epsilon if self.family and self.use != "body" else None
-        return fixed or self.as_run.layer_norm_eps
+        maths = ("layer_norm_eps", "head_norm_eps", "hidden_act")
+        return replace(config, **{name: getattr(read, name) for name in maths})
 
     def inexact(self) -> list[str]:
         """Each way in which the target's maths differs."""
@@ -58,8 +54,9 @@ class Conversion:
         found = []
         if theirs.layer_norm_eps != ours.layer_norm_eps:
             found.append(f"LayerNorm epsilon {theirs.layer_norm_eps:g} in place of {ours.layer_norm_eps:g}")
-        if self.head_epsilon != theirs.layer_norm_eps:
-            found.append(f"epsilon {self.head_epsilon:g} in the word head")
+        head_is_apart = ours.head_norm_eps or theirs.head_norm_eps
+        if self.use != "body" and head_is_apart and theirs.head_epsilon != ours.head_epsilon:
+            found.append(f"epsilon {theirs.head_epsilon:g} in the word head")
         if theirs.hidden_act != ours.hidden_act:
             found.append("the exact GELU in place of its tanh form")
         return found

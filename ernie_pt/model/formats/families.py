@@ -31,8 +31,6 @@ class Family:
     classes: dict[str, str]
     """The peer's class for each use of the model."""
     defaults: Settings = field(default_factory=dict)
-    head_epsilon: float | None = None
-    """Of the word head's norm, where the peer does not take the config's."""
 
     def names(self, config: ErnieConfig, prefixed: bool) -> dict[str, str]:
         """Our tensor names to the peer's, for every tensor that both have."""
@@ -174,8 +172,7 @@ _PADDLE_ALBERT = replace(
     block=_paddle_norms(_HF_ALBERT.block),
     heads=_paddle_norms(_HF_ALBERT.heads),
     classes=_classes("Albert", "ForPretraining"),
-    defaults={**_HF_ALBERT.defaults, "hidden_act": "gelu"},
-    head_epsilon=1e-5,
+    defaults={**_HF_ALBERT.defaults, "hidden_act": "gelu", "head_norm_eps": 1e-5},
 )
 FAMILIES: dict[Peer, dict[str, Family]] = {
     "hf": {family.kind: family for family in (_HF_BERT, _HF_ERNIE, _HF_ALBERT, _HF_PRE_NORM)},

@@ -115,13 +115,6 @@ def _take_peer_tensors(tensors: Tensors, config: ErnieConfig, family: Family, ti
             tensors.pop(names[name], None)
     if family.kind == PRE_NORM and positions in tensors:
         tensors[positions] = np.atleast_1d(tensors[positions])[config.pad_token_id + 1 :]
-    if family.head_epsilon not in (None, config.layer_norm_eps) and names["mlm_bias"] in tensors:
-        logger.info(
-            "PaddleNLP's ALBERT uses epsilon %g in its word head alone, and ernie-pt uses %g throughout, "
-            "so word logits differ slightly.",
-            family.head_epsilon,
-            config.layer_norm_eps,
-        )
     return _take(tensors, config, names, family)
 
 
