@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ernie_pt.errors import InputError
+from ernie_pt.jobs.run_record import read_run, run_folder_of
 from ernie_pt.model.formats.conversion import Conversion
-from ernie_pt.model.formats.settings import Settings, read_settings
+from ernie_pt.model.formats.settings import Settings
 from ernie_pt.text.lines import read_lines
-from ernie_pt.train.run_folder import BEST_FOLDER, FORMAT_VERSION, RUN_FILE
+from ernie_pt.train.run_folder import BEST_FOLDER
+from ernie_pt.train.sinks import METRICS_FILE
 
 _USES = {
     "body": ("feature-extraction", "AutoModel"),
@@ -41,11 +42,9 @@ def model_card(conversion: Conversion, notes: list[str], run_folder: Path | None
 
 
 def _run_sections(folder: Path) -> list[str]:
-    is_best = folder.name == BEST_FOLDER
-    folder = folder.parent if is_best else folder
-    run, scores = _run(folder / RUN_FILE), list(_evaluations(folder / "metrics.jsonl"))
+    run, scores = read_run(folder), list(_evaluations(run_folder_of(folder) / METRICS_FILE))
     which = "last evaluation"
-    if is_best:
+    if folder.resolve().name == BEST_FOLDER:
         metric = "eval_" + str(run.get("options", {}).get("best_metric")).removeprefix("eval_")
         scored = [line for line in scores if isinstance(line.get(metric), int | float)]
         scores = sorted(scored, key=lambda line: line[metric], reverse="loss" not in metric)[:1]
@@ -54,19 +53,6 @@ def _run_sections(folder: Path) -> list[str]:
     if run:
         sections += ["## Training", "Paths are cut to their last part.", _as_data(_without_folders(run))]
     return sections
-
-
-def _run(path: Path) -> Settings:
-    if not path.is_file():
-        return {}
-    run = read_settings(path)
-    version = run.get("format_version")
-    if type(version) is int and version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format_version {version}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade ernie-pt."
-        )
-    return {key: run[key] for key in ("job", "options") if key in run}
 
 
 def _evaluations(path: Path) -> Iterator[Settings]:

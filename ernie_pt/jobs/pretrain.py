@@ -52,10 +52,10 @@ def plan_run(options: PretrainOptions) -> Run:
     steps = count_steps(options, stream, share)
     if stored:
         model = start.load_model(stored, tokenizer, options)
-        schedule = make_schedule(options, steps, UPSTREAM_RATE, UPSTREAM_WARMUP)
+        rate, warmup = UPSTREAM_RATE, UPSTREAM_WARMUP
     else:
         model = start.new_model(start.new_config(tokenizer, options), corpora.token_counts, options)
-        schedule = make_schedule(options, steps, *new_model_rate_and_warmup(model, steps))
+        rate, warmup = new_model_rate_and_warmup(model, steps)
     model.encoder_stack.recompute = options.recompute
     announce(model, steps, share)
 
@@ -74,7 +74,7 @@ def plan_run(options: PretrainOptions) -> Run:
         stream=PrintingStream(stream, options.check) if options.check else stream,
         parameters=objective.used_parameters(),
         optimizer=OptimizerSettings.from_options(options),
-        schedule=schedule,
+        schedule=make_schedule(options, steps, rate, warmup),
         evaluation=corpora.evaluation(objective, tokenizer, share.micro_batch),
         uses_every_parameter=True,
     )
@@ -86,6 +86,7 @@ def plan_run(options: PretrainOptions) -> Run:
         share=share,
         network=model,
         identity=identity,
+        defaults={"lr": rate, "warmup_steps": warmup, "max_steps": steps, "global_bsz": share.global_batch},
         publish=lambda folder: publish(folder, model, tokenizer),
     )
 

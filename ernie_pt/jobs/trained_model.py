@@ -6,15 +6,14 @@ from typing import Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.model_folders import read_with_tokenizer
+from ernie_pt.jobs.run_record import read_run
 from ernie_pt.jobs.use_options import UseOptions
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
 from ernie_pt.model.formats import StoredModel
-from ernie_pt.model.formats.settings import read_settings
 from ernie_pt.model.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import head_shapes
 from ernie_pt.text.tokenizer import ErnieTokenizer
-from ernie_pt.train.run_folder import BEST_FOLDER, FORMAT_VERSION, RUN_FILE
 from propeller_data.options import ExampleOptions
 
 
@@ -43,14 +42,7 @@ class TrainedModel:
     @cached_property
     def example_settings(self) -> dict[str, Any]:
         """The `ExampleOptions` of the run that made the model, if the folder has its record."""
-        if (folder := self.stored.folder) is None:
-            return {}
-        path = (folder.resolve().parent if folder.resolve().name == BEST_FOLDER else folder) / RUN_FILE
-        run = read_settings(path) if path.is_file() else {}
-        version, options = run.get("format_version"), run.get("options")
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise InputError(f"{path} has run format {version}; upgrade ernie-pt.")
-        given = options if isinstance(options, dict) else {}
+        given = read_run(self.stored.folder).get("options", {}) if self.stored.folder else {}
         return {
             each.name: given[each.name]
             for each in fields(ExampleOptions)

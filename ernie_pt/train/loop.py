@@ -89,7 +89,7 @@ class _Loop:
         self.saved_at = time.monotonic()
         self.timed_tokens, self.timed_seconds = 0, 0.0
         self.skips_in_a_row = 0
-        ranks.on_leader(lambda: run_folder.describe(run.job, options))
+        ranks.on_leader(lambda: run_folder.describe(run.job, options, run.defaults))
         if ranks.is_leader:
             self.metrics = cleanup.enter_context(closing(MetricsFile(options.save_dir, self.state.step)))
             self.screen = cleanup.enter_context(closing(run.screen(self.state.step, self.last_step)))

@@ -44,8 +44,9 @@ def claim(folder: Path, until: ExitStack) -> None:
             remove(leftover)
 
 
-def describe(job: str, options: LoopOptions) -> None:
-    description = {"format_version": FORMAT_VERSION, "job": job, "options": as_json(asdict(options))}
+def describe(job: str, options: LoopOptions, defaults: dict[str, Any]) -> None:
+    values = {name: defaults.get(name) if value is None else value for name, value in asdict(options).items()}
+    description = {"format_version": FORMAT_VERSION, "job": job, "options": as_json(values)}
     write_text(options.save_dir / RUN_FILE, json.dumps(description, indent=2, ensure_ascii=False) + "\n")
 
 

@@ -1,7 +1,7 @@
 """A run, as data: all that a job hands to the loop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,8 @@ class Run:
     """Everything whose weights a checkpoint holds."""
     identity: dict[str, Any]
     """The options and fingerprints, as JSON values, that must be the same for a resume."""
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """What the job chose for options that may be left unset, for the run's record."""
     publish: Callable[[Path], None]
     """Writes the model for its users into a folder, each file atomically."""
     screen: Callable[[int, int], Display] = Screen
