@@ -10,7 +10,8 @@ from tests.support import ROOT
 def run_example(monkeypatch, capsys, tmp_path):
     def run(name, *flags):
         monkeypatch.syspath_prepend(ROOT / "examples")
-        monkeypatch.setattr(sys, "argv", [name, "--save_dir", str(tmp_path / "run"), *map(str, flags)])
+        flags = ("--save_dir", tmp_path / "run", "--threads", 1, *flags)
+        monkeypatch.setattr(sys, "argv", [name, *map(str, flags)])
         runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
         return capsys.readouterr()
 
@@ -24,9 +25,9 @@ def test_addition_starts_to_learn(run_example):
 
 
 def test_characters_continues_a_text_past_its_block_size(run_example, tmp_path):
-    line = "the quick brown fox 跳过 the lazy dog\n"
-    (tmp_path / "text.txt").write_text(line * 40, "utf-16")
-    flags = ["--text", tmp_path / "text.txt", "--epochs", 15, "--prompt", "the q", "--temperature", 0]
+    line = "the quick brown fox 跳过 a lazy dog.\n"
+    (tmp_path / "text.txt").write_text(line * 80, "utf-16")
+    flags = ["--text", tmp_path / "text.txt", "--epochs", 12, "--prompt", "the q", "--temperature", 0]
     assert run_example("characters.py", *flags, "--length", 2 * len(line) - 5).out == 2 * line
     with pytest.raises(SystemExit, match="characters that the text lacks"):
         run_example("characters.py", *flags, "--prompt", "Q")
