@@ -1,6 +1,7 @@
 """Lists of phrases and entities, and their longest matches in a text."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -39,7 +40,9 @@ class Lexicon:
     """Matches whatever the case, and whatever the spacing around punctuation and Chinese characters."""
 
     def __init__(self, entries: Iterable[str]) -> None:
-        patterns = _canonical("\n".join(entries))[0].split("\n")
+        listed = "\n".join(entries)
+        spellings = {listed, unicodedata.normalize("NFC", listed), unicodedata.normalize("NFD", listed)}
+        patterns = [pattern for spelling in spellings for pattern in _canonical(spelling)[0].split("\n")]
         self._matcher = AhoCorasick(sorted({pattern for pattern in patterns if len(pattern) > 1}))
 
     def find(self, text: str) -> Iterator[tuple[int, int]]:

@@ -150,9 +150,10 @@ def unwrap(text: str, keep_offsets: bool = False) -> str:
 def wrapped_lines(lines: list[str]) -> list[bool]:
     """For each line but the last, whether it runs on into the next."""
     widths = [len(line) if line.isascii() or len(line) > 140 else _width(line) for line in lines]
-    margin = max((width for width in widths if width in _WRAP_WIDTHS), default=0)
-    if not margin or sum(width > margin for width in widths) > len(lines) // 10:
+    likely = sorted(width for width in widths if width in _WRAP_WIDTHS)
+    if not likely or sum(width > _WRAP_WIDTHS[-1] for width in widths) > len(lines) // 10:
         return [False] * (len(lines) - 1)
+    margin = likely[max(0, len(likely) - 2) * 9 // 10]  # not the widest: an edit or a URL may stick out
     runs_on = []
     neighbours = broken = 0
     for (line, following), width in zip(itertools.pairwise(lines), widths, strict=False):

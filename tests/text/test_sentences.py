@@ -50,6 +50,8 @@ def test_no_sentence_is_endless(unit):
 def test_hard_wrapped_lines_are_joined():
     english, _, chinese = made_up_documents(3)
     assert unwrap(textwrap.fill(english, 60, break_on_hyphens=False)) == english
+    edited = textwrap.fill(english, 60, break_on_hyphens=False).replace("\n", f" {'long' * 9}\n", 1)
+    assert "\n" not in unwrap(edited)
     chinese = chinese.replace("GPS", "地图")
     assert unwrap(textwrap.fill(chinese, 20)) == chinese
 

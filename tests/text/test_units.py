@@ -52,6 +52,7 @@ def test_the_longest_whole_word_match_wins(units):
         units("The New York Times today. New York Timeshare.", lexicon)
         == "the|newyorktimes|today|. / newyork|timeshare|."
     )
+    assert units("A café owner.", ["cafe\u0301 owner"]) == "a|cafeowner|."
     assert units("Read Yahoo! Japan again.", lexicon) == "read|yahoo!japan|again|."
     assert units("我们 参观 了 哈尔滨 。", lexicon) == "我们|参观了哈尔滨|。"
 
