@@ -192,6 +192,10 @@ def test_other_peoples_shards_are_not_replaced(tmp_path, corpus, vocab):
     assert (tmp_path / "train-00000.gz").read_text() == "theirs"
 
 
+def heed_interrupts():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a test run in the background ignores them
+
+
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_an_interrupted_build_leaves_nothing_that_looks_finished(tmp_path, large, corpus, vocab, stop):
     out = tmp_path / "out"
@@ -209,7 +213,10 @@ def test_an_interrupted_build_leaves_nothing_that_looks_finished(tmp_path, large
         "2",
     ]
     with subprocess.Popen(
-        [*command, "--keep_duplicates"], stdin=subprocess.PIPE, stderr=subprocess.PIPE
+        [*command, "--keep_duplicates"],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=heed_interrupts,
     ) as process:
         while not list(out.rglob("*train*")):
             process.stdin.write(large.read_bytes())
