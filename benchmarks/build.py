@@ -18,8 +18,8 @@ import tyro
 from tokenizers import BertWordPieceTokenizer
 
 from benchmarks.make_corpus import make_corpus
+from ernie_pt.kernels.machine import usable_cores
 from ernie_pt.text.vocab import VocabOptions, train_vocab
-from ernie_pt.text.workers import available_cores
 
 
 @dataclass(kw_only=True)
@@ -59,7 +59,7 @@ def time_encode_batch(corpus: Path, vocab: Path) -> float:
 
 
 def main(options: Options) -> None:
-    print(f"{available_cores()} cores")
+    print(f"{usable_cores()} cores")
     for language, inputs in (("English", options.english), ("Chinese", options.chinese)):
         if not inputs:
             continue

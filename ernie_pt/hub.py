@@ -26,6 +26,7 @@ _SMALL_FILES = (
     "model_config.json",
     "tokenizer_config.json",
     "tokenizer.json",
+    "tokenizer_rules.json",
     "special_tokens_map.json",
     "added_tokens.json",
     "vocab.txt",

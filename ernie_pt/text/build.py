@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError, require_range
+from ernie_pt.kernels.machine import usable_cores
 from ernie_pt.text.annotate import encode_layout, lay_out
 from ernie_pt.text.bulk import BulkEncoder
 from ernie_pt.text.corpus import Corpus, CorpusOptions, sample_documents
@@ -23,7 +24,7 @@ from ernie_pt.text.output import MODEL_FILES, PHRASES, building, protect_vocabul
 from ernie_pt.text.phrases import mine_phrases
 from ernie_pt.text.tokenizer import ErnieTokenizer
 from ernie_pt.text.words import ChineseWords
-from ernie_pt.text.workers import available_cores, map_in_order
+from ernie_pt.text.workers import map_in_order
 from propeller_data.atomic import write_text
 from propeller_data.manifest import Counts, Manifest
 from propeller_data.writer import PackedBlock, ShardWriter, pack_blocks
@@ -75,7 +76,7 @@ def build_shards(options: BuildOptions) -> Manifest:
     if options.lexicon and not entries:
         raise InputError(f"--lexicon {options.lexicon[0]} has no entries. Give one phrase or entity a line.")
     shards = options.num_shards or min(MAX_SHARDS, max(1, math.ceil(corpus.size / _BYTES_PER_SHARD)))
-    processes = available_cores() if options.num_workers is None else max(1, options.num_workers)
+    processes = usable_cores() if options.num_workers is None else max(1, options.num_workers)
     sorter = Sorter(options.valid_ratio, options.keep_duplicates)
     with building(out) as scratch:
         phrases, documents = _mine(corpus, options) if options.mine_phrases else ([], corpus)

@@ -25,10 +25,6 @@ _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve;
 _ONE_THREAD = {"TOKENIZERS_PARALLELISM": "false", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def map_in_order(function: Callable[[T], R], items: Iterable[T], processes: int) -> Generator[R, None, None]:
     """`function` is pickled once for each process. Only a few items are ever in flight."""
     items = iter(items)
