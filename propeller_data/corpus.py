@@ -18,6 +18,7 @@ from propeller_data.scan import add_counts, scan_shards
 from propeller_data.shard import Shard
 
 Split = Literal["train", "valid"]
+Source = str | Path | list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +53,14 @@ class Corpus:
         return digest.hexdigest()[:16]
 
 
-def open_corpus(source: str | Path, split: Split = "train") -> Corpus:
-    """Open a folder, a file or a glob.
+def open_corpus(source: Source, split: Split = "train") -> Corpus:
+    """Open a folder, a file, a glob, or a list of them as one corpus.
 
     If it names both held-out shards (`valid-*`) and others, `split` chooses between them. Otherwise it
     gives all that it names, except that a built folder gives nothing but the split asked for.
     """
-    found = _Found(str(source))
+    found = _Found(source)
+    source = found.name
     paths = found.paths[split] or found.paths["train"] + found.paths["valid"]
     if not found.paths[split] and (Path(source) / MANIFEST_NAME).is_file():
         remedy = "--valid_ratio above 0" if split == "valid" else "more text or a lower --valid_ratio"
@@ -80,30 +82,25 @@ def open_corpus(source: str | Path, split: Split = "train") -> Corpus:
         shards[shard.path] = shard
         token_counts = add_counts(token_counts, counts)
     vocab_fingerprint, vocab_folder = next(iter(fingerprints.items()), (None, None))
-    return Corpus(
-        str(source), [shards[path] for path in paths], token_counts, vocab_fingerprint, vocab_folder
-    )
+    return Corpus(source, [shards[path] for path in paths], token_counts, vocab_fingerprint, vocab_folder)
 
 
-def has_held_out(source: str | Path) -> bool:
+def has_held_out(source: Source) -> bool:
     """Whether the source names held-out shards beside those to train on."""
-    return all(_Found(str(source)).paths.values())
+    return all(_Found(source).paths.values())
 
 
 class _Found:
     """The shards that a source names, by split, with the manifest entries of those that have one."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: Source) -> None:
+        names = source if isinstance(source, list) else [str(source)]
+        self.name = names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
         self.paths: dict[Split, list[Path]] = {"train": [], "valid": []}
         self.manifests: dict[Path, Manifest] = {}
         self.entries: dict[Path, ShardEntry] = {}
         self._splits: dict[Path, Split] = {}
-        pattern = os.path.expanduser(source)
-        matches = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
-        if not matches:
-            raise InputError(
-                f"{source!r} matches no file or folder. Give a folder of shards, a shard or a glob."
-            )
+        matches = [match for name in names for match in _matches(name)]
         files = [file for match in matches for file in self._shards_at(Path(os.path.abspath(match)))]
         for path in dict.fromkeys(files):
             by_name: Split = "valid" if path.name.startswith("valid-") else "train"
@@ -111,7 +108,7 @@ class _Found:
                 self.paths[self._splits.get(path, by_name)].append(path)
         if not any(self.paths.values()):
             raise InputError(
-                f"{source} holds no shards with text in them. ernie-pt build makes them from text."
+                f"{self.name} holds no shards with text in them. ernie-pt build makes them from text."
             )
 
     def _shards_at(self, path: Path) -> list[Path]:
@@ -138,6 +135,14 @@ class _Found:
                     self.entries[folder / entry.name] = entry
                     self._splits[folder / entry.name] = split
         return self.manifests.get(folder)
+
+
+def _matches(name: str) -> list[str]:
+    pattern = os.path.expanduser(name)
+    matches = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
+    if not matches:
+        raise InputError(f"{name!r} matches no file or folder. Give a folder of shards, a shard or a glob.")
+    return matches
 
 
 def _is_gzip(path: Path) -> bool:

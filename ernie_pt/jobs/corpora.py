@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import reduce
@@ -18,7 +18,7 @@ from ernie_pt.train.evaluation import mean_terms
 from ernie_pt.train.objective import Objective
 from ernie_pt.train.ranks import Ranks
 from ernie_pt.train.stage import Evaluation
-from propeller_data.corpus import Corpus, has_held_out, open_corpus
+from propeller_data.corpus import Corpus, Source, has_held_out, open_corpus
 from propeller_data.held_out import held_out_batches
 from propeller_data.protocol import Share, Step, Stream, StreamState
 from propeller_data.scan import add_counts
@@ -40,8 +40,9 @@ def check_vocabulary(corpus: Corpus, tokenizer: ErnieTokenizer, source: str) -> 
 class Corpora:
     def __init__(self, sources: list[str], options: DataOptions) -> None:
         self._options = options
-        self.train = [open_corpus(source) for source in sources]
-        held_out = options.eval_data or [source for source in sources if has_held_out(source)]
+        train: Sequence[Source] = sources if options.data_weights else _joined(sources)
+        self.train = [open_corpus(source) for source in train]
+        held_out = _joined(options.eval_data) or [source for source in train if has_held_out(source)]
         self.held_out = [open_corpus(source, "valid") for source in held_out]
         for corpus in self.train:
             logger.info(
@@ -120,6 +121,11 @@ class PrintingStream:
                     if random.random() < self.chance:
                         logger.info("\n".join(f"{name}: {ids.tolist()}" for name, ids in vars(batch).items()))
                 yield step
+
+
+def _joined(names: list[str]) -> Sequence[Source]:
+    """Several files are a glob that the shell has expanded: one corpus, whose valid-* files stay held out."""
+    return [names] if names and all(Path(name).is_file() for name in names) else names
 
 
 def _labels(corpora: list[Corpus]) -> list[str]:

@@ -14,7 +14,7 @@ from propeller_data.options import ExampleOptions
 @dataclass(kw_only=True)
 class DataOptions(ExampleOptions):
     data_dir: list[str] = field(default_factory=list)
-    """Shards: a folder, a file or a quoted glob. Name several to mix corpora."""
+    """Shards: a folder, files or a glob. Name several folders or quoted globs to mix corpora."""
     data_weights: list[float] | None = None
     """Each corpus's share of the examples, as in 3 1. Default: by size."""
     text: list[str] = field(default_factory=list)

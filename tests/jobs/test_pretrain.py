@@ -71,6 +71,12 @@ def test_text_alone_gives_a_model(tmp_path):
     assert "[UNK]" not in ErnieTokenizer.from_pretrained(tmp_path).tokenize("the lighthouse 灯塔")
 
 
+def test_a_glob_that_the_shell_expanded_is_one_corpus(data, tmp_path):
+    pretrain(options(data, tmp_path / "folder"))
+    pretrain(options(None, tmp_path / "files", data_dir=sorted(data.glob("*.gz"))))
+    assert_same_run(tmp_path / "folder", tmp_path / "files")
+
+
 def test_each_corpus_of_a_mix_has_its_held_out_loss(data, tmp_path):
     other = tmp_path / "Other Text"
     other.mkdir()

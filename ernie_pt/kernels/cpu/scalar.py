@@ -1,4 +1,7 @@
-"""Branch-free float32 maths for use inside kernels. The C library's exp and erf would stop vectorisation."""
+"""Branch-free float32 maths for use inside kernels. The C library's exp and erf would stop vectorisation.
+
+numba's cache does not notice a change to this file: delete `__pycache__` after one.
+"""
 
 from typing import Any
 
