@@ -1,12 +1,13 @@
 """Starting weights: BERT's usual ones, and ones whose attention already looks at neighbours. No Paddle."""
 
 import zlib
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ernie_pt.model.config import ErnieConfig
-from ernie_pt.model.tensors import Shapes, Weights, all_shapes, block_name
+from ernie_pt.model.tensors import Weights, all_shapes, block_name
 
 POSITION_DIMENSIONS = 32
 _FREQUENCIES = np.geomspace(2.5, 0.05, POSITION_DIMENSIONS // 2)  # radians a position
@@ -16,7 +17,7 @@ _GAIN = 1.5
 _LOCAL_LAYERS = 2
 
 
-def normal_weights(shapes: Shapes, deviation: float, seed: int) -> Weights:
+def normal_weights(shapes: Mapping[str, tuple[int, ...]], deviation: float, seed: int) -> Weights:
     """Matrices normal and cut at two deviations, norm scales 1, biases 0. No tensor depends on another."""
     weights: Weights = {}
     for name, shape in shapes.items():

@@ -24,7 +24,7 @@ _TYPES = {paddle.float32: np.dtype(np.float32).str, paddle.int64: np.dtype(np.in
 # By name and not by address, so that numba can cache the kernels that call it.
 llvmlite.binding.add_symbol("ernie_pt_sgemm", ctypes.cast(_MKL.cblas_sgemm, ctypes.c_void_p).value)
 _int, _float, _address = types.int32, types.float32, types.intp
-sgemm = types.ExternalFunction(
+sgemm: Any = types.ExternalFunction(
     "ernie_pt_sgemm", types.void(*[_int] * 6, _float, _address, _int, _address, _int, _float, _address, _int)
 )
 
