@@ -89,3 +89,5 @@ def _log_to_stderr() -> None:
         logger.handlers = [handler]
         logger.setLevel(logging.INFO)
         logger.propagate = False
+    for client in ("httpx", "httpx2"):  # Paddle's import turns on every library's log, each request included
+        logging.getLogger(client).setLevel(logging.WARNING)

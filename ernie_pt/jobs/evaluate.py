@@ -18,6 +18,7 @@ from ernie_pt.jobs.predict import evaluate_task
 from ernie_pt.jobs.start import check_fit
 from ernie_pt.jobs.trained_model import TrainedModel, choose_operators
 from ernie_pt.jobs.use_options import EvaluateOptions
+from ernie_pt.model.formats.task_heads import TASKS_FILE
 from ernie_pt.model.init import log_frequencies
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.text.build import BuildOptions, build_shards
@@ -38,6 +39,11 @@ def evaluate(options: EvaluateOptions) -> dict[str, Any]:
     """The scores, under the names that they have in a run's metrics.jsonl, and how much was scored."""
     model = TrainedModel.read(options)
     if options.file:
+        if not (model.stored.folder and (model.stored.folder / TASKS_FILE).exists()):
+            raise InputError(
+                f"{model.name} has no task head to score a labelled file with. "
+                "For shards use --data_dir, and for plain text --text."
+            )
         return evaluate_task(model, options.file, options)
     if not model.has("MLM head"):
         raise InputError(f"{model.name} has no word head, so there is nothing to score on plain text.")
