@@ -15,6 +15,7 @@ from ernie_pt.jobs.distill_summary import DistillResult, ModelCost, tokens_per_s
 from ernie_pt.jobs.text_shards import shards_of_text
 from ernie_pt.kernels.operators import on_cuda
 from ernie_pt.kernels.precision import Precision, choose_precision
+from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.init import log_frequencies
 from ernie_pt.objectives.distill import DistillObjective, Joint
@@ -72,6 +73,7 @@ class Distillation:
         self.student, self._layer_map = make_student(
             options, teacher, stored, tokenizer, corpora.token_counts
         )
+        self.student.encoder_stack.recompute = options.recompute
         self.teacher = make_teacher(teacher, self.student.config)
         self._teacher_size = sum(array.size for array in teacher.weights.values())
         self._network = nn.LayerDict({"student": self.student})
@@ -81,9 +83,12 @@ class Distillation:
         # The last stage has the examples that pretraining would have, so that the two can be compared.
         self._stream = corpora.stream(tokenizer, options.seed)
         steps = pretrain.count_steps(options, self._stream, self._share)
-        peak, schedule = self._peak_and_schedule(steps)
+        peak, warmup = self._peak_and_warmup(steps)
+        # At the full rate, a stage's first updates erase the attention that --init local starts with.
+        layer_rate = peak / 10 if options.layer_lr is None else options.layer_lr
         layers = range(len(self._layer_map) if options.layer_steps else 0)
-        stages = [*(self._layer_stage(layer, peak) for layer in layers), self._last_stage(steps, schedule)]
+        stages = [self._layer_stage(layer, layer_rate) for layer in layers]
+        stages.append(self._last_stage(steps, self._schedule(steps, peak, warmup)))
         pretrain.announce(self.student, sum(stage.steps for stage in stages), self._share)
         logger.info("Stages: %s.", ", ".join(f"{stage.name} {stage.steps:,} steps" for stage in stages))
 
@@ -93,12 +98,15 @@ class Distillation:
         identity["the teacher's weights"] = start.weights_fingerprint(teacher.weights)
         identity["--layer_map"] = self._layer_map
         identity["starting weights"] = start.weights_fingerprint(stored.weights) if stored else "new"
+        defaults = {"lr": peak, "warmup_steps": warmup, "max_steps": steps, "layer_map": self._layer_map}
+        defaults |= {"global_bsz": self._share.global_batch, "layer_lr": layer_rate if layers else None}
         self.run = Run(
             job="distill",
             stages=stages,
             share=self._share,
             network=self._network,
             identity=identity,
+            defaults=defaults,
             publish=lambda folder: pretrain.publish(folder, self.student, tokenizer),
         )
 
@@ -110,10 +118,15 @@ class Distillation:
         with closing(self._stream.open(self._share)) as steps:
             batch = next(steps).batches[0]
         student_size = sum(int(parameter.size) for parameter in self.student.parameters())
-        return [
-            ModelCost(size, tokens_per_second(model, batch, precision))
-            for size, model in ((self._teacher_size, self.teacher.model), (student_size, self.student))
-        ]
+        if options.fused_ops:
+            use_fused_operators(precision)
+        try:
+            return [
+                ModelCost(size, tokens_per_second(model, batch, precision))
+                for size, model in ((self._teacher_size, self.teacher.model), (student_size, self.student))
+            ]
+        finally:
+            use_plain_operators()
 
     def _layer_losses(self) -> LayerLosses:
         options, student, teacher = self._options, self.student.config, self.teacher.model.config
@@ -136,24 +149,26 @@ class Distillation:
         )
         return LayerLosses(student, teacher, factors, options.seed)
 
-    def _peak_and_schedule(self, steps: int) -> tuple[float, Schedule]:
+    def _peak_and_warmup(self, steps: int) -> tuple[float, int]:
         options = self._options
         peak, warmup = pretrain.new_model_rate_and_warmup(self.student, steps)
         if options.from_pretrained:
             peak, warmup = pretrain.UPSTREAM_RATE, pretrain.UPSTREAM_WARMUP
-        peak = peak if options.lr is None else options.lr
-        if options.schedule != "mobilebert":
-            return peak, make_schedule(options, steps, peak, warmup)
-        warmup = warmup if options.warmup_steps is None else options.warmup_steps
-        if warmup >= steps:
-            raise InputError(
-                f"The warm-up of {warmup} steps leaves no rate to rise to: lower --warmup_steps."
-            )
-        return peak, mobilebert_schedule(peak, peak * options.min_lr_ratio, warmup, steps)
+        return (
+            peak if options.lr is None else options.lr,
+            warmup if options.warmup_steps is None else options.warmup_steps,
+        )
 
-    def _layer_stage(self, layer: int, peak: float) -> Stage:
+    def _schedule(self, steps: int, peak: float, warmup: int) -> Schedule:
         options = self._options
-        rate = peak if options.layer_lr is None else options.layer_lr
+        if options.schedule != "mobilebert":
+            return make_schedule(options, steps, peak, warmup)
+        if warmup >= steps:
+            raise InputError(f"A warm-up of {warmup} steps would outlast the fall: lower --warmup_steps.")
+        return mobilebert_schedule(peak, peak * options.min_lr_ratio, warmup, steps)
+
+    def _layer_stage(self, layer: int, rate: float) -> Stage:
+        options = self._options
         losses = self._network["layer_losses"]
         objective = LayerObjective(self.student, self.teacher, losses, self._layer_map, layer)
         stream = self._corpora.stream(self._tokenizer, options.seed + (layer + 1) * _STAGE_SEED_STRIDE)

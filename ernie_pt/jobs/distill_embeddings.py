@@ -1,7 +1,6 @@
 """A new student's starting weights, with what it can use of its teacher's embeddings. No Paddle."""
 
 import logging
-import os
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +19,7 @@ from ernie_pt.model.tensors import Weights, all_shapes
 logger = logging.getLogger(__name__)
 
 _TABLES = ("word_emb.weight", "pos_emb.weight", "sent_emb.weight", "task_emb.weight")
+_WORD_NORM = 0.7  # about that of the position code; at 0.2 a student learns much more slowly
 
 
 def starting_weights(
@@ -44,7 +44,7 @@ def starting_weights(
         table = teacher.weights["word_emb.weight"][: len(words)]
         mean, directions = _principal_directions(table, token_counts, words.shape[1])
         projected = (table - mean) @ directions
-        words[:] = projected * (words.std() / projected.std()) * float(os.environ.get("X_SCALE", 1))
+        words[:] = projected * (_WORD_NORM / np.sqrt(np.square(projected).sum(axis=1).mean()))
         logger.info(
             "Embeddings: the teacher's word table, on its %d principal directions, beside the position "
             "code of --init local.",
@@ -73,8 +73,8 @@ def _copy(source: Weights, target: Weights) -> None:
 def _principal_directions(
     table: NDArray[np.float32], token_counts: NDArray[np.int64], count: int
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """The mean word, and [width, count] directions. Words count by a power of their frequency."""
-    shares = np.exp(log_frequencies(token_counts, len(table)) * float(os.environ.get("X_POWER", 0.5)))
+    """The mean word, and [width, count] directions. Words count by the root of their frequency."""
+    shares = np.exp(log_frequencies(token_counts, len(table)) * 0.5)
     shares /= shares.sum()
     mean = shares @ table
     centred = (table - mean) * np.sqrt(shares)[:, None]

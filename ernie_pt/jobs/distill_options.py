@@ -21,14 +21,14 @@ class RecipeOptions:
     layer_steps: int = 0
     """Updates in the stage of each student layer, before the --max_steps end to end; 0 for no such stages."""
     layer_lr: float | None = None
-    """The constant learning rate of the layer stages. Default: the peak rate of the end-to-end stage."""
+    """The constant learning rate of the layer stages. Default: a tenth of the end-to-end peak."""
     joint_weight: float = 0.0
     """The factor of the layer losses during the end-to-end stage; 0 for none there."""
-    hidden_distill_factor: float = 100.0
+    hidden_distill_factor: float = 1.0
     """A layer loss: the factor of the squared gap between normalised states."""
-    beta_distill_factor: float = 5000.0
+    beta_distill_factor: float = 1.0
     """A layer loss: the factor of the squared gap between the states' means."""
-    gamma_distill_factor: float = 5.0
+    gamma_distill_factor: float = 0.05
     """A layer loss: the factor of the gap between the states' variances."""
     attention_distill_factor: float = 1.0
     """A layer loss: the factor of the attention loss, or of the relation loss where head counts differ."""
@@ -44,8 +44,6 @@ class RecipeOptions:
         require_range(self, "layer_steps", "layer_lr", "joint_weight", *_FACTORS, low=0)
         require_range(self, "distill_ground_truth_ratio", low=0, high=1)
         require_range(self, "temperature", low=0.01, high=100)
-        if self.optimizer not in ("adamw", "lamb"):
-            raise InputError(f"--optimizer is {self.optimizer!r}, but must be adamw or lamb.")
         if self.layer_lr is not None and not self.layer_steps:
             raise InputError("--layer_lr needs layer stages: give --layer_steps too.")
         if self.matches_layers and not any(getattr(self, name) for name in _FACTORS):

@@ -30,7 +30,7 @@ MapPairs = list[tuple[ScoreMaps, ScoreMaps]]
 def soft_cross_entropy(logits: Tensor, teacher_logits: Tensor, labels: Tensor, temperature: float) -> Tensor:
     """[rows, 2]: the loss against the label, and that against the teacher with both at `temperature`."""
     targets = F.softmax(teacher_logits.astype("float32") / temperature)
-    soft = -(targets * F.log_softmax(logits.astype("float32") / temperature)).sum(axis=-1)
+    soft = -(targets * _log_softmax(logits.astype("float32") / temperature)).sum(axis=-1)
     return paddle.stack([cross_entropy(logits, labels), soft], axis=1)
 
 
@@ -53,6 +53,11 @@ def score_divergence(qkv: Tensor, teacher_qkv: Tensor, rows: Rows, pairs: MapPai
     return total
 
 
+def _log_softmax(x: Tensor) -> Tensor:
+    # Paddle's own cuts values off at -64 on the CPU, and relation scores lie further apart than that.
+    return x - paddle.logsumexp(x, axis=-1, keepdim=True)
+
+
 def _moments(states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     states = states.astype("float32")
     mean = states.mean(axis=-1, keepdim=True)
@@ -63,4 +68,4 @@ def _moments(states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 def _log_weights(padded: Tensor, maps: ScoreMaps, bias: Tensor) -> Tensor:
     query, key = (padded[..., start : start + maps.count * maps.width] for start in (maps.queries, maps.keys))
-    return F.log_softmax(attention_scores(query, key, bias, maps.count))
+    return _log_softmax(attention_scores(query, key, bias, maps.count))
