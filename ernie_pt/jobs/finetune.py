@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 
 _LONGEST_DEFAULT_ROW = 512
 # Files may move, so the tasks' settings and the data's fingerprint stand in for the task file's options.
-_FREE_ON_RESUME = FREE_ON_RESUME | {"epochs"} | {each.name for each in fields(TaskFileOptions)}
+_FREE_ON_RESUME = FREE_ON_RESUME | {"epochs", "max_steps"} | {each.name for each in fields(TaskFileOptions)}
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def plan_run(options: FinetuneOptions) -> Plan:
         pairs = any(each.task.task_type == "mlm" and each.pair_task != "none" for each in entries)
         language = LanguageObjective(network.encoder, mask_id=start.tokenizer.mask_id, pairs=pairs)
     objective = TaskObjective(network, tasks, options, language)
-    steps = math.ceil(round(options.epochs * stream.epoch_steps, 6))
+    steps = options.max_steps or math.ceil(round(options.epochs * stream.epoch_steps, 6))
     stage = Stage(
         name="finetune",
         steps=steps,

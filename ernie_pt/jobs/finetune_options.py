@@ -47,6 +47,8 @@ class TaskFileOptions:
 class FinetuneOptions(LoopOptions, OptimizerOptions, SmartOptions, MixOptions, TaskFileOptions):
     epochs: float = 3
     """Passes over the tasks."""
+    max_steps: int | None = None
+    """Updates to make, instead of --epochs."""
     bsz: int = 32
     """Examples in one forward pass of one process."""
     lr: float = 5e-5
@@ -90,7 +92,7 @@ class FinetuneOptions(LoopOptions, OptimizerOptions, SmartOptions, MixOptions, T
         require_range(self, "init_ratio", "mkd_opt", low=0)
         require_range(self, "warmup", "layer_decay", low=0, high=1)
         require_range(self, "dropout", "dropout_p", "dropout_w", low=0, high=0.99)
-        require_range(self, "num_hidden_layers", low=1)
+        require_range(self, "num_hidden_layers", "max_steps", low=1)
 
 
 @dataclass(kw_only=True)

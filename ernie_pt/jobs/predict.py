@@ -25,6 +25,7 @@ from propeller_data.atomic import write_text
 logger = logging.getLogger(__name__)
 
 _TOKENS_WORTH_FUSING = 20_000
+_LARGEST_MATRIX = 1000
 
 
 def predict(options: PredictOptions) -> list[Prediction]:
@@ -67,7 +68,7 @@ def evaluate_task(model: TrainedModel, file: str, options: EvaluateOptions) -> d
         else:
             logger.warning("%s is undefined here: the labels or the predictions are all the same.", name)
     counts: dict[str, Any] = {"examples": len(dataset.examples)}
-    if task.task_type == "classification":
+    if task.task_type == "classification" and len(task.labels) <= _LARGEST_MATRIX:
         counts["confusion"] = {"labels": list(task.labels), "counts": confusion_matrix(dataset, predictions)}
     return result | counts
 

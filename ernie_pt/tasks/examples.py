@@ -1,5 +1,6 @@
 """Reads a task's examples from a file of any kind."""
 
+import logging
 import re
 from typing import Any
 
@@ -11,6 +12,8 @@ from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.values import as_list, as_text
 from ernie_pt.text.cutters import CHINESE
 
+logger = logging.getLogger(__name__)
+
 _ID_COLUMNS = ("id", "uid", "idx", "index", "guid")
 _WORD = re.compile(rf"[{CHINESE}]|(?:[^\W_{CHINESE}]|[\u0300-\u036f])+|\S")
 
@@ -21,6 +24,10 @@ def read_examples(source: Source, task: Task, labelled: bool, needs_id: bool = F
     examples = _read(source, task, labelled, [name for name in wanted if name])
     if not examples:
         raise InputError(f"{source.name} has no examples.")
+    if labelled and task.task_type != "tagging":  # public data sets have a few, so they are not refused
+        lacking = [each.place for each in examples if "" in each.texts and not each.tokenised]
+        if lacking:
+            logger.warning("%s: one of the texts is empty. Rows like this: %d.", lacking[0], len(lacking))
     return examples
 
 
@@ -35,7 +42,7 @@ def _read(source: Source, task: Task, labelled: bool, wanted: list[str]) -> list
     header = tables.find_header(source, wanted, task.columns)
     if header and not (task.task_type == "tagging" and _has_one_word_a_row(source, header)):
         return _from_records(tables.read_table(source, header, wanted), task, labelled)
-    may_be_plain = not labelled and len(wanted) == 1 and source.suffix == ".txt"
+    may_be_plain = not labelled and len(wanted) == 1 and source.suffix == ".txt" and not _is_tabbed(source)
     if task.data_format and not may_be_plain and (task.task_type != "tagging" or source.suffix == ".tsv"):
         return mtdnn.read_raw(source, task, labelled)
     is_table = source.suffix == ".csv"
@@ -48,8 +55,13 @@ def _read(source: Source, task: Task, labelled: bool, wanted: list[str]) -> list
     return _from_records([Record(source.place(number), {key: line}) for number, line in lines], task, False)
 
 
+def _is_tabbed(source: Source) -> bool:
+    """Spreadsheets save tables as .txt too."""
+    return all("\t" in line for line in source.lines if line.strip())
+
+
 def _has_one_word_a_row(source: Source, header: tables.Header) -> bool:
-    rows = source.lines[header.line :]
+    rows = (line for line in source.lines[header.line :] if len(header.names) == 1 or "\t" in line)
     return header.delimiter == "\t" and not any(re.search(r'\S \S|\x02|\[["\']', line) for line in rows)
 
 
@@ -110,7 +122,8 @@ def _answers(value: Any, place: str) -> list[tuple[str, int | None]]:
             raise InputError(f'{place}: expected answers such as {{"text": "Ann", "answer_start": 0}}.')
         text, start = (item["text"], item.get("answer_start")) if isinstance(item, dict) else (item, None)
         if as_text(text, place).strip():
-            answers.append((as_text(text, place), start if type(start) is int else None))
+            position = re.fullmatch(r"(\d{1,9})(\.0)?", as_text(start, place))
+            answers.append((as_text(text, place), int(position[1]) if position else None))
     return answers
 
 

@@ -170,7 +170,7 @@ def _answer_tokens(example: Example, offsets: NDArray[np.int32]) -> tuple[int, i
         found = [match.start() for match in re.finditer(f"(?={re.escape(text)})", example.texts[1])]
         if not found:
             continue
-        first = found[int(np.argmin(np.abs(np.array(found) - float(min(start or 0, 2**31)))))]
+        first = found[int(np.argmin(np.abs(np.array(found) - (start or 0))))]
         covered = np.flatnonzero((offsets[:, 1] > first) & (offsets[:, 0] < first + len(text)))
         if len(covered):
             return int(covered[0]), int(covered[-1])

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -79,7 +80,7 @@ def _require_one_each(example: Example, count: int, label: str, part: str) -> No
 def _meaning(label: str) -> str:
     """Spreadsheets turn true into TRUE, and scripts 1 into 1.0."""
     number = _WHOLE_NUMBER.fullmatch(label)
-    return str(int(number[1])) if number else label.casefold()
+    return str(int(number[1])) if number else unicodedata.normalize("NFKC", label).casefold()
 
 
 def _commonest_spellings(task: Task, counts: Counter[str]) -> set[str]:
@@ -91,6 +92,11 @@ def _commonest_spellings(task: Task, counts: Counter[str]) -> set[str]:
             logger.warning(
                 "%s: %s count as one label. `labels` can keep them apart.", task.name, listing(same)
             )
+    lone = [same[0] for same in spellings.values() if counts[same[0]] == 1 and same[0]]
+    if lone and counts.total() >= 10 * len(spellings):
+        logger.warning(
+            "%s has labels with a single row, which may be misspelt: %s.", task.name, listing(lone)
+        )
     return {same[0] for same in spellings.values()} - {""}
 
 

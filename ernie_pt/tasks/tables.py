@@ -46,7 +46,8 @@ def missing_header(source: Source, wanted: Sequence[str]) -> InputError:
     missing = [name for name in wanted if column_key(name) not in map(column_key, best.names)]
     return InputError(
         f"{source.place(best.line)}: there is no column {listing(missing)}, only {listing(best.names)}. "
-        "Name the columns with `text` and `label`; if the file has no header, list them all in `columns`."
+        "Name the columns with the task's `text` and `label`, or with predict's --text. "
+        "For a file without a header, list them all in the task's `columns`."
     )
 
 
@@ -108,9 +109,11 @@ def _is_quoted(source: Source, header: Header) -> bool:
     quoted, rest = _QUOTED_CELL.findall(text), _QUOTED_CELL.sub("", text)
     if not quoted or '"' in rest:
         return False
+    if header.line and lines[0].startswith('"'):
+        return True
     if any("\n" in cell for cell in quoted):  # or else one row starts with a quote and a later one ends so
         return any(line.count("\t") + 1 < len(header.names) for line in lines if line.strip())
-    if not rest.partition("\n")[0].strip() or any('""' in cell or "\t" in cell for cell in quoted):
+    if any('""' in cell or "\t" in cell for cell in quoted):
         return True
     return "," not in rest and all("," in cell for cell in quoted)  # Excel quotes every cell with a comma
 

@@ -70,6 +70,9 @@ def read_task_file(
             _training_file(folder, name)
         else:
             logger.warning("%s is left out: %s has no %s_train.json or .tsv.", name, folder, name)
+    scored = [dataset.lower() for entry in entries for dataset in entry.dev | entry.test]
+    if clashes := [dataset for dataset in scored if scored.count(dataset) > 1]:
+        raise InputError(f"{path}: two tasks have a data set called {clashes[0]}. Rename one.")
     trained = [entry.task.name for entry in entries]
     tested = _by_task(test_datasets, trained, "a task that this run trains", "--test_datasets")
     return (

@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -46,7 +47,7 @@ def as_list(value: Any, place: str) -> list[Any] | None:
 def as_numbers(values: Sequence[Any], places: Sequence[str]) -> list[float]:
     """A whole column, because only the other values can tell what 1,234 means."""
     texts = [
-        as_text(value, place).strip().replace("\u2212", "-")
+        unicodedata.normalize("NFKC", as_text(value, place)).strip().replace("\u2212", "-")
         for value, place in zip(values, places, strict=True)
     ]
     commas = [text for text in texts if _DECIMAL_COMMA.fullmatch(text)]
