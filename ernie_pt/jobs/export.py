@@ -12,6 +12,8 @@ from ernie_pt.jobs.model_folders import FolderOptions, new_folder, read_source
 from ernie_pt.model.formats import StoredModel
 from ernie_pt.model.formats.conversion import TOOLS, Conversion, Target, convert
 from ernie_pt.model.formats.settings import read_settings, write_settings
+from ernie_pt.model.formats.task_heads import TaskHead, choose_head, read_heads
+from ernie_pt.tasks.task import Task
 from ernie_pt.text import peers
 from ernie_pt.text.spec import TokenizerSpec
 from ernie_pt.text.tokenizer import ErnieTokenizer
@@ -25,6 +27,8 @@ class ExportOptions(FolderOptions):
     """For upstream ERNIE's code, PaddleNLP, transformers or Paddle Inference."""
     logits: bool = False
     """With --format inference, also output the word and pair heads' logits."""
+    task: str | None = None
+    """The fine-tuned task to export with its head and label names. A model with one task needs no name."""
 
 
 def export(options: ExportOptions) -> list[str]:
@@ -34,34 +38,54 @@ def export(options: ExportOptions) -> list[str]:
     if options.logits and options.format != "inference":
         raise InputError("--logits is only for --format inference; the other formats always keep the heads.")
     stored, tokenizer = read_source(options)
+    task, notes = _choose_task(stored, options)
     with new_folder(options.out) as folder:
         if options.format == "inference":
-            notes = _write_program(folder, stored, tokenizer, options.logits)
+            notes += _write_program(folder, stored, tokenizer, options.logits, task)
         else:
             # The run's record describes the folder's own weights.
             run = None if options.weights else stored.folder
-            notes = _write_converted(folder, stored, tokenizer, options.format, run)
+            notes += _write_converted(folder, stored, tokenizer, options.format, run, task)
     for note in notes:
         logger.warning("%s", note)
     logger.info("Wrote %s", options.out)
     return notes
 
 
-def _write_program(folder: Path, stored: StoredModel, tokenizer: ErnieTokenizer, logits: bool) -> list[str]:
+def _choose_task(stored: StoredModel, options: ExportOptions) -> tuple[TaskHead | None, list[str]]:
+    heads, takes_head = read_heads(stored.folder, stored.config.hidden_size), options.format != "ernie"
+    if options.task and not takes_head:
+        raise InputError("--task needs --format hf, paddlenlp or inference.")
+    if options.task or (len(heads) == 1 and takes_head):
+        return heads[choose_head(heads, options.task, str(options.model))], []
+    remedy = "--task exports one" if takes_head else "the other formats take one"
+    return None, [f"The heads of {', '.join(heads)} are left out; {remedy}."] if heads else []
+
+
+def _write_program(
+    folder: Path, stored: StoredModel, tokenizer: ErnieTokenizer, logits: bool, task: TaskHead | None
+) -> list[str]:
     if logits and "mlm_bias" not in stored.weights:
         raise InputError(f"{stored.folder} has no MLM head, so it has no logits. Leave out --logits.")
     from ernie_pt.model.inference import INPUTS, write_inference
 
-    outputs = write_inference(folder, stored, logits)
+    outputs = write_inference(folder, stored, logits, task)
+    if task:
+        write_settings(folder / "labels.json", {"task_type": task.task_type, "labels": task.output_names})
     tokenizer.save_pretrained(folder)
     logger.info("Inputs: %s. Outputs, in order: %s.", ", ".join(INPUTS), ", ".join(outputs))
     return []
 
 
 def _write_converted(
-    folder: Path, stored: StoredModel, tokenizer: ErnieTokenizer, target: Target, run: Path | None
+    folder: Path,
+    stored: StoredModel,
+    tokenizer: ErnieTokenizer,
+    target: Target,
+    run: Path | None,
+    task: TaskHead | None,
 ) -> list[str]:
-    conversion = convert(stored, target)
+    conversion = convert(stored, target, task)
     notes = [*conversion.notes, *_write_tokenizer(folder, tokenizer, conversion)]
     if causes := conversion.inexact():
         notes.append(
@@ -81,6 +105,8 @@ def _write_tokenizer(folder: Path, tokenizer: ErnieTokenizer, conversion: Conver
     notes = save(tokenizer, folder)
     # Without a length, `truncation=True` does nothing in either peer.
     path, length = folder / "tokenizer_config.json", conversion.model.config.max_position_embeddings
+    if conversion.task:  # so that long rows are cut where they were in training
+        length = Task.from_head("", conversion.task).max_seqlen
     write_settings(path, read_settings(path) | {"model_max_length": length})
     return notes
 

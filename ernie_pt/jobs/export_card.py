@@ -18,6 +18,9 @@ _USES = {
     "causal": ("text-generation", "AutoModelForCausalLM"),
     "words": ("fill-mask", "AutoModelForMaskedLM"),
     "pretraining": ("fill-mask", "AutoModelForMaskedLM"),
+    "rows": ("text-classification", "AutoModelForSequenceClassification"),
+    "tagging": ("token-classification", "AutoModelForTokenClassification"),
+    "span": ("question-answering", "AutoModelForQuestionAnswering"),
 }
 _OUTSIDE = re.compile(r"^[/\\~]|^\w:[/\\]|\.\.[/\\]|://")
 

@@ -12,6 +12,8 @@ from paddle.static import InputSpec
 from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.kernels.selection import use_plain_operators
 from ernie_pt.model.formats import StoredModel
+from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead
+from ernie_pt.model.multitask import head_layer
 from ernie_pt.model.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import PAIR_HEAD
 
@@ -25,9 +27,11 @@ _NEEDS = {
 
 
 class _Program(nn.Layer):
-    def __init__(self, model: ErnieModelForPretraining, outputs: list[str]) -> None:
+    def __init__(self, model: ErnieModelForPretraining, outputs: list[str], task: TaskHead | None) -> None:
         super().__init__()
         self.model, self.outputs = model, outputs
+        self.head = head_layer(task) if task else None
+        self.reads_tokens = task is not None and task.task_type in TOKEN_TYPES
 
     def forward(self, src_ids: Tensor, sent_ids: Tensor) -> list[Tensor]:
         return self._compute(src_ids, sent_ids)
@@ -42,6 +46,9 @@ class _Program(nn.Layer):
             keep = keep * (positions.unsqueeze(1) <= positions.unsqueeze(2)).astype("float32")
         pooled, encoded = model.forward_padded(src_ids, sent_ids, positions, keep)
         results = {"pooled": pooled, "encoded": encoded}
+        if self.head is not None:
+            row_states = encoded[:, 0] if pooled is None else pooled
+            results["logits"] = self.head(encoded if self.reads_tokens else row_states)
         if "word_logits" in self.outputs:
             results["word_logits"] = model.word_logits(encoded)
         if "pair_logits" in self.outputs:
@@ -62,12 +69,13 @@ def _tracing() -> Iterator[None]:
         vars(ACTIVE).update(in_use)
 
 
-def write_inference(folder: Path, stored: StoredModel, logits: bool) -> list[str]:
+def write_inference(folder: Path, stored: StoredModel, logits: bool, task: TaskHead | None) -> list[str]:
     """Write `model.json` and `model.pdiparams`, and name the outputs in order. An absent head gives none."""
     outputs = [
         name for name, need in _NEEDS.items() if need in stored.weights and (logits or "logits" not in name)
     ]
-    program = _Program(ErnieModelForPretraining(stored.config, weights=stored.weights, seed=0), outputs)
+    outputs = ["logits", *outputs] if task else outputs
+    program = _Program(ErnieModelForPretraining(stored.config, weights=stored.weights, seed=0), outputs, task)
     program.eval()
     inputs = [InputSpec([None, None], "int64", name) for name in INPUTS]
     with _tracing():

@@ -14,18 +14,22 @@ from ernie_pt.model.ernie import ErnieModel
 from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead
 
 
+def head_layer(head: TaskHead) -> nn.Linear:
+    layer = dense(*head.weight.shape)
+    layer.weight.set_value(head.weight)
+    layer.bias.set_value(head.bias)
+    return layer
+
+
 class MultiTaskModel(nn.Layer):
     def __init__(
         self, encoder: ErnieModel, heads: Mapping[str, TaskHead], dropout: Mapping[str, float] | None = None
     ) -> None:
         """`dropout` is the rate before each head, by task."""
         super().__init__()
-        self.encoder, self.heads = encoder, nn.LayerDict()
+        self.encoder = encoder
+        self.heads = nn.LayerDict({name: head_layer(head) for name, head in heads.items()})
         self._stored, self._dropout = dict(heads), dict(dropout or {})
-        for name, head in heads.items():
-            self.heads[name] = dense(*head.weight.shape)
-            self.heads[name].weight.set_value(head.weight)
-            self.heads[name].bias.set_value(head.bias)
 
     def embed(self, token_ids: NDArray[np.int64], type_ids: NDArray[np.int64], rows: Rows) -> Tensor:
         """A model with one segment type reads a pair as one segment."""

@@ -14,7 +14,8 @@ from ernie_pt.model.formats.families import FAMILIES, PRE_NORM, Family, Peer
 from ernie_pt.model.formats.pickles import write_pdparams
 from ernie_pt.model.formats.settings import read_settings, write_settings
 from ernie_pt.model.formats.stored import StoredModel, find_config
-from ernie_pt.model.tensors import PAIR_HEAD, block_name
+from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead
+from ernie_pt.model.tensors import PAIR_HEAD, block_name, encoder_shapes
 
 Target = Literal["ernie", "paddlenlp", "hf"]
 TOOLS = {"ernie": "upstream ERNIE", "paddlenlp": "PaddleNLP", "hf": "transformers"}
@@ -27,11 +28,15 @@ class Conversion:
     family: Family | None
     """None for upstream's layout."""
     notes: list[str]
+    task: TaskHead | None = None
+    """If set, its tensors are the model's `classifier`, in place of the pretraining heads."""
 
     @property
     def use(self) -> str:
         """Which of the family's classes holds every head that is there."""
         config, weights = self.model.config, self.model.weights
+        if self.task:
+            return self.task.task_type if self.task.task_type in TOKEN_TYPES else "rows"
         if "mlm_bias" not in weights:
             return "body"
         return "causal" if config.causal else "pretraining" if f"{PAIR_HEAD}.bias" in weights else "words"
@@ -55,7 +60,7 @@ class Conversion:
         if theirs.layer_norm_eps != ours.layer_norm_eps:
             found.append(f"LayerNorm epsilon {theirs.layer_norm_eps:g} in place of {ours.layer_norm_eps:g}")
         head_is_apart = ours.head_norm_eps or theirs.head_norm_eps
-        if self.use != "body" and head_is_apart and theirs.head_epsilon != ours.head_epsilon:
+        if "mlm_bias" in self.model.weights and head_is_apart and theirs.head_epsilon != ours.head_epsilon:
             found.append(f"epsilon {theirs.head_epsilon:g} in the word head")
         if theirs.hidden_act != ours.hidden_act:
             found.append("the exact GELU in place of its tanh form")
@@ -66,8 +71,11 @@ class Conversion:
         if family is None:
             upstream.write_ernie(folder, config, weights)
             return
-        write_settings(folder / "config.json", peer_config.peer_settings(config, family, self.use))
+        settings = peer_config.peer_settings(config, family, self.use)
         names = family.names(config, prefixed=self.use != "body")
+        if self.task:
+            settings, names = settings | self.task.peer_settings(), names | family.task_names(self.use)
+        write_settings(folder / "config.json", settings)
         tensors = {
             names[name]: np.ascontiguousarray(array.T if family.transposes(name, array.ndim) else array)
             for name, array in weights.items()
@@ -78,15 +86,16 @@ class Conversion:
         if family.peer == "hf":
             (folder / "model.safetensors").write_bytes(safetensors.numpy.save(tensors, {"format": "pt"}))
             return
-        if self.use != "body":  # PaddleNLP wants every tied tensor under each of its names
+        if "mlm_bias" in weights:  # PaddleNLP wants every tied tensor under each of its names
             tensors |= dict.fromkeys(family.word_biases, weights["mlm_bias"])
             tensors[family.decoders[0]] = weights["word_emb.weight"]
         write_pdparams(folder / "model_state.pdparams", tensors)
 
 
-def convert(model: StoredModel, target: Target) -> Conversion:
+def convert(model: StoredModel, target: Target, task: TaskHead | None = None) -> Conversion:
     if obstacle := _obstacle(model.config, target):
         raise InputError(f"{TOOLS[target]} has no model with {obstacle}. --format inference takes any model.")
+    model = _with_task_head(model, task, target) if task else model
     family = None if target == "ernie" else _choose_family(model, target)
     config, notes = model.config, []
     model = _with_pair_order(model, 1 if family is None else 0)
@@ -106,13 +115,17 @@ def convert(model: StoredModel, target: Target) -> Conversion:
         notes.append(f"The pair head is left out, because {TOOLS[target]} has no class for it on this model.")
     if family and config.intermediate_dropout_prob is not None:
         notes.append(f"Training in {TOOLS[target]} will not apply intermediate_dropout_prob.")
+    if task and family and (task.task_type, family.peer, family.kind) == ("span", "paddlenlp", "albert"):
+        notes.append(
+            "PaddleNLP 2.8's ALBERT gives start logits for end logits. Call its qa_outputs yourself."
+        )
     if family is None and config.causal:
         notes.append("Call upstream's model with use_causal_mask=True.")
     if family is None and config.pad_token_id:
         notes.append(
             f"Upstream takes id 0 for padding, not {config.pad_token_id}: give its model input_mask."
         )
-    return Conversion(model, family, notes)
+    return Conversion(model, family, notes, task)
 
 
 def _obstacle(config: ErnieConfig, target: Target) -> str | None:
@@ -143,6 +156,17 @@ def _choose_family(model: StoredModel, peer: Peer) -> Family:
     if peer == "paddlenlp" and config.layer_norm_eps != 1e-12:  # only its BERT takes another epsilon
         return FAMILIES[peer]["bert"]
     return FAMILIES[peer][was if was in ("bert", "ernie") else "bert" if peer == "hf" else "ernie"]
+
+
+def _with_task_head(model: StoredModel, task: TaskHead, target: Target) -> StoredModel:
+    kept = set(encoder_shapes(model.config))
+    has_pooler, reads_pooler = "pooler.bias" in model.weights, task.task_type not in TOKEN_TYPES
+    if reads_pooler and not has_pooler:
+        raise InputError(f"{TOOLS[target]} has no such head without a pooler. --format inference takes any.")
+    if reads_pooler or target == "paddlenlp":  # only transformers' token heads go without
+        kept |= {"pooler.weight", "pooler.bias"}
+    weights = {name: array for name, array in model.weights.items() if name in kept}
+    return replace(model, weights=weights | {"classifier.weight": task.weight, "classifier.bias": task.bias})
 
 
 def _with_pair_order(model: StoredModel, label: int) -> StoredModel:

@@ -9,6 +9,7 @@ from ernie_pt.model.tensors import PAIR_HEAD, all_shapes, block_name
 
 Peer = Literal["hf", "paddlenlp"]
 PRE_NORM = "roberta-prelayernorm"
+_LEAVES = ("weight", "bias")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,8 @@ class Family:
     classes: dict[str, str]
     """The peer's class for each use of the model."""
     defaults: Settings = field(default_factory=dict)
+    task_layers: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By use, the layers that the peer's task class names otherwise. A task's head is `classifier`."""
 
     def names(self, config: ErnieConfig, prefixed: bool) -> dict[str, str]:
         """Our tensor names to the peer's, for every tensor that both have."""
@@ -48,6 +51,11 @@ class Family:
                 names[name] = f"{layers[layer]}.{leaf}"
         return names
 
+    def task_names(self, use: str) -> dict[str, str]:
+        """What `names` lacks, or has otherwise, for the class of a fine-tuned task."""
+        layers = {"classifier": "classifier", **self.task_layers.get(use, {})}
+        return {f"{ours}.{leaf}": f"{theirs}.{leaf}" for ours, theirs in layers.items() for leaf in _LEAVES}
+
     def transposes(self, name: str, dimensions: int) -> bool:
         """PyTorch keeps a linear layer as [out, in], and a table as we do."""
         return self.peer == "hf" and dimensions == 2 and not name.endswith("_emb.weight")
@@ -55,6 +63,8 @@ class Family:
 
 def _classes(stem: str, pretraining: str | None, causal: str | None = None) -> dict[str, str]:
     uses = {"body": "Model", "words": "ForMaskedLM", "pretraining": pretraining, "causal": causal}
+    uses |= {"rows": "ForSequenceClassification", "tagging": "ForTokenClassification"}
+    uses |= {"span": "ForQuestionAnswering"}
     return {use: stem + suffix for use, suffix in uses.items() if suffix}
 
 
@@ -62,6 +72,7 @@ def _paddle_norms(table: dict[str, str]) -> dict[str, str]:
     return {ours: theirs.replace("LayerNorm", "layer_norm") for ours, theirs in table.items()}
 
 
+_QA_OUTPUTS = {"span": {"classifier": "qa_outputs"}}
 _TABLES = {
     "word_emb": "embeddings.word_embeddings",
     "pos_emb": "embeddings.position_embeddings",
@@ -93,6 +104,7 @@ _HF_BERT = Family(
     word_biases=("cls.predictions.bias", "cls.predictions.decoder.bias"),
     decoders=("cls.predictions.decoder.weight",),
     classes=_classes("Bert", "ForPreTraining", "LMHeadModel"),
+    task_layers=_QA_OUTPUTS,
 )
 _HF_ERNIE = replace(
     _HF_BERT, kind="ernie", prefix="ernie", classes=_classes("Ernie", "ForPreTraining", "ForCausalLM")
@@ -108,6 +120,7 @@ _HF_PRE_NORM = replace(
     decoders=("lm_head.decoder.weight",),
     classes=_classes("RobertaPreLayerNorm", None, "ForCausalLM"),
     defaults={"pre_norm": True, "pad_token_id": 1},
+    task_layers={**_QA_OUTPUTS, "rows": {"pooler": "classifier.dense", "classifier": "classifier.out_proj"}},
 )
 _HF_ALBERT = Family(
     peer="hf",
@@ -133,6 +146,7 @@ _HF_ALBERT = Family(
     word_biases=("predictions.bias", "predictions.decoder.bias"),
     decoders=("predictions.decoder.weight",),
     classes=_classes("Albert", "ForPreTraining"),
+    task_layers=_QA_OUTPUTS,
     defaults={"hidden_act": "gelu_new", "hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0},
 )
 _PADDLE_BERT = Family(

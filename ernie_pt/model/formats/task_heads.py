@@ -20,6 +20,7 @@ TOKEN_TYPES = ("tagging", "span")
 """These heads read tokens' states. The others read a row's pooled state."""
 
 _FORMAT_VERSION = 1
+_FIXED_OUTPUTS = {"regression": ("score",), "ranking": ("score",), "span": ("start", "end")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,9 +33,24 @@ class TaskHead:
     """[hidden, outputs]"""
     bias: NDArray[np.float32]
 
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return _FIXED_OUTPUTS.get(self.task_type, self.labels)
+
+    def peer_settings(self) -> Settings:
+        """For `config.json`. A pipeline leaves the output of a regression as it is, without a sigmoid."""
+        names = self.output_names
+        settings: Settings = {
+            "id2label": dict(enumerate(names)),
+            "label2id": {n: i for i, n in enumerate(names)},
+        }
+        if self.task_type not in TOKEN_TYPES:
+            settings["problem_type"] = "single_label_classification" if len(names) > 1 else "regression"
+        return settings
+
 
 def output_count(task_type: str, labels: tuple[str, ...]) -> int:
-    return {"regression": 1, "ranking": 1, "span": 2}.get(task_type, len(labels))
+    return len(_FIXED_OUTPUTS.get(task_type, labels))
 
 
 def write_heads(folder: Path, heads: dict[str, TaskHead]) -> None:

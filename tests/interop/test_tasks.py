@@ -1,0 +1,85 @@
+"""Fine-tuned tasks give the same predictions in the real transformers and PaddleNLP."""
+
+import json
+
+import numpy as np
+import pytest
+
+from ernie_pt import ErnieModel, ExportOptions, PredictOptions, export, finetune, predict
+from ernie_pt.kernels.rows import Rows
+from ernie_pt.model.formats.task_heads import read_heads
+from ernie_pt.model.multitask import MultiTaskModel
+from tests.finetuning import MAKERS, TOKENIZER, json_lines, made_up, options, save_model, write_tasks
+from tests.interop.support import SMALL_BERT, run_in
+from tests.support import ROOT
+
+pytestmark = pytest.mark.interop
+
+SHAPES = {"bert": {}, "albert": {"embedding_size": 16, "share_layers": True}, "pre-norm": {"pre_norm": True}}
+
+
+def ask(peer, jobs, scratch):
+    script, environment = ROOT / "tests" / "interop" / "peer_tasks.py", {"hf": "torch"}.get(peer, peer)
+    output = run_in(environment, script, peer, scratch=scratch, given=json.dumps(jobs, default=str))
+    return json.loads(output.splitlines()[-1])
+
+
+def exported(model, task, peer):
+    out = model.with_name(f"{model.name}-{task}-{peer}")
+    export(ExportOptions(model=model, format=peer, task=task, out=out))
+    return out
+
+
+def test_pipelines_agree_with_predict(tmp_path):
+    kinds = ("classification", "regression", "tagging")
+    tasks = write_tasks(
+        tmp_path, **{kind: made_up(tmp_path, kind, kind, train=200, dev=20) for kind in kinds}
+    )
+    run = tmp_path / "run"
+    finetune(
+        options(
+            tasks, run, from_pretrained=SMALL_BERT, lr=1e-3, bsz=16, epochs=3, max_seqlen=32, fused_ops=True
+        )
+    )
+    texts = [" ".join(row["tokens"]).title() + "." for row in json_lines(tmp_path / "tagging-dev.jsonl")]
+    inputs = {"classification": [*texts, "w1 " * 40 + "blue"], "regression": texts, "tagging": texts}
+    ours, jobs = [], []
+    for kind in kinds:
+        (tmp_path / "in.txt").write_text("\n".join(inputs[kind]))
+        ours.append(predict(PredictOptions(model=run, file=tmp_path / "in.txt", task=kind)))
+        pipeline = "token-classification" if kind == "tagging" else "text-classification"
+        jobs.append([exported(run, kind, "hf"), pipeline, [[text] for text in inputs[kind]]])
+    classes, amounts, entities = ask("hf", jobs, tmp_path)
+
+    assert [found[0]["label"] for found in classes] == [each["label"] for each in ours[0]]
+    assert len({each["label"] for each in ours[0]}) == 3
+    for found, expected in zip(classes, ours[0], strict=True):
+        assert {each["label"]: each["score"] for each in found} == pytest.approx(expected["scores"], abs=1e-5)
+    assert [found[0]["score"] for found in amounts] == pytest.approx(
+        [each["score"] for each in ours[1]], abs=1e-5
+    )
+    spans = [[(each["type"], each["start"], each["end"]) for each in row["entities"]] for row in ours[2]]
+    assert [[(each["entity_group"], each["start"], each["end"]) for each in row] for row in entities] == spans
+    assert all(spans)
+
+
+@pytest.mark.parametrize("peer, shapes", [("hf", SHAPES), ("paddlenlp", ["bert", "albert"])])
+def test_every_head_on_every_family_gives_the_same_logits(tmp_path, peer, shapes):
+    tasks = write_tasks(tmp_path, **{kind: made_up(tmp_path, kind, kind, dev=1) for kind in MAKERS})
+    texts = ["who w3", "w1 Anns red"]
+    ids, types = TOKENIZER.encode(*texts)
+    ours, jobs, rows = [], [], Rows([len(ids)])
+    for shape in shapes:
+        run, start = tmp_path / shape, save_model(tmp_path / f"{shape}-start", **SHAPES[shape])
+        finetune(options(tasks, run, from_pretrained=start, init_ratio=20))
+        model = MultiTaskModel(ErnieModel.from_pretrained(run), read_heads(run, 32))
+        model.eval()
+        for kind in MAKERS:
+            reads = np.arange(len(ids) if kind in ("tagging", "span") else 1)
+            logits = model(kind, model.embed(ids, types, rows), rows, reads).numpy()
+            ours.append(logits.T if kind == "span" else logits)
+            jobs.append([exported(run, kind, peer), None, [texts]])
+    for job, found, expected in zip(jobs, ask(peer, jobs, tmp_path), ours, strict=True):
+        if job[0].name == "albert-span-paddlenlp":  # its class returns the start logits twice
+            found, expected = found[0], expected[0]
+        np.testing.assert_allclose(np.ravel(found), expected.ravel(), atol=2e-5, err_msg=job[0].name)
