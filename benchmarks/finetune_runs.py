@@ -1,0 +1,88 @@
+"""What the fine-tuning benchmarks share: the public tasks, and whole processes that are timed once."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+MODEL = "google/bert_uncased_L-2_H-128_A-2"
+RATE, BATCH, LENGTH = 3e-4, 32, 128
+EPOCHS = {"mrpc": 4, "stsb": 4, "sst2": 2, "wnut": 4, "chnsenti": 2}
+_TASKS: dict[str, dict[str, Any]] = {
+    "mrpc": {"folder": "MRPC", "text": ["#1 String", "#2 String"], "label": "Quality"},
+    "stsb": {
+        "folder": "STS-B",
+        "task_type": "regression",
+        "text": ["sentence1", "sentence2"],
+        "label": "score",
+    },
+    "sst2": {"folder": "SST-2", "text": ["sentence"], "label": "label"},
+    "wnut": {
+        "folder": "WNUT17",
+        "task_type": "tagging",
+        "train": "wnut17train.conll",
+        "dev": "emerging.dev.conll",
+    },
+    "chnsenti": {"folder": "ChnSentiCorp", "text": ["text_a"], "label": "label"},
+}
+_METRICS = {"classification": "acc", "regression": "pearson", "tagging": "f1"}
+
+Result = dict[str, float]
+"""`cpu_s`, `wall_s`, and each task's dev score after the last epoch."""
+
+
+def task_entry(data: Path, name: str) -> dict[str, Any]:
+    """`data` has a folder for each task, as its publishers lay it out."""
+    entry = {"task_type": "classification", "train": "train.tsv", "dev": "dev.tsv", **_TASKS[name]}
+    folder = data.resolve() / entry.pop("folder")
+    files = {split: str(folder / entry[split]) for split in ("train", "dev")}
+    return entry | files | {"metrics": [_METRICS[entry["task_type"]]]}
+
+
+def timed(command: list[Any], threads: int | None) -> tuple[str, Result]:
+    """The process's standard output, and its cost from start to exit."""
+    environment = os.environ | {"HF_HUB_OFFLINE": "1"}
+    if threads:
+        environment |= dict.fromkeys(("OMP_NUM_THREADS", "RAYON_NUM_THREADS"), str(threads))
+    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    process = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=environment)
+    wall, after = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
+    if process.returncode:
+        sys.exit(process.stderr[-4000:])
+    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return process.stdout, {"cpu_s": round(cpu, 1), "wall_s": round(wall, 1)}
+
+
+def ernie_pt(*arguments: Any, threads: int | None) -> tuple[str, Result]:
+    return timed([sys.executable, "-m", "ernie_pt", *arguments], threads)
+
+
+def our_run(
+    folder: Path, entries: dict[str, Any], model: Path, epochs: int, *flags: Any, threads: int | None
+) -> Result:
+    """A run that has finished in `folder` is not repeated."""
+    record = folder.with_suffix(".json")
+    if not record.exists():
+        if folder.exists():
+            sys.exit(f"{folder} holds an unfinished run, which would resume and seem fast. Delete it.")
+        tasks = folder.with_suffix(".yaml")
+        tasks.write_text(yaml.safe_dump(entries, sort_keys=False))
+        settings = ["--epochs", epochs, "--lr", RATE, "--bsz", BATCH, "--max_seqlen", LENGTH, *flags]
+        command = ["finetune", "--tasks", tasks, "--from_pretrained", model, "--save_dir", folder, *settings]
+        _, cost = ernie_pt(*command, threads=threads)
+        last = json.loads((folder / "metrics.jsonl").read_text().splitlines()[-1])
+        scores = {name: last[f"eval_{name}_{entry['metrics'][0]}"] for name, entry in entries.items()}
+        record.write_text(json.dumps(cost | scores))
+    return json.loads(record.read_text())
+
+
+def spread(results: list[Result], key: str) -> str:
+    values = [result[key] for result in results]
+    each = f" ({', '.join(f'{value:.1f}' for value in values)})" if len(values) > 1 else ""
+    return f"{sum(values) / len(values):.1f}{each}"
