@@ -39,10 +39,12 @@ def _read(source: Source, task: Task, labelled: bool, wanted: list[str]) -> list
         for record in records:
             record.require(wanted)
         return _from_records(records, task, labelled)
-    header = tables.find_header(source, wanted, task.columns)
+    may_be_plain = not labelled and len(wanted) == 1 and source.suffix == ".txt" and not _is_tabbed(source)
+    # Where there may be no header, a later row that reads like one must not turn those above into a title.
+    may_have_title = not (may_be_plain or task.data_format or task.columns)
+    header = tables.find_header(source, wanted, task.columns, may_have_title)
     if header and not (task.task_type == "tagging" and _has_one_word_a_row(source, header)):
         return _from_records(tables.read_table(source, header, wanted), task, labelled)
-    may_be_plain = not labelled and len(wanted) == 1 and source.suffix == ".txt" and not _is_tabbed(source)
     if task.data_format and not may_be_plain and (task.task_type != "tagging" or source.suffix == ".tsv"):
         return mtdnn.read_raw(source, task, labelled)
     is_table = source.suffix == ".csv"

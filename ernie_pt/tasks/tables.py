@@ -23,10 +23,12 @@ class Header:
     """0 if the names are not from the file."""
 
 
-def find_header(source: Source, wanted: Sequence[str], columns: Sequence[str] = ()) -> Header | None:
+def find_header(
+    source: Source, wanted: Sequence[str], columns: Sequence[str], may_have_title: bool
+) -> Header | None:
     """The first line that names every wanted column. Failing that, `columns` stand for a header."""
     keys = set(map(column_key, wanted))
-    for number, line in _first_lines(source):
+    for number, line in islice(_first_lines(source), None if may_have_title else 1):
         found = [each for each in _readings(source, line, number) if keys <= set(map(column_key, each.names))]
         if found:
             return max(found, key=lambda header: len(header.names))
@@ -64,7 +66,8 @@ def read_table(source: Source, header: Header, wanted: Sequence[str]) -> list[Re
                 f"Fill in what is missing, or look for a stray {header.delimiter!r} or line break "
                 f"and {remedy}."
             )
-        if column_key(cells[0]) != keys[0] or list(map(column_key, cells[: len(keys)])) != keys:
+        # Joined files repeat their header.
+        if len(keys) == 1 or any(column_key(cell) != key for cell, key in zip(cells, keys, strict=False)):
             records.append(Record(source.place(number), dict(zip(keys, cells, strict=False))))
     return records
 

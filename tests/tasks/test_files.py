@@ -124,6 +124,12 @@ def test_a_pair_that_lacks_a_text_is_named_and_kept(tmp_path, caplog):
     assert len(dataset.examples) == 2 and "line 3: one of the texts is empty" in caplog.text
 
 
+@pytest.mark.parametrize("name, header", [("a.txt", ""), ("a.csv", "text\n")])
+def test_a_text_that_reads_like_a_header_is_kept(tmp_path, name, header):
+    dataset = read(tmp_path / name, f"{header}w1\nText\nw2\n", labelled=False, **YES_NO)
+    assert [example.texts for example in dataset.examples] == [["w1"], ["Text"], ["w2"]]
+
+
 def test_a_table_saved_as_txt_is_not_taken_for_sentences(tmp_path):
     with pytest.raises(InputError, match="there is no column 'text'"):
         read(tmp_path / "a.txt", "id\treview\n1\tw1\n", labelled=False, **YES_NO)
