@@ -1,4 +1,4 @@
-"""Train a vocabulary, build shards, pretrain and fill masks, on the prose in Python's own library."""
+"""Train a vocabulary, build shards, pretrain, fill masks and fine-tune, on the prose in Python's library."""
 
 import json
 import logging
@@ -7,6 +7,8 @@ from pathlib import Path
 
 from ernie_pt.cli.fill_mask import show
 from ernie_pt.errors import InputError, require_range
+from ernie_pt.jobs.demo_task import write_order_task
+from ernie_pt.jobs.finetune_options import FinetuneOptions
 from ernie_pt.jobs.pretrain_options import PretrainOptions
 from ernie_pt.jobs.use_options import FillMaskOptions
 from ernie_pt.text.build import BuildOptions, build_shards
@@ -28,9 +30,9 @@ _SENTENCES = [
 @dataclass(kw_only=True)
 class Options:
     out: Path = Path("demo")
-    """The folder for the text, the shards and the model."""
+    """The folder for the text, the shards and the models."""
     max_steps: int = 600
-    """Updates to make."""
+    """Updates of pretraining. Fewer also shorten the fine-tuning."""
 
     def __post_init__(self) -> None:
         require_range(self, "max_steps", low=1)
@@ -64,6 +66,25 @@ def run(options: Options) -> None:
         f"from word frequencies alone: {scores['eval_frequency_loss']:.2f}\n"
     )
     show(fill_mask(FillMaskOptions(model=str(model), texts=_SENTENCES, top_k=3)))
+    _fine_tune(model, text, options)
+
+
+def _fine_tune(model: Path, text: Path, options: Options) -> None:
+    from ernie_pt.jobs.finetune import finetune
+
+    print("\nFine-tuning it to tell sentences in order from shuffled ones.", flush=True)
+    settings = FinetuneOptions(
+        tasks=write_order_task(text, options.out / "task"),
+        from_pretrained=str(model),
+        save_dir=options.out / f"tuned-{options.max_steps}",  # a longer pretraining is another start
+        epochs=2 * min(options.max_steps / Options.max_steps, 1),
+        lr=1e-3,
+        max_seqlen=64,
+        log_steps=100,
+    )
+    accuracy = finetune(settings).metrics["eval_order_acc"]
+    print(f"\nAccuracy on the task's dev file: {accuracy:.1f}%; by guessing: 50%")
+    print(f"To try it on your own lines: ernie-pt predict {settings.save_dir} lines.txt")
 
 
 def _write_corpus(path: Path) -> None:
