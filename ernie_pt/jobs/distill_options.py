@@ -23,14 +23,14 @@ class RecipeOptions:
     layer_lr: float | None = None
     """The constant learning rate of the layer stages. Default: a tenth of the end-to-end peak."""
     joint_weight: float = 0.0
-    """The factor of the layer losses during the end-to-end stage; 0 for none there."""
+    """The factor of the layer losses during the end-to-end stage, such as 0.1; 0 for none there."""
     hidden_distill_factor: float = 1.0
     """A layer loss: the factor of the squared gap between normalised states."""
     beta_distill_factor: float = 1.0
     """A layer loss: the factor of the squared gap between the states' means."""
     gamma_distill_factor: float = 0.05
     """A layer loss: the factor of the gap between the states' variances."""
-    attention_distill_factor: float = 1.0
+    attention_distill_factor: float = 0.1
     """A layer loss: the factor of the attention loss, or of the relation loss where head counts differ."""
     distill_ground_truth_ratio: float = 0.5
     """The true word's share of each target. The teacher's distribution has the rest."""

@@ -1,0 +1,100 @@
+"""What a step of distillation costs, beside the teacher's forward pass plus the student's own step.
+
+    python benchmarks/distill_step.py SHARDS --teacher google-bert/bert-base-uncased --model mini
+
+The two parts are the cheapest that serve: the teacher's last layer, and the student's, continue only at the
+tokens that a head reads. All take turns on the same batches, and a ratio is the median over the turns.
+"""
+
+import logging
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import tyro
+
+from ernie_pt import DistillOptions
+from ernie_pt.jobs.distill import Distillation
+from ernie_pt.kernels.operators import set_threads
+from ernie_pt.kernels.precision import Precision
+from ernie_pt.kernels.rows import Rows
+from ernie_pt.kernels.selection import use_fused_operators
+from ernie_pt.objectives.language import LanguageObjective
+from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.stage import Stage
+from ernie_pt.train.state import RunState
+from ernie_pt.train.update import Updater
+from propeller_data.batch import Batch
+
+TEACHER, STUDENT = "the teacher's forward pass", "the student's own step"
+
+
+@dataclass
+class Options:
+    shards: tyro.conf.Positional[str]
+    """A folder from ernie-pt build, with the teacher's vocabulary."""
+    teacher: str = "google-bert/bert-base-uncased"
+    model: str = "mini"
+    """The student: a preset or a config file."""
+    max_seqlen: int = 128
+    bsz: int = 8
+    turns: int = 7
+    threads: int | None = None
+    fused_ops: bool = True
+
+
+def seconds(work: Callable[..., object], *arguments: object) -> float:
+    began = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - began
+
+
+def stepper(stage: Stage) -> Callable[[Batch], float]:
+    updater = Updater(replace(stage, schedule=lambda *_: 1e-4), Ranks(), Precision(), 0, False)
+    state, trained = RunState(identity={}, batch_options={}, global_batch=1), stage.parameters.values()
+
+    def step(batch: Batch) -> float:
+        for parameter in trained:  # the stages share one student, and each froze a part of it
+            parameter.trainable = True
+        return seconds(updater.update, [batch], 0, state)
+
+    return step
+
+
+def main(options: Options) -> None:
+    logging.disable(logging.INFO)
+    threads = set_threads(options.threads)
+    if options.fused_ops:
+        use_fused_operators(Precision())
+    shared = {name: getattr(options, name) for name in ("teacher", "model", "max_seqlen", "bsz")}
+    with tempfile.TemporaryDirectory() as scratch:
+        usual = DistillOptions(data_dir=[options.shards], save_dir=Path(scratch), num_workers=0, **shared)
+        plan = Distillation(replace(usual, layer_steps=1, joint_weight=0.0))
+        joint = Distillation(replace(usual, layer_steps=0, joint_weight=1.0)).run.stages[-1]
+    *_, last_layer, last = plan.run.stages
+    alone = replace(last, objective=LanguageObjective(plan.student, mask_id=0, pairs=True))
+    work = {
+        TEACHER: lambda batch: seconds(plan.teacher.teach, batch, Rows(batch.lengths), [], True),
+        STUDENT: stepper(alone),
+        "a step of the last layer stage": stepper(last_layer),
+        "a step end to end": stepper(last),
+        "a joint step": stepper(joint),
+    }
+    with closing(last.stream.open(plan.run.share)) as steps:
+        batches = [step.batches[0] for step in islice(steps, 1 + options.turns)]
+    turns = [{name: timed(batch) for name, timed in work.items()} for batch in batches][1:]
+
+    print(f"{options.teacher} into {options.model}, {options.bsz} x {options.max_seqlen}, threads: {threads}")
+    for name in work:
+        ratios = [turn[name] / (turn[TEACHER] + turn[STUDENT]) for turn in turns]
+        spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        print(f"{name:32}{1000 * statistics.median(turn[name] for turn in turns):8.0f} ms  {spread}")
+
+
+if __name__ == "__main__":
+    main(tyro.cli(Options, description=__doc__, use_underscores=True))
