@@ -83,7 +83,7 @@ class Distillation:
         # The last stage has the examples that pretraining would have, so that the two can be compared.
         self._stream = corpora.stream(tokenizer, options.seed)
         steps = pretrain.count_steps(options, self._stream, self._share)
-        peak, warmup = self._peak_and_warmup(steps)
+        peak, warmup = pretrain.rate_and_warmup(options, self.student, steps)
         # At the full rate, a stage's first updates erase the attention that --init local starts with.
         layer_rate = peak / 10 if options.layer_lr is None else options.layer_lr
         layers = range(len(self._layer_map) if options.layer_steps else 0)
@@ -148,16 +148,6 @@ class Distillation:
             attention=options.attention_distill_factor,
         )
         return LayerLosses(student, teacher, factors, options.seed)
-
-    def _peak_and_warmup(self, steps: int) -> tuple[float, int]:
-        options = self._options
-        peak, warmup = pretrain.new_model_rate_and_warmup(self.student, steps)
-        if options.from_pretrained:
-            peak, warmup = pretrain.UPSTREAM_RATE, pretrain.UPSTREAM_WARMUP
-        return (
-            peak if options.lr is None else options.lr,
-            warmup if options.warmup_steps is None else options.warmup_steps,
-        )
 
     def _schedule(self, steps: int, peak: float, warmup: int) -> Schedule:
         options = self._options

@@ -52,10 +52,9 @@ def plan_run(options: PretrainOptions) -> Run:
     steps = count_steps(options, stream, share)
     if stored:
         model = start.load_model(stored, tokenizer, options)
-        rate, warmup = UPSTREAM_RATE, UPSTREAM_WARMUP
     else:
         model = start.new_model(start.new_config(tokenizer, options), corpora.token_counts, options)
-        rate, warmup = new_model_rate_and_warmup(model, steps)
+    rate, warmup = rate_and_warmup(options, model, steps)
     model.encoder_stack.recompute = options.recompute
     announce(model, steps, share)
 
@@ -97,9 +96,17 @@ def count_steps(options: PretrainOptions, stream: PretrainStream, share: Share) 
     return max(1, math.ceil(options.epochs * stream.examples_per_pass() / share.global_batch))
 
 
-def new_model_rate_and_warmup(model: ErnieModelForPretraining, steps: int) -> tuple[float, int]:
-    """The rate is 2e-3 for `tiny`, and falls in step with the width."""
-    return 0.256 / max(model.config.hidden_size, 128), min(steps // 20, UPSTREAM_WARMUP)
+def rate_and_warmup(
+    options: PretrainOptions, model: ErnieModelForPretraining, steps: int
+) -> tuple[float, int]:
+    """A loaded model has upstream's defaults. A new one's rate is 2e-3 for `tiny` and falls with width."""
+    rate, warmup = UPSTREAM_RATE, UPSTREAM_WARMUP
+    if not options.from_pretrained:
+        rate, warmup = 0.256 / max(model.config.hidden_size, 128), min(steps // 20, warmup)
+    return (
+        rate if options.lr is None else options.lr,
+        warmup if options.warmup_steps is None else options.warmup_steps,
+    )
 
 
 def announce(model: ErnieModelForPretraining, steps: int, share: Share) -> None:
