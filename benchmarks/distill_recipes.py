@@ -60,7 +60,7 @@ def recipe_options(options: Options, recipe: str, steps: int) -> dict[str, Any]:
     layers = STUDENT["num_hidden_layers"]
     layer_steps = round(steps * options.layer_share / layers) if recipe == "staged" else 0
     lengths = {"layer_steps": layer_steps, "max_steps": steps - layers * layer_steps}
-    return {"teacher": options.teacher, "joint_weight": 0.1 if recipe == "joint" else 0.0, **lengths}
+    return {"teacher": options.teacher, "joint_weight": None if recipe == "joint" else 0.0, **lengths}
 
 
 def trial(options: Options, recipe: str, steps: int, rate: float, seed: int = 0) -> Trial:

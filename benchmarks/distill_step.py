@@ -74,8 +74,8 @@ def main(options: Options) -> None:
     shared = {name: getattr(options, name) for name in ("teacher", "model", "max_seqlen", "bsz")}
     with tempfile.TemporaryDirectory() as scratch:
         usual = DistillOptions(data_dir=[options.shards], save_dir=Path(scratch), num_workers=0, **shared)
-        plan = Distillation(replace(usual, layer_steps=1, joint_weight=0.0))
-        joint = Distillation(replace(usual, layer_steps=0, joint_weight=1.0)).run.stages[-1]
+        plan = Distillation(replace(usual, layer_steps=1))
+        joint = Distillation(usual).run.stages[-1]
     *_, last_layer, last = plan.run.stages
     alone = replace(last, objective=LanguageObjective(plan.student, mask_id=0, pairs=True))
     work = {

@@ -96,9 +96,10 @@ class Distillation:
         del identity["--teacher"]  # it may move
         identity |= {f"the teacher's {name}": value for name, value in asdict(teacher.config).items()}
         identity["the teacher's weights"] = start.weights_fingerprint(teacher.weights)
-        identity["--layer_map"] = self._layer_map
+        recipe = {"layer_map": self._layer_map, "joint_weight": options.joint_weight_in_effect}
+        identity |= {f"--{name}": value for name, value in recipe.items()}
         identity["starting weights"] = start.weights_fingerprint(stored.weights) if stored else "new"
-        defaults = {"lr": peak, "warmup_steps": warmup, "max_steps": steps, "layer_map": self._layer_map}
+        defaults = {"lr": peak, "warmup_steps": warmup, "max_steps": steps, **recipe}
         defaults |= {"global_bsz": self._share.global_batch, "layer_lr": layer_rate if layers else None}
         self.run = Run(
             job="distill",
@@ -168,8 +169,8 @@ class Distillation:
 
     def _last_stage(self, steps: int, schedule: Schedule) -> Stage:
         options, joint = self._options, None
-        if options.joint_weight:
-            joint = Joint(self._network["layer_losses"], self._layer_map, options.joint_weight)
+        if options.joint_weight_in_effect:
+            joint = Joint(self._network["layer_losses"], self._layer_map, options.joint_weight_in_effect)
         objective = DistillObjective(
             self.student,
             self.teacher,

@@ -22,8 +22,9 @@ class RecipeOptions:
     """Updates in the stage of each student layer, before the --max_steps end to end; 0 for no such stages."""
     layer_lr: float | None = None
     """The constant learning rate of the layer stages. Default: a tenth of the end-to-end peak."""
-    joint_weight: float = 0.0
-    """The factor of the layer losses during the end-to-end stage, such as 0.1; 0 for none there."""
+    joint_weight: float | None = None
+    """The factor of the layer losses during the end-to-end stage; 0 for none there.
+    Default: 0.1, or 0 after layer stages."""
     hidden_distill_factor: float = 1.0
     """A layer loss: the factor of the squared gap between normalised states."""
     beta_distill_factor: float = 1.0
@@ -53,8 +54,14 @@ class RecipeOptions:
             )
 
     @property
+    def joint_weight_in_effect(self) -> float:
+        if self.joint_weight is not None:
+            return self.joint_weight
+        return 0.0 if self.layer_steps else 0.1
+
+    @property
     def matches_layers(self) -> bool:
-        return bool(self.layer_steps or self.joint_weight)
+        return bool(self.layer_steps or self.joint_weight_in_effect)
 
 
 @dataclass(kw_only=True)

@@ -76,7 +76,7 @@ def test_each_stage_has_its_steps_and_a_fresh_optimizer(options, tmp_path, log_s
 
 
 def test_the_log_has_each_stages_own_terms_and_rates(options, tmp_path):
-    distill(options(tmp_path, layer_lr=1e-3, joint_weight=0.0))
+    distill(options(tmp_path, layer_lr=1e-3))
     assert stages_of(tmp_path) == ["layer_0"] * 3 + ["layer_1"] * 3 + ["end_to_end"] * 4
     assert column(tmp_path, "lr") == pytest.approx([1e-3] * 6 + [1.5e-3, 3e-3, 3e-3, 1.5e-3])
     for record in records(tmp_path):
@@ -87,6 +87,14 @@ def test_the_log_has_each_stages_own_terms_and_rates(options, tmp_path):
             total = sum(record[name] for name in LAYER_TERMS) / (int(record["stage"][-1]) + 1)
             assert record["loss"] == pytest.approx(total)
     assert [record["step"] for record in records(tmp_path) if "lr" not in record] == [3, 6, 10]
+
+
+def test_without_layer_stages_the_default_is_joint(options, tmp_path):
+    distill(options(tmp_path, layer_steps=0))
+    assert stages_of(tmp_path) == ["end_to_end"] * 4
+    first = records(tmp_path)[0]
+    words, layers = first["mlm_loss"] + first["soft_loss"], sum(first[name] for name in LAYER_TERMS)
+    assert layers > 0 and first["loss"] == pytest.approx(words / 2 + first["pair_loss"] + layers / 10)
 
 
 def test_a_layer_stage_leaves_higher_layers_and_heads_alone(options, unbroken, tmp_path):
