@@ -114,7 +114,8 @@ def compare(name: str, options: Options, threads: int, scratch: Path) -> str:
             time.sleep(0.3)
     our_rate, their_rate = (statistics.median(rates[WARMUP_STEPS:]) for rates in (ours, theirs))
     padding = 1 - np.mean([batch.lengths.mean() / batch.lengths.max() for batch in batches])
-    return f"| {name} | {rows} | {padding:.0%} | {our_rate:,.0f} | {their_rate:,.0f} | {our_rate / their_rate:.2f} |"
+    speeds = f"{our_rate:,.0f} | {their_rate:,.0f} | {our_rate / their_rate:.2f}"
+    return f"| {name} | {rows} | {padding:.0%} | {speeds} |"
 
 
 def main(options: Options) -> None:

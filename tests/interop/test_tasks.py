@@ -81,5 +81,5 @@ def test_every_head_on_every_family_gives_the_same_logits(tmp_path, peer, shapes
             jobs.append([exported(run, kind, peer), None, [texts]])
     for job, found, expected in zip(jobs, ask(peer, jobs, tmp_path), ours, strict=True):
         if job[0].name == "albert-span-paddlenlp":  # its class returns the start logits twice
-            found, expected = found[0], expected[0]
+            expected = expected[[0, 0]]
         np.testing.assert_allclose(np.ravel(found), expected.ravel(), atol=2e-5, err_msg=job[0].name)
