@@ -8,6 +8,7 @@ import numpy as np
 from ernie_pt.errors import InputError, require_range
 from ernie_pt.jobs.model_folders import FolderOptions, new_folder, read_source
 from ernie_pt.model.formats import StoredModel, write_ernie
+from ernie_pt.model.formats.task_heads import TASKS_FILE
 from ernie_pt.text.lines import display_name, read_lines
 
 logger = logging.getLogger(__name__)
@@ -33,6 +34,10 @@ def extend(options: ExtendOptions) -> None:
     require_range(options, "max_positions", low=1, high=_MAX_POSITIONS)
     words = [] if options.words is None else _read_words(options.words, options.encoding)
     model, tokenizer = read_source(options)
+    if model.folder and (model.folder / TASKS_FILE).exists():
+        logger.warning(
+            "The task heads of %s are left out. Fine-tune the extended model again.", options.model
+        )
     if options.max_positions:
         model = _with_positions(model, options.max_positions)
     if words:
