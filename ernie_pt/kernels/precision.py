@@ -26,6 +26,9 @@ class Precision:
             return nullcontext()
         return paddle.amp.auto_cast(dtype={"fp16": "float16", "bf16": "bfloat16"}[self.name], level="O1")
 
+    def weights_changed(self) -> None:
+        """Call after each update, so that no converted copy of a weight outlives it."""
+
 
 def choose_precision(wanted: str) -> Precision:
     if wanted != "fp32" and not on_cuda():
