@@ -12,6 +12,7 @@ from ernie_pt.kernels import reference
 from ernie_pt.kernels.rows import Heads, Rows
 
 HALF_TYPES = (paddle.float16, paddle.bfloat16)
+_ADAM_CHUNK = 65536  # elements for each block of threads
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor, transposed: bool = False) -> Tensor:
@@ -42,5 +43,18 @@ def attention(qkv: Tensor, rows: Rows, heads: Heads, rate: float) -> Tensor:
     return mixed.flatten(1)
 
 
+def adamw_group(slots: list[reference.Slot], step: reference.AdamStep) -> None:
+    """A few launches for all the weights. Paddle's AdamW class has no such option."""
+    weights, gradients, means, squares = map(list, zip(*slots, strict=True))
+    if step.gradient_scale != 1:  # the one operator that scales many tensors; it divides
+        paddle._C_ops.check_finite_and_unscale_(gradients, paddle.full([1], 1 / step.gradient_scale))
+    powers = [[power] * len(slots) for power in step.beta_powers()]
+    paddle._C_ops.fused_adam_(
+        *(weights, gradients, paddle.full([1], step.rate), means, squares, None, *powers, None, None),
+        *(*step.betas, step.epsilon, _ADAM_CHUNK, step.decay, True, False, True, False),
+    )
+
+
 def candidates() -> dict[str, Callable[..., Any]]:
-    return {each.__name__: each for each in (linear, linear_activation, residual_norm, attention)}
+    operators = (linear, linear_activation, residual_norm, attention, adamw_group)
+    return {each.__name__: each for each in operators}

@@ -21,6 +21,7 @@ class Operators:
     soft_cross_entropy: Callable[..., Tensor] = distill_reference.soft_cross_entropy
     feature_gaps: Callable[..., Tensor] = distill_reference.feature_gaps
     score_divergence: Callable[..., Tensor] = distill_reference.score_divergence
+    adamw_group: Callable[..., None] = reference.adamw_group
 
 
 PLAIN = Operators()

@@ -8,6 +8,9 @@ from paddle import Tensor
 
 from ernie_pt.kernels.rows import Heads, Rows
 
+Slot = tuple[Tensor, Tensor, Tensor, Tensor]
+"""A weight, its gradient and its two moments."""
+
 
 @dataclass(frozen=True)
 class AdamStep:
@@ -19,6 +22,10 @@ class AdamStep:
     decay: float
     gradient_scale: float
     """Undoes the loss scale and clips, without another pass over the gradients."""
+
+    def beta_powers(self) -> list[Tensor]:
+        """On the host, where Paddle's operators read them without a copy."""
+        return [paddle.to_tensor([beta**self.number], "float32", paddle.CPUPlace()) for beta in self.betas]
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor, transposed: bool = False) -> Tensor:
@@ -72,20 +79,28 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return F.cross_entropy(logits.astype("float32"), labels, reduction="none").flatten()
 
 
-def squared_norm(x: Tensor) -> Tensor:
-    return paddle._C_ops.squared_l2_norm(x).reshape([])
+def squared_norm(x: Tensor, *more: Tensor) -> Tensor:
+    """Of all the tensors together."""
+    squares = [paddle._C_ops.squared_l2_norm(each) for each in (x, *more)]
+    return paddle.concat(squares).sum() if more else squares[0].reshape([])
 
 
 def adamw(weight: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, step: AdamStep) -> None:
     """Update `weight` and its two moments in place."""
     # Paddle's optimizer class keys its moments by generated names, which shift with construction order,
     # so we keep the moments and call the operator that the class calls.
-    powers = [paddle.to_tensor([beta**step.number], "float32", paddle.CPUPlace()) for beta in step.betas]
+    powers = step.beta_powers()
     scaled = gradient if step.gradient_scale == 1 else gradient * step.gradient_scale
     paddle._C_ops.adamw_(
         *(weight, scaled, paddle.full([], step.rate), mean, square, None, *powers, None, None),
         *(*step.betas, step.epsilon, 1.0, step.decay, step.decay > 0, False, 1000, False, True, False),
     )
+
+
+def adamw_group(slots: list[Slot], step: AdamStep) -> None:
+    """The same for several weights. It may overwrite their gradients."""
+    for slot in slots:
+        adamw(*slot, step)
 
 
 def _by_head(x: Tensor, head_count: int) -> Tensor:

@@ -98,6 +98,13 @@ def _adamw_probe(operator: Operator, draw: Operator) -> Tensor:
     return paddle.stack([weight, mean, square])
 
 
+def _adamw_group_probe(operator: Operator, draw: Operator) -> Tensor:
+    groups = [[draw(*shape).detach() for _ in range(4)] for shape in ((7, 9), (70,))]
+    slots = [(weight, gradient, mean, square.abs()) for weight, gradient, mean, square in groups]
+    operator(slots, AdamStep(3, 0.5, (0.8, 0.9), 1e-8, 0.1, 0.5))
+    return paddle.concat([each.flatten() for weight, _, *moments in slots for each in (weight, *moments)])
+
+
 def _goal(*shape: int) -> Tensor:
     """A teacher's output, which takes no gradient."""
     return paddle.to_tensor(np.random.default_rng(1).standard_normal(shape, np.float32))
@@ -117,6 +124,7 @@ _PROBES: dict[str, list[Callable[..., Tensor]]] = {
     "attention": [_attention_probe(causal=False), _attention_probe(causal=True)],
     "cross_entropy": [lambda op, draw: op(draw(21, 64), paddle.arange(21))],
     "adamw": [_adamw_probe],
+    "adamw_group": [_adamw_group_probe],
     "soft_cross_entropy": [
         lambda op, draw: op(draw(21, 64), _goal(21, 64), paddle.arange(21), 1.0),
         lambda op, draw: op(draw(21, 64), _goal(21, 64), paddle.arange(21), 2.0),

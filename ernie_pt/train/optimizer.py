@@ -1,5 +1,6 @@
 """Clipping and the weight update, with moments kept by parameter path."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -8,8 +9,8 @@ import paddle
 from paddle import Tensor
 
 from ernie_pt.kernels.operators import ACTIVE
-from ernie_pt.kernels.reference import AdamStep, squared_norm
-from ernie_pt.train.options import OptimizerOptions
+from ernie_pt.kernels.reference import AdamStep, Slot, squared_norm
+from ernie_pt.train.optimizer_options import OptimizerOptions
 
 UpdateRule = Callable[[Tensor, Tensor, Tensor, Tensor, AdamStep], None]
 """Changes a weight and its two moments in place, given (weight, gradient, moment, moment, step)."""
@@ -44,16 +45,22 @@ class Optimizer:
     settings: OptimizerSettings
     _moments: dict[str, _Moments] = field(default_factory=dict)
 
+    def own_paths(self) -> list[str]:
+        """The parameters that this rank updates."""
+        return list(self.parameters)
+
     def squared_gradient_norm(self) -> Tensor:
-        squares = [squared_norm(each.grad) for each in self.parameters.values() if each.grad is not None]
-        return paddle.stack(squares).sum() if squares else paddle.zeros([])
+        gradients = [each.grad for each in self.parameters.values() if each.grad is not None]
+        return squared_norm(*gradients) if gradients else paddle.zeros([])
 
     @paddle.no_grad()
     def update(self, rate: float, gradient_norm: float, loss_scale: float) -> None:
         """`gradient_norm` is without the loss scale. A parameter without a gradient stays as it is."""
-        settings = self.settings
+        settings, betas = self.settings, (self.settings.betas[0], self.settings.betas[1])
         clip = settings.clip_norm / max(gradient_norm, settings.clip_norm) if settings.clip_norm else 1.0
-        for path, parameter in self.parameters.items():
+        groups: dict[AdamStep, list[Slot]] = defaultdict(list)
+        for path in self.own_paths():
+            parameter = self.parameters[path]
             if parameter.grad is None:
                 continue
             if path not in self._moments:
@@ -62,8 +69,14 @@ class Optimizer:
             moments.updates += 1
             decay = settings.weight_decay if parameter.ndim > 1 else 0.0  # biases and norms are the vectors
             own_rate, scale = rate * settings.rate_factors.get(path, 1.0), clip / loss_scale
-            step = AdamStep(moments.updates, own_rate, settings.betas, settings.epsilon, decay, scale)
-            (settings.rule or ACTIVE.adamw)(parameter, parameter.grad, moments.mean, moments.square, step)
+            step = AdamStep(moments.updates, own_rate, betas, settings.epsilon, decay, scale)
+            groups[step].append((parameter, parameter.grad, moments.mean, moments.square))
+        for step, slots in groups.items():
+            if settings.rule is None:
+                ACTIVE.adamw_group(slots, step)
+            else:
+                for slot in slots:
+                    settings.rule(*slot, step)
 
     def clear_gradients(self) -> None:
         for parameter in self.parameters.values():
@@ -77,7 +90,7 @@ class Optimizer:
         return arrays
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        for path in self.parameters:
+        for path in self.own_paths():
             if f"updates/{path}" in arrays:
                 mean, square = (paddle.to_tensor(arrays[f"{kind}/{path}"]) for kind in ("mean", "square"))
                 self._moments[path] = _Moments(mean, square, int(arrays[f"updates/{path}"][0]))

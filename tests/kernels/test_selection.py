@@ -63,7 +63,7 @@ def test_without_the_compiler_plain_operators_run(monkeypatch, caplog):
 
 def test_cuda_operators_that_have_no_kernel_here_fall_back(monkeypatch, caplog):
     monkeypatch.setattr(cuda, "HALF_TYPES", (paddle.float32,))
-    assert selection.adopt(cuda.candidates(), Precision()) == []
+    assert selection.adopt(cuda.candidates(), Precision()) == ["adamw_group"]
     assert caplog.text.count("the plain one runs instead") == 4
 
 

@@ -13,7 +13,7 @@ from paddle.autograd import PyLayer
 from ernie_pt.kernels.cpu import attention as attention_kernels
 from ernie_pt.kernels.cpu import distill_layers, rowwise, scalar
 from ernie_pt.kernels.cpu.native import keep_freed_memory, parts_for, run_parts, size, view
-from ernie_pt.kernels.reference import AdamStep
+from ernie_pt.kernels.reference import AdamStep, Slot
 from ernie_pt.kernels.rows import Heads, Rows
 
 _ACTIVATIONS = {"relu": scalar.RELU, "gelu": scalar.GELU, "gelu_tanh": scalar.GELU_TANH}
@@ -178,7 +178,12 @@ def adamw(weight: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, step: 
     run_parts(rowwise.adamw, parts_for(weight), *arrays, constants)
 
 
+def adamw_group(slots: list[Slot], step: AdamStep) -> None:
+    for slot in slots:
+        adamw(*slot, step)
+
+
 def candidates() -> dict[str, Callable[..., Any]]:
     keep_freed_memory()
     operators = (linear, linear_activation, layer_norm, residual_norm, attention, cross_entropy, adamw)
-    return {each.__name__: each for each in (*operators, *distill_layers.OPERATORS)}
+    return {each.__name__: each for each in (*operators, adamw_group, *distill_layers.OPERATORS)}
