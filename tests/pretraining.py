@@ -6,6 +6,7 @@ import numpy as np
 
 from ernie_pt import PretrainOptions
 from ernie_pt.model.formats import read_model
+from ernie_pt.train.pace import SPEED_KEYS
 from propeller_data.records import Document
 from propeller_data.writer import ShardWriter, pack_blocks
 from tests.support import GOLDEN, ROOT
@@ -52,7 +53,7 @@ def column(save_dir, name):
 
 def assert_same_run(one, other):
     """Bit for bit, but for speed."""
-    logs = [[record | {"tokens_per_s": 0} for record in records(folder)] for folder in (one, other)]
+    logs = [[record | dict.fromkeys(SPEED_KEYS) for record in records(folder)] for folder in (one, other)]
     assert logs[0] == logs[1]
     np.testing.assert_equal(read_model(one).weights, read_model(other).weights)
 

@@ -8,6 +8,8 @@ import paddle
 from numpy.typing import ArrayLike, NDArray
 from paddle import Tensor
 
+from ernie_pt.kernels.transfer import upload
+
 HIDDEN_KEY_BIAS = -10000.0  # upstream's value; finite in fp16, so a row with no key gives no NaN
 
 
@@ -43,7 +45,7 @@ class Rows:
 
     @cached_property
     def device_bounds(self) -> Tensor:
-        return paddle.to_tensor(self.bounds.astype(np.int32))
+        return upload(self.bounds.astype(np.int32))
 
     def pad(self, flat: Tensor) -> Tensor:
         """To [rows, longest, width]. Padding repeats a real token, so it is finite but must be masked."""
@@ -61,13 +63,13 @@ class Rows:
 
     @cached_property
     def _padding_bias(self) -> Tensor:
-        return paddle.to_tensor(np.where(self.is_real, 0, HIDDEN_KEY_BIAS).astype(np.float32)[:, None, None])
+        return upload(np.where(self.is_real, 0, HIDDEN_KEY_BIAS).astype(np.float32)[:, None, None])
 
     @cached_property
     def _token_in_slot(self) -> Tensor:
         tokens = self.starts[:, None] + np.arange(self.longest)
-        return paddle.to_tensor(np.where(self.is_real, tokens, 0).ravel())
+        return upload(np.where(self.is_real, tokens, 0).ravel())
 
     @cached_property
     def _slot_of_token(self) -> Tensor:
-        return paddle.to_tensor(np.flatnonzero(self.is_real))
+        return upload(np.flatnonzero(self.is_real))

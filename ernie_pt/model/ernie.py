@@ -14,6 +14,7 @@ from ernie_pt.errors import InputError
 from ernie_pt.kernels import reference
 from ernie_pt.kernels.operators import ACTIVE, PLAIN, Operators
 from ernie_pt.kernels.rows import Rows
+from ernie_pt.kernels.transfer import upload, upload_together
 from ernie_pt.model import formats
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.encoder import Cache, EncoderStack, Layout, dense, table
@@ -114,7 +115,13 @@ class ErnieModel(nn.Layer):
         self, token_ids: NDArray[np.int64], type_ids: NDArray[np.int64], positions: NDArray[np.int64]
     ) -> Tensor:
         """The first block's input, [tokens, hidden]."""
-        # A GPU does not check its lookups, and reads rubbish past the end of a table.
+        self.check_ids(token_ids, type_ids, positions)
+        return self.embed_checked(*upload_together([token_ids, type_ids, positions]))
+
+    def check_ids(
+        self, token_ids: NDArray[np.int64], type_ids: NDArray[np.int64], positions: NDArray[np.int64]
+    ) -> None:
+        """A GPU does not check its lookups, and reads rubbish past the end of a table."""
         for ids, limit in (
             (token_ids, "vocab_size"),
             (type_ids, "type_vocab_size"),
@@ -126,14 +133,15 @@ class ErnieModel(nn.Layer):
                 raise InputError(
                     f"The input needs row {found} of a table, but the model's {limit} is {size}."
                 )
-        words, types, places = paddle.to_tensor(np.stack([token_ids, type_ids, positions])).unbind()
-        return self._embed(words, types, places, ACTIVE)
 
-    def encode_embedded(self, x: Tensor, rows: Rows, read: NDArray[np.int64] | None = None) -> Tensor:
+    def embed_checked(self, words: Tensor, types: Tensor, positions: Tensor) -> Tensor:
+        return self._embed(words, types, positions, ACTIVE)
+
+    def encode_embedded(
+        self, x: Tensor, rows: Rows, read: NDArray[np.int64] | Tensor | None = None
+    ) -> Tensor:
         """The last layer's states for every token, or only for the tokens `read`, which saves work."""
-        layers = self.encoder_stack.layers(
-            x, Layout.flat(rows), None if read is None else paddle.to_tensor(read)
-        )
+        layers = self.encoder_stack.layers(x, Layout.flat(rows), None if read is None else upload(read))
         for states, _ in layers:
             x = states
         return self.finish(x, ACTIVE)

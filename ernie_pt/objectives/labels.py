@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from paddle import Tensor, nn
 
 from ernie_pt.errors import InputError
+from ernie_pt.kernels.transfer import upload
 from ernie_pt.train.objective import Objective, Term
 
 
@@ -37,10 +38,10 @@ class LabelObjective(Objective):
         counted = np.flatnonzero(batch.labels >= 0)
         if not len(counted):
             return {}
-        logits = self.network(*map(paddle.to_tensor, batch.inputs))
+        logits = self.network(*map(upload, batch.inputs))
         _check(logits, batch.labels)
-        logits = paddle.gather(logits.reshape([-1, logits.shape[-1]]), paddle.to_tensor(counted))
-        labels = paddle.to_tensor(batch.labels.ravel()[counted])
+        logits = paddle.gather(logits.reshape([-1, logits.shape[-1]]), upload(counted))
+        labels = upload(batch.labels.ravel()[counted])
         return {
             "loss": F.cross_entropy(logits.astype("float32"), labels, reduction="sum"),
             "accuracy": (logits.detach().argmax(axis=-1) == labels).astype("float32").sum(),

@@ -1,6 +1,6 @@
 """Predicting masked or next words, and the order of two segments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import paddle
@@ -9,6 +9,8 @@ from paddle import Tensor
 
 from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.kernels.rows import Rows
+from ernie_pt.kernels.transfer import upload_together
+from ernie_pt.model import flops
 from ernie_pt.model.pretraining import ErnieModelForPretraining
 from ernie_pt.train.objective import Objective, Term
 from propeller_data.batch import NO_PAIR, Batch
@@ -62,10 +64,21 @@ class LanguageObjective(Objective):
             "pairs": int((batch.pair_labels != NO_PAIR).sum()),
         }
 
+    def flops(self, batch: Batch) -> float:
+        config, targets = self.model.config, len(batch.target_ids)
+        encoder = flops.encoder_flops(config, batch.lengths, targets + self.pairs * len(batch.lengths))
+        return flops.TRAINING * (encoder + flops.word_head_flops(config, targets))
+
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        rows = Rows(batch.lengths)
-        states = self.model.encode(batch.token_ids, batch.type_ids, rows, self.read_positions(batch, rows))
-        return self.head_sums(batch, states)[0]
+        rows, model = Rows(batch.lengths), self.model
+        ids = (batch.token_ids, batch.type_ids, rows.positions)
+        model.check_ids(*ids)
+        words, types, positions, read, bounds, *labels = upload_together(
+            [*ids, self.read_positions(batch, rows), rows.bounds, *self._labels(batch)]
+        )
+        rows.device_bounds = bounds.astype("int32")
+        states = model.encode_embedded(model.embed_checked(words, types, positions), rows, read)
+        return self.head_sums(batch, states, labels=labels)[0]
 
     def read_positions(self, batch: Batch, rows: Rows) -> NDArray[np.int64]:
         """The tokens whose last states the heads need: the targets, then each row's first."""
@@ -74,30 +87,37 @@ class LanguageObjective(Objective):
         return np.concatenate([targets, rows.starts]) if self.pairs else targets
 
     def head_sums(
-        self, batch: Batch, states: Tensor, cross_entropy: Callable[[Tensor, Tensor], Tensor] | None = None
+        self,
+        batch: Batch,
+        states: Tensor,
+        cross_entropy: Callable[[Tensor, Tensor], Tensor] | None = None,
+        labels: Sequence[Tensor] | None = None,
     ) -> tuple[dict[str, Tensor], Tensor]:
         """From the states at `read_positions`: the sums, and the word logits.
 
         A caller with another loss on those logits can pass a `cross_entropy` that finds both in one pass.
         """
+        target_ids, classes, is_labelled = labels or upload_together(self._labels(batch))
         sums = {}
         if self.pairs:
             states, first_states = paddle.split(states, [-1, len(batch.lengths)])
-            sums = self._pair_sums(batch.pair_labels, first_states)
+            sums = self._pair_sums(first_states, classes, is_labelled.astype("float32"))
         logits = self.model.word_logits(states)
         if not len(batch.target_ids):
             return {"mlm_loss": logits.astype("float32").sum() * 0, **sums}, logits
-        losses = (cross_entropy or ACTIVE.cross_entropy)(logits, paddle.to_tensor(batch.target_ids))
+        losses = (cross_entropy or ACTIVE.cross_entropy)(logits, target_ids)
         sums["mlm_loss"] = losses.sum()
         if not self.training:
             sums |= self._held_out_sums(batch, logits, losses.numpy())
         return sums, logits
 
-    def _pair_sums(self, labels: NDArray[np.int64], first_states: Tensor) -> dict[str, Tensor]:
+    def _labels(self, batch: Batch) -> list[np.ndarray]:
+        """The words to predict, each row's class for the pair head, and whether the row has one."""
+        in_order, pairs = self.model.config.in_order_label, batch.pair_labels
+        return [batch.target_ids, np.where(pairs == 1, in_order, 1 - in_order), pairs != NO_PAIR]
+
+    def _pair_sums(self, first_states: Tensor, classes: Tensor, labelled: Tensor) -> dict[str, Tensor]:
         logits = self.model.pair_logits(self.model.pool(first_states))
-        in_order = self.model.config.in_order_label
-        classes = paddle.to_tensor(np.where(labels == 1, in_order, 1 - in_order))
-        labelled = paddle.to_tensor((labels != NO_PAIR).astype(np.float32))
         return {
             "pair_loss": (ACTIVE.cross_entropy(logits, classes) * labelled).sum(),
             "pair_accuracy": ((logits.argmax(axis=-1) == classes).astype("float32") * labelled).sum(),

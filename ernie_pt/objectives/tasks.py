@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 
 from ernie_pt.kernels import reference
 from ernie_pt.kernels.rows import HIDDEN_KEY_BIAS, Rows
+from ernie_pt.kernels.transfer import upload
+from ernie_pt.model import flops
 from ernie_pt.model.multitask import MultiTaskModel
 from ernie_pt.objectives.divergences import divergence
 from ernie_pt.objectives.language import LanguageObjective
@@ -56,6 +57,13 @@ class TaskObjective(Objective):
             "changed rows": rows if self._smart.adv_train and task_type in ROW_TYPES else 0,
         }
 
+    def flops(self, batch: TaskBatch | Batch) -> float:
+        """As if every layer were trained, and without SMART's extra passes."""
+        if isinstance(batch, Batch):
+            return self.language.flops(batch) if self.language else 0.0
+        config = self.model.encoder.config
+        return flops.TRAINING * flops.encoder_flops(config, batch.lengths, len(batch.reads))
+
     def forward(self, batch: TaskBatch | Batch) -> dict[str, Tensor]:
         if isinstance(batch, Batch):
             return self.language(batch) if self.language else {}
@@ -94,7 +102,7 @@ class _Head:
         return self._grouped(logits, HIDDEN_KEY_BIAS)
 
     def label_loss(self, logits: Tensor) -> Tensor:
-        targets = paddle.to_tensor(self._batch.targets)
+        targets = upload(self._batch.targets)
         if self._type == "regression":
             return (logits.flatten() - targets).square().sum()
         if self._type == "ranking":
@@ -102,7 +110,7 @@ class _Head:
         return reference.cross_entropy(logits, targets).sum() / (2 if self._type == "span" else 1)
 
     def soft_loss(self, logits: Tensor, soft_targets: np.ndarray) -> Tensor:
-        soft = paddle.to_tensor(soft_targets.reshape(len(self._batch.reads), -1))
+        soft = upload(soft_targets.reshape(len(self._batch.reads), -1))
         if self._type == "regression":
             return self.distance("mse", logits, soft)
         teacher = soft.clip(min=_LEAST_CHANCE).log()
@@ -113,10 +121,10 @@ class _Head:
 
     def distance(self, name: str, first: Tensor, second: Tensor) -> Tensor:
         widths = self._batch.read_counts if self._type == "ranking" else [first.shape[1]]
-        return divergence(name, first, second, paddle.to_tensor(np.array(widths, np.float32)))
+        return divergence(name, first, second, upload(np.array(widths, np.float32)))
 
     def _grouped(self, values: Tensor, padding: float) -> Tensor:
         """From [reads, outputs] to [features x outputs, most reads of a feature]."""
-        is_real = paddle.to_tensor(self._groups.is_real[:, :, None], "float32")
+        is_real = upload(self._groups.is_real[:, :, None].astype(np.float32))
         padded = self._groups.pad(values) * is_real + padding * (1 - is_real)
         return padded.transpose([0, 2, 1]).reshape([-1, self._groups.longest])

@@ -4,7 +4,6 @@ import logging
 import math
 import signal
 import time
-from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
@@ -15,7 +14,9 @@ from ernie_pt.kernels.operators import set_threads
 from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
 from ernie_pt.train import checkpoints, resume, run_folder
+from ernie_pt.train.feed import fetch
 from ernie_pt.train.options import LoopOptions
+from ernie_pt.train.pace import Pace
 from ernie_pt.train.ranks import Ranks
 from ernie_pt.train.sinks import MetricsFile, Record, read_metrics
 from ernie_pt.train.stage import Run, Stage
@@ -87,7 +88,7 @@ class _Loop:
         self.state, self.stored_moments = resume.restore(run, options, ranks)
         self.last_step = sum(stage.steps for stage in run.stages)
         self.saved_at = time.monotonic()
-        self.timed_tokens, self.timed_seconds = 0, 0.0
+        self.pace = Pace(ranks.count)
         self.skips_in_a_row = 0
         ranks.on_leader(lambda: run_folder.describe(run.job, options, run.defaults))
         if ranks.is_leader:
@@ -110,7 +111,8 @@ class _Loop:
     def _run_stage(self, index: int, stage: Stage, first_step: int) -> bool:
         """False if the run was asked to stop."""
         state, options, end = self.state, self.options, first_step + stage.steps
-        updater = Updater(stage, self.ranks, self.precision, options.seed, len(self.run.stages) == 1)
+        is_only = len(self.run.stages) == 1
+        updater = Updater(stage, self.ranks, self.precision, options.seed, is_only, options.shard_optimizer)
         if state.stage == index:
             updater.optimizer.restore(self.stored_moments)
         else:
@@ -122,37 +124,34 @@ class _Loop:
             return state.step == end or (steps > 0 and state.step % steps == 0)
 
         with closing(stage.stream.open(self.run.share, state.stream)) as steps:
+            began = time.perf_counter()
+            fetched = fetch(steps, stage.objective, state.step - first_step)
+            totals = self.ranks.sum(fetched.numbers)
             while state.step < end:
-                began, tokens_before = time.perf_counter(), state.tokens
-                step, stop_now, save_now = self._next_step(steps)
-                rate, applied = updater.update(step.batches, state.step - first_step, state)
-                self._count(applied, state.tokens - tokens_before, time.perf_counter() - began)
+                step, counts = fetched.checked(totals, self.ranks), totals
+                pending = updater.begin(step.batches, counts, state.step - first_step, state)
+                if state.step + 1 < end:  # while the device works
+                    fetched = fetch(steps, stage.objective, state.step + 1 - first_step)
+                rate, applied, totals = updater.finish(pending, state, fetched.numbers | self._votes())
+                self.pace.add(counts, time.perf_counter() - began)
+                self._count(applied)
                 if every(options.log_steps):
                     self._log(stage, rate)
                 if every(options.eval_steps):
                     self._evaluate(stage)
-                if every(options.save_steps) or stop_now or save_now:
+                if every(options.save_steps) or totals["stop"] or totals["save"]:
                     self._save(step, updater)
-                if stop_now and state.step < self.last_step:
+                if totals["stop"] and state.step < self.last_step:
                     return False
+                began = time.perf_counter()
         return True
 
-    def _next_step(self, steps: Iterator[Step]) -> tuple[Step, bool, bool]:
-        """The next batches, and whether the ranks have agreed to stop, or to save, after them."""
-        step, failure = Step([], {}), None
-        try:
-            step = next(steps)
-        except (InputError, OSError) as error:
-            failure = error
+    def _votes(self) -> dict[str, float]:
+        """Whether this rank wants to stop, or to save, after this step. One vote carries."""
         save_due = 0 < 60 * self.options.save_minutes <= time.monotonic() - self.saved_at
-        votes = self.ranks.sum({"failed": failure is not None, "stop": self.stop.is_due(), "save": save_due})
-        if votes["failed"]:
-            self.ranks.agree(failure)
-        return step, bool(votes["stop"]), bool(votes["save"])
+        return {"stop": self.stop.is_due(), "save": save_due}
 
-    def _count(self, applied: bool, tokens: int, seconds: float) -> None:
-        self.timed_tokens += tokens
-        self.timed_seconds += seconds
+    def _count(self, applied: bool) -> None:
         self.skips_in_a_row = 0 if applied else self.skips_in_a_row + 1
         if self.skips_in_a_row == MOST_SKIPS_IN_A_ROW:
             raise InputError(
@@ -164,18 +163,10 @@ class _Loop:
 
     def _log(self, stage: Stage, rate: float) -> None:
         state = self.state
-        record = {
-            "step": state.step,
-            "stage": stage.name,
-            **state.take_means(),
-            "lr": rate,
-            "tokens": state.tokens,
-        }
-        record |= {"tokens_per_s": round(self.timed_tokens / self.timed_seconds, 1)}
-        record |= {"skipped_steps": state.skipped_steps}
+        record = {"step": state.step, "stage": stage.name, **state.take_means(), "lr": rate}
+        record |= {"tokens": state.tokens, **self.pace.take(), "skipped_steps": state.skipped_steps}
         if self.precision.needs_loss_scale:
             record["loss_scale"] = state.loss_scale
-        self.timed_tokens, self.timed_seconds = 0, 0.0
         self._write(record)
 
     def _evaluate(self, stage: Stage) -> None:
@@ -200,12 +191,13 @@ class _Loop:
         self.state.stream = {
             key: value for own in self.ranks.gather(step.state) for key, value in own.items()
         }
+        moments = updater.optimizer.arrays() if self.ranks.is_leader or self.options.shard_optimizer else {}
 
         def write() -> None:
             self.metrics.sync()
             weights = {path: tensor.numpy() for path, tensor in self.run.network.state_dict().items()}
             folder, keep = self.options.save_dir, self.options.keep_checkpoints
-            checkpoints.save(folder, self.state, weights, updater.optimizer.arrays(), keep)
+            checkpoints.save(folder, self.state, weights, moments, keep)
             self.run.publish(folder)
 
         self.ranks.on_leader(write)

@@ -29,6 +29,10 @@ class Objective(nn.Layer):
         """From the numpy batch alone: the terms' counts, and `tokens`. One that is left out is 0."""
         raise NotImplementedError
 
+    def flops(self, batch: Any) -> float:
+        """Model FLOPs of training on the numpy batch, for the log; 0 if they are not known."""
+        return 0.0
+
     def forward(self, batch: Any) -> dict[str, Tensor]:
         """A scalar fp32 sum for each term. One that is left out is 0."""
         raise NotImplementedError
@@ -36,3 +40,10 @@ class Objective(nn.Layer):
 
 def count_names(terms: dict[str, Term]) -> list[str]:
     return sorted({"tokens", *(term.count for term in terms.values())})
+
+
+def own_counts(objective: Objective, batches: list[Any], stage_step: int) -> dict[str, float]:
+    """Of one rank's micro-batches, under the same names on every rank."""
+    each = [objective.counts(batch) for batch in batches]
+    names = count_names(objective.terms(stage_step))
+    return {name: sum(counts.get(name, 0) for counts in each) for name in names}

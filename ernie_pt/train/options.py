@@ -9,7 +9,7 @@ from ernie_pt.train.optimizer_options import OptimizerOptions as OptimizerOption
 
 BATCH_OPTIONS = ("bsz", "global_bsz", "accum_steps")
 FREE_ON_RESUME = frozenset(
-    {"save_dir", "use_amp", "precision", "fused_ops", "threads", *BATCH_OPTIONS}
+    {"save_dir", "use_amp", "precision", "fused_ops", "threads", "shard_optimizer", *BATCH_OPTIONS}
     | {"log_steps", "eval_steps", "save_steps", "save_minutes", "keep_checkpoints", "max_time"}
 )
 """Options that change how a run is carried out, and not what it computes beyond rounding."""
@@ -36,6 +36,8 @@ class LoopOptions:
     """Use the device's fused operators, after checking each against the plain one."""
     threads: int | None = None
     """CPU threads of each process. Default: its share of the cores."""
+    shard_optimizer: bool = False
+    """Save memory by dealing the optimizer's moments out among the processes."""
     log_steps: int = 10
     """Steps between lines of metrics.jsonl; a line has the means since the one before."""
     eval_steps: int = 1000

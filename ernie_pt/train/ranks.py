@@ -11,6 +11,7 @@ import paddle
 import paddle.distributed as dist
 
 from ernie_pt.errors import InputError
+from ernie_pt.kernels.transfer import upload
 
 T = TypeVar("T")
 
@@ -44,6 +45,18 @@ class Ranks:
         if self.count > 1:
             totals = self.sum_tensor(paddle.to_tensor(totals)).numpy()
         return dict(zip(values, totals.tolist(), strict=True))
+
+    def sum_with(
+        self, vector: paddle.Tensor, values: Mapping[str, float]
+    ) -> tuple[list[float], dict[str, float]]:
+        """Sum a vector on the device and some numbers on the host, in one meeting and one wait."""
+        if self.count == 1:
+            return vector.numpy().tolist(), dict(values)
+        joined = vector.astype("float64")
+        if values:
+            joined = paddle.concat([joined, upload(np.array(list(values.values()), np.float64))])
+        totals, size = self.sum_tensor(joined).numpy().tolist(), vector.shape[0]
+        return totals[:size], dict(zip(values, totals[size:], strict=True))
 
     def gather(self, value: T) -> list[T]:
         if self.count == 1:

@@ -16,6 +16,7 @@ class Reducer:
     def __init__(self, stage: Stage, ranks: Ranks) -> None:
         self.objective = stage.objective
         self._parameters, self._ranks = stage.parameters, ranks
+        self._uses_all = stage.uses_every_parameter
         if ranks.count > 1:
             for parameter in self._parameters.values():
                 dist.broadcast(parameter, src=0)
@@ -26,7 +27,9 @@ class Reducer:
     def finish(self) -> None:
         if self._ranks.count == 1:
             return
-        users = self._ranks.sum({path: each.grad is not None for path, each in self._parameters.items()})
+        users: dict[str, float] = dict.fromkeys(self._parameters, 1)
+        if not self._uses_all:  # asking costs a wait for the device
+            users = self._ranks.sum({path: each.grad is not None for path, each in self._parameters.items()})
         used = [self._parameters[path] for path, count in users.items() if count]
         # Fleet's all-reduce is right only if every rank has the same gradients.
         for parameter in used:

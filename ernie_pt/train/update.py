@@ -1,13 +1,15 @@
 """One update, from micro-batches to new weights."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import paddle
 
 from ernie_pt.kernels.precision import Precision
-from ernie_pt.train.objective import Term, count_names
+from ernie_pt.train.objective import Term, own_counts
 from ernie_pt.train.optimizer import Optimizer
 from ernie_pt.train.ranks import Ranks
 from ernie_pt.train.reduction import make_reducer
@@ -15,9 +17,27 @@ from ernie_pt.train.stage import Stage
 from ernie_pt.train.state import RunState
 
 
+@dataclass(frozen=True)
+class Pending:
+    """A step whose passes are queued on the device."""
+
+    stage_step: int
+    terms: dict[str, Term]
+    counts: Mapping[str, float]
+    sums: paddle.Tensor
+    squared_norm: paddle.Tensor
+    loss_scale: float
+
+
 class Updater:
     def __init__(
-        self, stage: Stage, ranks: Ranks, precision: Precision, seed: int, is_only_stage: bool
+        self,
+        stage: Stage,
+        ranks: Ranks,
+        precision: Precision,
+        seed: int,
+        is_only_stage: bool,
+        shard_optimizer: bool = False,
     ) -> None:
         self._stage, self._ranks, self._precision, self._seed = stage, ranks, precision, seed
         trained = {id(parameter) for parameter in stage.parameters.values()}
@@ -25,16 +45,23 @@ class Updater:
             parameter.trainable = id(parameter) in trained
         self._reducer = make_reducer(stage, ranks, is_only_stage)
         self.optimizer = Optimizer(stage.parameters, stage.optimizer)
+        if shard_optimizer and ranks.count > 1:
+            from ernie_pt.train.sharding import ShardedOptimizer
+
+            self.optimizer = ShardedOptimizer(stage.parameters, stage.optimizer, ranks)
+        precision.weights_changed()
 
     def update(self, batches: list[Any], stage_step: int, state: RunState) -> tuple[float, bool]:
         """Advance `state` by a step and note its means there. Gives the rate, and whether it applied."""
-        terms = self._stage.objective.terms(stage_step)
-        each_count = [self._stage.objective.counts(batch) for batch in batches]
-        counts = self._ranks.sum(
-            {name: sum(own.get(name, 0) for own in each_count) for name in count_names(terms)}
-        )
-        loss_scale = state.loss_scale if self._precision.needs_loss_scale else 1.0
+        counts = self._ranks.sum(own_counts(self._stage.objective, batches, stage_step))
+        return self.finish(self.begin(batches, counts, stage_step, state), state, {})[:2]
 
+    def begin(
+        self, batches: list[Any], counts: Mapping[str, float], stage_step: int, state: RunState
+    ) -> Pending:
+        """The passes and the reduction, without waiting for the device. `counts` are over all ranks."""
+        terms = self._stage.objective.terms(stage_step)
+        loss_scale = state.loss_scale if self._precision.needs_loss_scale else 1.0
         sums = paddle.zeros([len(terms)])
         for index, batch in enumerate(batches):
             self._seed_dropout(state.step, index)
@@ -42,17 +69,25 @@ class Updater:
                 # Paddle's reducers average over ranks, but the counts are already global.
                 sums += self._backward(batch, terms, counts, loss_scale * self._ranks.count)
         self._reducer.finish()
+        return Pending(stage_step, terms, counts, sums, self.optimizer.squared_gradient_norm(), loss_scale)
 
-        # The one wait for the device. Reduced gradients are the same on every rank, and so is the verdict.
-        squared_norm = self.optimizer.squared_gradient_norm().reshape([1])
-        *totals, squared = paddle.concat([self._ranks.sum_tensor(sums), squared_norm]).numpy().tolist()
-        gradient_norm = math.sqrt(squared) / loss_scale
+    def finish(
+        self, pending: Pending, state: RunState, riders: Mapping[str, float]
+    ) -> tuple[float, bool, dict[str, float]]:
+        """Check and update. `riders` are summed over ranks along with the losses, and come back third."""
+        # The one wait for the device. Every rank gets the leader's norm, and so the same verdict.
+        squared_norm = pending.squared_norm if self._ranks.is_leader else paddle.zeros([])
+        measured = paddle.concat([pending.sums, squared_norm.reshape([1])])
+        (*totals, squared), summed_riders = self._ranks.sum_with(measured, riders)
+        gradient_norm = math.sqrt(squared) / pending.loss_scale
         finite = all(map(math.isfinite, (gradient_norm, *totals)))
 
+        terms, counts = pending.terms, pending.counts
         state.tokens += int(counts["tokens"])
-        rate = self._stage.schedule(stage_step, state.tokens)
+        rate = self._stage.schedule(pending.stage_step, state.tokens)
         if finite:
-            self.optimizer.update(rate, gradient_norm, loss_scale)
+            self.optimizer.update(rate, gradient_norm, pending.loss_scale)
+            self._precision.weights_changed()
             pairs = zip(terms.items(), totals, strict=True)
             means = {name: total / counts[term.count] for (name, term), total in pairs if counts[term.count]}
             loss = sum(terms[name].weight * mean for name, mean in means.items())
@@ -62,10 +97,10 @@ class Updater:
             state.adjust_loss_scale(finite)
         state.skipped_steps += not finite
         state.step += 1
-        return rate, finite
+        return rate, finite, summed_riders
 
     def _backward(
-        self, batch: Any, terms: dict[str, Term], counts: dict[str, float], scale: float
+        self, batch: Any, terms: dict[str, Term], counts: Mapping[str, float], scale: float
     ) -> paddle.Tensor:
         with self._precision.autocast():
             sums = self._reducer.objective(batch)

@@ -88,7 +88,7 @@ def test_a_run_interrupted_inside_an_epoch_and_then_lengthened_equals_an_unbroke
     broken.register_forward_pre_hook(interrupt)
     with pytest.raises(KeyboardInterrupt):
         run(broken, tmp_path / "b", rows, test)
-    assert read_metrics(tmp_path / "b")[-1]["step"] == 6  # of 4 an epoch
+    assert read_metrics(tmp_path / "b")[-1]["step"] == 5  # of 4 an epoch; the sixth call is in that step
     resumed = new_network(seed=2, dropout=0.2)
     assert run(resumed, tmp_path / "b", rows, test, epochs=3) == expected
     np.testing.assert_array_equal(weights(resumed), weights(unbroken))
@@ -103,7 +103,7 @@ def test_two_ranks_equal_one_process(tmp_path):
     one, two = (weights(tmp_path / name / "model.pdparams") for name in ("one", "two"))
     np.testing.assert_allclose(two, one, atol=1e-6)
     for alone, shared in zip(read_metrics(tmp_path / "one"), read_metrics(tmp_path / "two"), strict=True):
-        apart = {"tokens_per_s": 0, "stage": 0}
+        apart = {"tokens_per_s": 0, "data_wait": 0, "stage": 0}
         assert shared | apart == pytest.approx(alone | apart, rel=1e-4)
 
 

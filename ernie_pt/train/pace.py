@@ -1,0 +1,27 @@
+"""How fast the steps since the last line of the log went. No Paddle."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+SPEED_KEYS = ("tokens_per_s", "flops_per_s", "data_wait")
+"""The values of a record that differ between two runs of the same command."""
+
+
+class Pace:
+    def __init__(self, ranks: int) -> None:
+        self._ranks = ranks
+        self._sums: dict[str, float] = Counter()
+
+    def add(self, totals: Mapping[str, float], seconds: float) -> None:
+        """`totals` are a step's, over all ranks."""
+        for name in ("tokens", "flops", "waited"):
+            self._sums[name] += totals[name]
+        self._sums["seconds"] += seconds
+
+    def take(self) -> dict[str, float]:
+        rates = {name: total / self._sums["seconds"] for name, total in self._sums.items()}
+        self._sums.clear()
+        speeds = {"tokens_per_s": round(rates["tokens"], 1)}
+        if rates["flops"]:
+            speeds["flops_per_s"] = round(rates["flops"])
+        return speeds | {"data_wait": round(min(rates["waited"] / self._ranks, 1), 4)}

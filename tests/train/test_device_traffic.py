@@ -1,0 +1,138 @@
+"""What a step would ask of a GPU, counted on the CPU: waits, copies and operator calls."""
+
+import sys
+from collections import Counter
+from contextlib import closing, contextmanager
+
+import paddle
+import pytest
+
+from ernie_pt.jobs.pretrain import plan_run
+from ernie_pt.kernels import cuda, transfer
+from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.kernels.precision import Precision
+from ernie_pt.train import loop, ranks
+from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.state import RunState
+from ernie_pt.train.update import Updater
+from tests.pretraining import column, options, write_shard
+
+READS = ("numpy", "item", "tolist", "cpu", "__bool__", "__int__", "__float__", "__index__", "__array__")
+
+
+@pytest.fixture(scope="module")
+def shard(tmp_path_factory):
+    return write_shard(tmp_path_factory.mktemp("data") / "a.gz")
+
+
+@pytest.fixture
+def gpu_operators(monkeypatch):
+    """CUDA's optimizer, which also runs here, and an attention that reads of the rows what flash reads."""
+
+    def attention(qkv, rows, heads, rate):
+        assert rows.device_bounds.dtype == paddle.int32
+        return sum(heads.split(qkv))
+
+    def select(_):
+        monkeypatch.setattr(ACTIVE, "attention", attention)
+        monkeypatch.setattr(ACTIVE, "adamw_group", cuda.adamw_group)
+        return ["attention", "adamw_group"]
+
+    monkeypatch.setattr(loop, "use_fused_operators", select)
+    return select
+
+
+def traffic_of_last_step(monkeypatch, train):
+    """Counted from the start of the last step but one to the start of the last."""
+    traffic, marks = Counter(), []
+
+    def counted(name, function):
+        def call(*arguments, **keywords):
+            traffic[name] += 1
+            return function(*arguments, **keywords)
+
+        return call
+
+    def to_tensor(*arguments, **keywords):
+        if not any(isinstance(each, paddle.CPUPlace) for each in arguments):
+            is_upload = sys._getframe(1).f_code is transfer.upload.__code__
+            traffic["queued copies" if is_upload else "blocking copies"] += 1
+        return real_to_tensor(*arguments, **keywords)
+
+    def begin(*arguments):
+        marks.append(traffic.copy())
+        return real_begin(*arguments)
+
+    real_to_tensor, real_begin = paddle.to_tensor, Updater.begin
+    for name in READS:
+        monkeypatch.setattr(paddle.Tensor, name, counted("waits", getattr(paddle.Tensor, name)))
+    monkeypatch.setattr(paddle, "to_tensor", to_tensor)
+    monkeypatch.setattr(ranks.dist, "all_reduce", counted("meetings", lambda tensor: None))
+    monkeypatch.setattr(Updater, "begin", begin)
+    train()
+    return marks[-1] - marks[-2]
+
+
+@pytest.mark.parametrize("passes", [1, 3])
+def test_a_step_waits_once_and_copies_each_batch_once(shard, tmp_path, monkeypatch, gpu_operators, passes):
+    asked = options(shard, tmp_path, max_steps=3, accum_steps=passes)
+    traffic = traffic_of_last_step(monkeypatch, lambda: loop.train(plan_run(asked), asked))
+    assert traffic == {"waits": 1, "queued copies": passes}
+
+
+def test_ranks_meet_once_a_step_besides_the_gradients(shard, tmp_path, monkeypatch, gpu_operators):
+    """The other rank is imagined, and adds nothing to any sum."""
+    monkeypatch.setattr(loop, "Ranks", lambda *_: Ranks(0, 2))
+    monkeypatch.setattr(Ranks, "connect", lambda self: None)
+    monkeypatch.setattr(Ranks, "gather", lambda self, value: [value])
+    asked = options(shard, tmp_path, max_steps=3)
+    monkeypatch.setattr(paddle, "DataParallel", lambda layer: layer)
+    traffic = traffic_of_last_step(monkeypatch, lambda: loop.train(plan_run(asked), asked))
+    assert traffic == {"waits": 1, "meetings": 1, "queued copies": 2}  # the batch, and the next one's counts
+
+
+@contextmanager
+def counting_operators():
+    """Paddle counts the calls outside the backward pass."""
+    calls = Counter()
+    paddle.set_flags({"FLAGS_low_precision_op_list": 1})
+    paddle.base.core.clear_low_precision_op_list()
+    try:
+        yield calls
+        for name, by_type in paddle.base.core.get_low_precision_op_list().items():
+            calls[name] = sum(map(int, by_type.split(",")))
+    finally:
+        paddle.set_flags({"FLAGS_low_precision_op_list": 0})
+
+
+def test_operator_calls_do_not_grow_with_the_batch_and_two_update_all_weights(shard, tmp_path, gpu_operators):
+    gpu_operators(None)
+    counts = []
+    for rows in (2, 20):
+        run = plan_run(options(shard, tmp_path, bsz=rows, clip_norm=1e-3))
+        updater = Updater(run.stages[0], Ranks(), Precision(), 0, True)
+        state = RunState(identity={}, batch_options={}, global_batch=rows)
+        with closing(run.stages[0].stream.open(run.share)) as steps:
+            updater.update(next(steps).batches, 0, state)
+            with counting_operators() as calls:
+                updater.update(next(steps).batches, 1, state)
+        counts.append(calls)
+    assert counts[0] == counts[1]
+    assert [counts[0][name] for name in ("fused_adam_", "check_finite_and_unscale_", "adamw_")] == [2, 2, 0]
+    assert counts[0].total() <= 170, counts[0]  # of a model of 2 layers and 46 tensors
+
+
+def test_cudas_optimizer_follows_the_plain_one(shard, tmp_path, monkeypatch):
+    for name in ("plain", "fused"):
+        asked = options(shard, tmp_path / name, clip_norm=0.5, wd=0.5, fused_ops=name == "fused")
+        adopt = lambda _: [setattr(ACTIVE, "adamw_group", cuda.adamw_group)]  # noqa: E731
+        monkeypatch.setattr(loop, "use_fused_operators", adopt)
+        loop.train(plan_run(asked), asked)
+    assert column(tmp_path / "fused", "loss") == pytest.approx(column(tmp_path / "plain", "loss"), abs=1e-5)
+
+
+@pytest.mark.gpu
+def test_an_upload_arrives_on_the_device():
+    parts = transfer.upload_together([[1, 2], [], [3]])
+    assert all(part.place.is_gpu_place() for part in parts)
+    assert [part.tolist() for part in parts] == [[1, 2], [], [3]]
