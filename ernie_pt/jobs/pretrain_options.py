@@ -8,11 +8,12 @@ import tyro
 
 from ernie_pt.errors import InputError, require_range
 from ernie_pt.train.options import LoopOptions, OptimizerOptions
+from propeller_data.damage_options import DamageOptions
 from propeller_data.options import ExampleOptions
 
 
 @dataclass(kw_only=True)
-class DataOptions(ExampleOptions):
+class DataOptions(DamageOptions, ExampleOptions):
     data_dir: list[str] = field(default_factory=list)
     """Shards: a folder, files or a glob. Name several folders or quoted globs to mix corpora."""
     data_weights: list[float] | None = None
