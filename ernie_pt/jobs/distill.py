@@ -46,7 +46,7 @@ def distill(options: DistillOptions) -> DistillResult:
     plan = Distillation(options)
     result = train(plan.run, options)
     costs = plan.measure() if result.finished and plan.run.share.rank == 0 else []
-    return DistillResult(result.step, result.finished, result.metrics, *costs)
+    return DistillResult(result.step, result.finished, result.metrics, *costs, estimate=result.estimate)
 
 
 def mobilebert_schedule(peak: float, end: float, warmup: int, steps: int) -> Schedule:

@@ -5,7 +5,7 @@ import math
 import signal
 import time
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import paddle
 
@@ -14,6 +14,9 @@ from ernie_pt.kernels.operators import set_threads
 from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
 from ernie_pt.train import checkpoints, resume, run_folder
+from ernie_pt.train.boards import Boards
+from ernie_pt.train.dry_run import rehearse
+from ernie_pt.train.estimate import Estimate
 from ernie_pt.train.feed import fetch
 from ernie_pt.train.options import LoopOptions
 from ernie_pt.train.pace import Pace
@@ -33,9 +36,11 @@ MOST_SKIPS_IN_A_ROW = 30  # fp16's loss scale can fall to 1 in fewer
 class Result:
     step: int
     finished: bool
-    """False if `max_time` stopped the run first."""
+    """False if `max_time` stopped the run first, and after a dry run."""
     metrics: dict[str, float]
     """The last held-out evaluation."""
+    estimate: Estimate | None = field(default=None, kw_only=True)
+    """What a dry run found, in the first process."""
 
 
 def train(run: Run, options: LoopOptions) -> Result:
@@ -46,6 +51,15 @@ def train(run: Run, options: LoopOptions) -> Result:
         raise InputError(
             f"--best_metric {options.best_metric} is not a metric of this run. It has: {choices}."
         )
+    if options.dry_run:
+        return Result(0, False, {}, estimate=rehearse(run, options, _carry_out))
+    result = _carry_out(run, options)
+    if result.finished:
+        logger.info("Finished at step %d. The model is in %s.", result.step, options.save_dir)
+    return result
+
+
+def _carry_out(run: Run, options: LoopOptions) -> Result:
     stop = StopWatch(options.max_time)
     ranks = Ranks(run.share.rank, run.share.ranks)
     with ExitStack() as cleanup:
@@ -57,8 +71,6 @@ def train(run: Run, options: LoopOptions) -> Result:
         result = _Loop(run, options, ranks, precision, stop, cleanup).carry_out()
     if stop.signal and not result.finished:
         raise KeyboardInterrupt if stop.signal == signal.SIGINT else SystemExit(128 + stop.signal)
-    if result.finished:
-        logger.info("Finished at step %d. The model is in %s.", result.step, options.save_dir)
     return result
 
 
@@ -93,6 +105,7 @@ class _Loop:
         ranks.on_leader(lambda: run_folder.describe(run.job, options, run.defaults))
         if ranks.is_leader:
             self.metrics = cleanup.enter_context(closing(MetricsFile(options.save_dir, self.state.step)))
+            self.boards = cleanup.enter_context(closing(Boards(options, self.state.step)))
             self.screen = cleanup.enter_context(closing(run.screen(self.state.step, self.last_step)))
 
     def carry_out(self) -> Result:
@@ -206,6 +219,7 @@ class _Loop:
     def _write(self, record: Record) -> None:
         if self.ranks.is_leader:
             self.metrics.write(record)
+            self.boards.write(record)
             self.screen.write(record)
 
     def _last_scores(self) -> dict[str, float]:

@@ -11,6 +11,7 @@ BATCH_OPTIONS = ("bsz", "global_bsz", "accum_steps")
 FREE_ON_RESUME = frozenset(
     {"save_dir", "use_amp", "precision", "fused_ops", "threads", "shard_optimizer", *BATCH_OPTIONS}
     | {"log_steps", "eval_steps", "save_steps", "save_minutes", "keep_checkpoints", "max_time"}
+    | {"tensorboard", "wandb", "dry_run", "dry_run_steps"}
 )
 """Options that change how a run is carried out, and not what it computes beyond rounding."""
 
@@ -54,11 +55,21 @@ class LoopOptions:
     """Keep the model with the best value of this metric, such as eval_mlm_loss, in SAVE_DIR/best."""
     best_threshold: float | None = None
     """Keep a best model only if it beats this value."""
+    tensorboard: bool = False
+    """Also write TensorBoard event files, in SAVE_DIR/tensorboard."""
+    wandb: str | None = None
+    """Also log to this Weights & Biases project, as PROJECT or ENTITY/PROJECT."""
+    dry_run: bool = False
+    """Take a few real steps in a temporary folder, print the run's size, memory and time, and stop."""
+    dry_run_steps: int = 10
+    """Steps of each stage in a dry run."""
 
     def __post_init__(self) -> None:
         self.save_dir = Path(self.save_dir)
         require_choices(self)
-        require_range(self, *BATCH_OPTIONS, "threads", "log_steps", "keep_checkpoints", low=1)
+        require_range(
+            self, *BATCH_OPTIONS, "threads", "log_steps", "keep_checkpoints", "dry_run_steps", low=1
+        )
         require_range(self, "seed", "eval_steps", "save_steps", "save_minutes", "max_time", low=0)
         if self.use_amp and self.precision == "fp32":
             raise InputError("--use_amp contradicts --precision fp32; leave one out.")

@@ -31,6 +31,55 @@ def read_metrics(folder: Path) -> list[Record]:
     return records
 
 
+def curves(record: Record) -> dict[str, float]:
+    """A record's numbers, named for a board: `train/loss`, `eval/mlm_loss`."""
+    return {
+        f"eval/{name[5:]}" if name.startswith("eval_") else f"train/{name}": value
+        for name, value in record.items()
+        if name != "step" and isinstance(value, int | float)
+    }
+
+
+class Bookmark:
+    """The last record that a board was given, kept in its folder from one start to the next."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "bookmark.json"
+        try:
+            stored = json.loads(self._path.read_bytes())
+            self.name, self._place = str(stored["name"]), (int(stored["step"]), bool(stored["evaluated"]))
+        except (OSError, ValueError, KeyError, TypeError):
+            self.name, self._place = "", (0, True)
+
+    @property
+    def step(self) -> int:
+        return self._place[0]
+
+    def is_before(self, record: Record) -> bool:
+        return self._place < _place(record)
+
+    def move_to(self, record: Record) -> None:
+        self._store(_place(record))
+
+    def rewind(self, step: int) -> None:
+        self._store(min(self._place, (step, True)))
+
+    def restart(self, name: str) -> None:
+        self.name = name
+        self.rewind(0)
+
+    def _store(self, place: tuple[int, bool]) -> None:
+        self._place, scratch = place, self._path.with_suffix(".new")
+        # Not synced, since it is written for every record.
+        scratch.write_text(json.dumps({"name": self.name, "step": place[0], "evaluated": place[1]}), "utf-8")
+        scratch.replace(self._path)
+
+
+def _place(record: Record) -> tuple[int, bool]:
+    """A step's evaluation follows its line of training."""
+    return record["step"], "tokens" not in record
+
+
 class MetricsFile:
     def __init__(self, folder: Path, step: int) -> None:
         """Drops the lines after `step`, which the run is about to write again."""

@@ -1,0 +1,47 @@
+"""How much memory and disk a process has used, and has left. Paddle is imported only for a GPU's."""
+
+import errno
+import os
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+def peak_bytes() -> int:
+    """The most resident memory that this process has had."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    if sys.platform == "linux":  # where getrusage starts from the peak of the parent
+        return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def children_bytes() -> int:
+    total = 0
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):  # it has just ended
+            total += child.memory_info().rss
+    return total
+
+
+def device_peak_bytes() -> int:
+    """0 on the CPU."""
+    import paddle
+
+    from ernie_pt.kernels.operators import on_cuda
+
+    return paddle.device.cuda.max_memory_reserved() if on_cuda() else 0
+
+
+def free_disk_bytes(folder: Path) -> int:
+    """Where `folder` is or would be made. Raises `OSError` if it could not be written."""
+    nearest = next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        code = errno.EACCES if nearest.is_dir() else errno.ENOTDIR
+        raise OSError(code, os.strerror(code), str(nearest))
+    return shutil.disk_usage(nearest).free

@@ -1,0 +1,177 @@
+"""`--dry_run`: the real loop on a few steps of each stage, in a temporary folder, scaled up to the run."""
+
+import copy
+import logging
+import math
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from paddle import nn
+
+from ernie_pt.kernels import memory
+from ernie_pt.train import checkpoints, run_folder
+from ernie_pt.train.estimate import Estimate
+from ernie_pt.train.options import LoopOptions
+from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.row_stream import RowStream
+from ernie_pt.train.sinks import Record
+from ernie_pt.train.stage import Run, Stage
+from propeller_data.protocol import Share
+
+logger = logging.getLogger(__name__)
+
+_COUNTED_STEPS = 200  # reading a step costs far less than training on it
+
+
+@dataclass
+class _Clock:
+    """A display that only takes times."""
+
+    speeds: dict[str, list[float]] = field(default_factory=dict)
+    """Tokens a second, of each step of each stage."""
+    evaluation: float = 0.0
+    save: float = 0.0
+    loader_bytes: int = 0
+    _last: float = 0.0
+
+    def advance(self) -> None:
+        self.loader_bytes = max(self.loader_bytes, memory.children_bytes())
+
+    def write(self, record: Record) -> None:
+        if "tokens_per_s" in record:
+            self.speeds.setdefault(record["stage"], []).append(record["tokens_per_s"])
+        else:
+            self.evaluation = time.perf_counter() - self._last
+        self._last = time.perf_counter()
+
+    def close(self) -> None:
+        self.save = time.perf_counter() - self._last
+
+    def speed(self, stage: Stage) -> float:
+        """Without the first steps, which also start the loaders and find the memory."""
+        speeds = self.speeds[stage.name]
+        return statistics.median(speeds[min(2, len(speeds) - 1) :])
+
+
+def rehearse(
+    run: Run, options: LoopOptions, carry_out: Callable[[Run, LoopOptions], object]
+) -> Estimate | None:
+    """Only the leader gets the estimate. `save_dir` is only read, and the weights end as they began."""
+    ranks, clock = Ranks(run.share.rank, run.share.ranks), _Clock()
+    steps_done = _steps_done(run, options.save_dir)
+    free_disk = memory.free_disk_bytes(options.save_dir)
+    stages = [replace(stage, steps=min(stage.steps, options.dry_run_steps)) for stage in run.stages]
+    stages[:-1] = [replace(stage, evaluation=None) for stage in stages[:-1]]
+    logger.info("Dry run: %d steps, in a temporary folder.", sum(stage.steps for stage in stages))
+    with tempfile.TemporaryDirectory(prefix="ernie-pt-dry-run-") as scratch:
+        folder = Path(scratch) / "run"
+        with _weights_kept(run.network, Path(scratch) / "weights.npz"):
+            carry_out(replace(run, stages=stages, screen=lambda *steps: clock), _brief(options, folder))
+            peak = max(ranks.gather(memory.peak_bytes()))
+        checkpoint = _size(folder / checkpoints.FOLDER)
+        published = _size(folder) - checkpoint
+    device_peak = max(ranks.gather(memory.device_peak_bytes()))
+    counts = ranks.sum({stage.name: _tokens_per_step(stage, run.share) for stage in run.stages})
+    if not ranks.is_leader or any(stage.name not in clock.speeds for stage in run.stages):
+        return None
+
+    steps = sum(stage.steps for stage in run.stages)
+    tokens = sum(stage.steps * counts[stage.name] for stage in run.stages)
+    step_seconds = {stage.name: counts[stage.name] / clock.speed(stage) for stage in run.stages}
+    steps_per_pass = _steps_per_pass(run.stages[-1], run.share)
+    trained = {path: int(each.size) for stage in run.stages for path, each in stage.parameters.items()}
+    saves = _times(0, steps, options.save_steps) + len(run.stages) - 1
+    held = options.keep_checkpoints + 1  # the old ones go only once the new one is whole
+    estimate = Estimate(
+        parameters=sum(int(each.size) for each in run.network.parameters()),
+        trained_parameters=sum(trained.values()),
+        steps=steps,
+        steps_done=steps_done,
+        tokens=round(tokens),
+        passes=steps / steps_per_pass if steps_per_pass else None,
+        tokens_per_s=tokens / sum(stage.steps * step_seconds[stage.name] for stage in run.stages),
+        seconds=_seconds_left(run, options, steps_done, step_seconds, clock),
+        memory_bytes=peak,
+        loader_bytes=clock.loader_bytes,
+        device_bytes=device_peak or None,
+        disk_bytes=published + checkpoint * (held if options.save_minutes else min(held, saves)),
+        free_disk_bytes=free_disk,
+    )
+    print(estimate.table(), flush=True)
+    return estimate
+
+
+def _steps_done(run: Run, folder: Path) -> int:
+    """Refuses what the real run would."""
+    stored = checkpoints.newest_state(folder)
+    if stored:
+        run_folder.refuse_changes(folder, stored.identity, {"job": run.job, **run.identity})
+    return stored.step if stored else 0
+
+
+def _brief(options: LoopOptions, folder: Path) -> LoopOptions:
+    """One evaluation and one save, at the end, and nothing sent to a board."""
+    brief = copy.copy(options)
+    brief.save_dir, brief.log_steps, brief.keep_checkpoints, brief.max_time = folder, 1, 1, None
+    brief.eval_steps = brief.save_steps = brief.save_minutes = 0
+    brief.tensorboard, brief.wandb = False, None
+    return brief
+
+
+@contextmanager
+def _weights_kept(network: nn.Layer, file: Path) -> Iterator[None]:
+    """On disk, so that the copy does not count as the run's memory."""
+    tensors = list(network.state_dict().values())
+    np.savez(file, *(tensor.numpy() for tensor in tensors))
+    try:
+        yield
+    finally:
+        with np.load(file) as stored:
+            for tensor, array in zip(tensors, stored.values(), strict=True):
+                tensor.set_value(array)
+
+
+def _tokens_per_step(stage: Stage, share: Share) -> float:
+    """This rank's."""
+    count = min(stage.steps, _COUNTED_STEPS)
+    with closing(stage.stream.open(share)) as steps:
+        batches = (batch for _ in range(count) for batch in next(steps).batches)
+        return sum(stage.objective.counts(batch).get("tokens", 0) for batch in batches) / count
+
+
+def _steps_per_pass(stage: Stage, share: Share) -> float | None:
+    stream = getattr(stage.stream, "stream", stage.stream)  # --check wraps it
+    if isinstance(stream, RowStream):
+        return stream.epoch_steps(1)[0]
+    if hasattr(stream, "examples_per_pass"):
+        return stream.examples_per_pass() / share.global_batch
+    return getattr(stream, "epoch_steps", None)
+
+
+def _seconds_left(
+    run: Run, options: LoopOptions, done: int, step_seconds: dict[str, float], clock: _Clock
+) -> float:
+    total, end = 0.0, 0
+    for stage in run.stages:
+        start, end = max(end, done), end + stage.steps
+        if start < end:
+            seconds = (end - start) * step_seconds[stage.name]
+            seconds += clock.evaluation * _times(start, end, options.eval_steps)
+            timed_saves = seconds // (60 * options.save_minutes) if options.save_minutes else 0
+            total += seconds + clock.save * max(_times(start, end, options.save_steps), timed_saves)
+    return total
+
+
+def _times(start: int, end: int, every: int) -> int:
+    """How often something happens that comes every so many steps, and at the end."""
+    return math.ceil(end / every) - start // every if every else 1
+
+
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
