@@ -5,10 +5,14 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import paddle
+from paddle import Tensor
 
 from ernie_pt.kernels.operators import on_cuda
 
 logger = logging.getLogger(__name__)
+
+ROUNDED_WEIGHTS: dict[tuple[int, ...], tuple[Tensor, list[Tensor]]] = {}
+"""The CPU's bf16 copies of parameters, with those parameters, by their ids. One set a process."""
 
 
 @dataclass(frozen=True)
@@ -22,19 +26,41 @@ class Precision:
         return self.name == "fp16"
 
     def autocast(self) -> AbstractContextManager[None]:
-        if self.name == "fp32":
+        # On the CPU the format comes with the operators, so that recompute, which runs later, has it too.
+        if self.name == "fp32" or not on_cuda():
             return nullcontext()
         return paddle.amp.auto_cast(dtype={"fp16": "float16", "bf16": "bfloat16"}[self.name], level="O1")
 
     def weights_changed(self) -> None:
         """Call after each update, so that no converted copy of a weight outlives it."""
+        ROUNDED_WEIGHTS.clear()
 
 
-def choose_precision(wanted: str) -> Precision:
+def choose_precision(wanted: str, fused_ops: bool = True) -> Precision:
     if wanted != "fp32" and not on_cuda():
-        logger.warning("%s is not available on the CPU; fp32 runs instead.", wanted)
-        return Precision("fp32")
+        obstacle = _cpu_obstacle(wanted, fused_ops)
+        if obstacle:
+            logger.warning("%s is not available on the CPU; fp32 runs instead. %s", wanted, obstacle)
+        return Precision("fp32" if obstacle else wanted)
     if wanted == "bf16" and paddle.device.cuda.get_device_capability() < (8, 0):
         logger.warning("bf16 needs compute capability 8.0; fp16 with loss scaling runs instead.")
         return Precision("fp16")
     return Precision(wanted)
+
+
+def _cpu_obstacle(wanted: str, fused_ops: bool) -> str | None:
+    if wanted != "bf16":
+        return "Some processors can run --precision bf16."
+    if not fused_ops:
+        return "It needs --fused_ops."
+    try:
+        from ernie_pt.kernels.cpu import onednn
+
+        if not (onednn.has_bf16_instructions() or onednn.is_emulated()):
+            return "This processor has neither AVX-512 BF16 nor AMX."
+        onednn.check()
+    except (ImportError, OSError, AttributeError, RuntimeError) as error:
+        return f"It needs a working oneDNN in Paddle's wheel: {error}."
+    if onednn.is_emulated():
+        logger.warning("bf16 is emulated, as %s asks. That is slower than fp32.", onednn.EMULATION)
+    return None

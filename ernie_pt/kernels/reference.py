@@ -1,6 +1,7 @@
 """Each operator in plain Paddle. This defines what the fused versions must compute."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import paddle
 import paddle.nn.functional as F
@@ -8,6 +9,8 @@ from paddle import Tensor
 
 from ernie_pt.kernels.rows import Heads, Rows
 
+Weight: TypeAlias = Tensor | list[Tensor]
+"""A matrix, or several that stand side by side."""
 Slot = tuple[Tensor, Tensor, Tensor, Tensor]
 """A weight, its gradient and its two moments."""
 
@@ -28,9 +31,13 @@ class AdamStep:
         return [paddle.to_tensor([beta**self.number], "float32", paddle.CPUPlace()) for beta in self.betas]
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor, transposed: bool = False) -> Tensor:
-    product = paddle.matmul(x, weight, transpose_y=transposed)
-    return product + bias.astype(product.dtype)
+def joined(weight: Weight) -> Tensor:
+    return paddle.concat(weight, axis=1) if isinstance(weight, list) else weight
+
+
+def linear(x: Tensor, weight: Weight, bias: Tensor | None, transposed: bool = False) -> Tensor:
+    product = paddle.matmul(x, joined(weight), transpose_y=transposed)
+    return product if bias is None else product + bias.astype(product.dtype)
 
 
 def linear_activation(x: Tensor, weight: Tensor, bias: Tensor, activation: str) -> Tensor:

@@ -10,7 +10,7 @@ from paddle import Tensor
 
 from ernie_pt.kernels.distill_reference import ScoreMaps
 from ernie_pt.kernels.operators import ACTIVE, PLAIN, on_cuda
-from ernie_pt.kernels.precision import Precision
+from ernie_pt.kernels.precision import ROUNDED_WEIGHTS, Precision
 from ernie_pt.kernels.reference import AdamStep
 from ernie_pt.kernels.rows import Heads, Rows
 
@@ -19,16 +19,17 @@ logger = logging.getLogger(__name__)
 Operator = Callable[..., Any]
 # As a share of the largest reference value. GPUs may run fp32 matmuls with a 10-bit mantissa.
 TOLERANCE = {"fp32": 3e-3, "fp16": 1e-2, "bf16": 5e-2}
+_FOR_DISTILLATION = ("soft_cross_entropy", "feature_gaps", "score_divergence")
 
 
 def use_fused_operators(precision: Precision) -> list[str]:
     """Switch to each of the device's fused operators that passes its check, and return their names."""
     use_plain_operators()
     try:
-        if on_cuda():
-            from ernie_pt.kernels.cuda import candidates
-        else:
-            from ernie_pt.kernels.cpu.layers import candidates
+        if not on_cuda():
+            return _use_cpu_operators(precision)
+        from ernie_pt.kernels.cuda import candidates
+
         return adopt(candidates(), precision)
     except (ImportError, OSError, RuntimeError) as error:
         logger.warning("Fused operators are not available (%s); plain ones run instead.", _brief(error))
@@ -37,21 +38,55 @@ def use_fused_operators(precision: Precision) -> list[str]:
 
 def use_plain_operators() -> None:
     vars(ACTIVE).update(vars(PLAIN))
+    ROUNDED_WEIGHTS.clear()
+
+
+def _use_cpu_operators(precision: Precision) -> list[str]:
+    from ernie_pt.kernels.cpu.layers import candidates
+
+    operators = candidates()
+    for name in _FOR_DISTILLATION:
+        _adopt_at_first_use(name, operators.pop(name))
+    adopted = adopt(operators, Precision())
+    if precision.name == "bf16":
+        from ernie_pt.kernels.cpu import bf16
+
+        dense = bf16.candidates()
+        if fault := next(filter(None, (_fault(*each, precision) for each in dense.items())), None):
+            logger.warning("bf16 failed its check (%s); fp32 runs instead.", fault)
+        else:
+            vars(ACTIVE).update(dense)
+    return [*adopted, *_FOR_DISTILLATION]
+
+
+def _adopt_at_first_use(name: str, candidate: Operator) -> None:
+    """So that a run which never calls it does not wait for the compiler."""
+
+    def first_call(*arguments: Any) -> Any:
+        setattr(ACTIVE, name, getattr(PLAIN, name))
+        with paddle.enable_grad():
+            adopt({name: candidate}, Precision())
+        return getattr(ACTIVE, name)(*arguments)
+
+    setattr(ACTIVE, name, first_call)
 
 
 def adopt(candidates: dict[str, Operator], precision: Precision) -> list[str]:
     adopted = []
     for name, candidate in candidates.items():
-        try:
-            fault = _compare(name, candidate, precision)
-        except Exception as error:  # a missing kernel shows as almost any kind of error
-            fault = _brief(error)
-        if fault:
+        if fault := _fault(name, candidate, precision):
             logger.warning("Fused %s failed its check (%s); the plain one runs instead.", name, fault)
         else:
             setattr(ACTIVE, name, candidate)
             adopted.append(name)
     return adopted
+
+
+def _fault(name: str, candidate: Operator, precision: Precision) -> str | None:
+    try:
+        return _compare(name, candidate, precision)
+    except Exception as error:  # a missing kernel shows as almost any kind of error
+        return _brief(error)
 
 
 def _compare(name: str, candidate: Operator, precision: Precision) -> str | None:

@@ -5,7 +5,8 @@ import paddle
 import pytest
 
 from ernie_pt.kernels import reference
-from ernie_pt.kernels.cpu import layers, native
+from ernie_pt.kernels.cpu import distill_layers, layers, native
+from ernie_pt.kernels.distill_reference import ScoreMaps
 from ernie_pt.kernels.operators import set_threads
 from ernie_pt.kernels.rows import Heads, Rows
 
@@ -13,6 +14,7 @@ LENGTHS = [1, 70, 33, 0, 2, 129]
 CASES = {
     "linear": ("linear", [(235, 19), (19, 301), (301,)], ()),
     "tied": ("linear", [(5, 47, 19), (301, 19), (301,)], (True,)),
+    "one column": ("linear", [(235, 19), (19, 1), (1,)], ()),
     "one value": ("linear", [(1, 1), (1, 1), (1,)], ()),
     **{
         name: ("linear_activation", [(235, 19), (19, 301), (301,)], (name,))
@@ -98,10 +100,86 @@ def test_memory_is_checked_before_a_pointer_is_handed_out():
         native.view(paddle.ones([2, 3], "float64"), 2, 3)
     with pytest.raises(TypeError, match="contiguous"):
         native.view(paddle.ones([3, 2]).T, 2, 3)
-    with pytest.raises(ValueError, match="shape"):
-        layers.layer_norm(paddle.ones([2, 3]), paddle.ones([2]), paddle.ones([3]), 1e-5)
-    with pytest.raises(ValueError, match="labels"):
-        layers.cross_entropy(paddle.ones([2, 3]), paddle.to_tensor([0, 3]))
+
+
+def ones(*shapes):
+    return [paddle.ones(shape) for shape in shapes]
+
+
+STEP = reference.AdamStep(1, 0.1, (0.9, 0.9), 1e-8, 0.0, 1.0)
+MAPS = [(ScoreMaps(0, 2, 1, 2), ScoreMaps(0, 2, 1, 2))]
+CALLS = {
+    "linear": (layers.linear, [(5, 3), (3, 4), (4,)], ()),
+    "joined": (lambda x, one, other: layers.linear(x, [one, other], None), [(5, 3), (3, 4), (3, 2)], ()),
+    "activation": (layers.linear_activation, [(5, 3), (3, 4), (4,)], ("gelu",)),
+    "norm": (layers.layer_norm, [(5, 3), (3,), (3,)], (1e-5,)),
+    "residual": (layers.residual_norm, [(5, 3), (3,), (5, 3), (3,), (3,)], (1e-5, 0.0)),
+    "attention": (layers.attention, [(5, 6)], (Rows([2, 3]), Heads(1, 2, 2), 0.0)),
+    "cross-entropy": (layers.cross_entropy, [(5, 6)], (paddle.arange(5),)),
+    "adamw": (layers.adamw, [(5, 3)] * 4, (STEP,)),
+    "soft": (distill_layers.soft_cross_entropy, [(5, 6)] * 2, (paddle.arange(5), 1.0)),
+    "gaps": (distill_layers.feature_gaps, [(5, 3)] * 2, ()),
+    "scores": (distill_layers.score_divergence, [(5, 4)] * 2, (Rows([2, 3]), MAPS, False)),
+}
+
+
+@pytest.mark.parametrize("operator, shapes, settings", CALLS.values(), ids=CALLS)
+def test_every_operator_refuses_each_input_of_a_wrong_type_or_shape(operator, shapes, settings):
+    operator(*ones(*shapes), *settings)
+    for index, shape in enumerate(shapes):
+        spoiled = [(paddle.ones(shape, "float64"), TypeError), (paddle.ones([2, *shape[1:]]), ValueError)]
+        if len(shape) == 2:
+            spoiled.append((paddle.ones(shape[::-1]), ValueError))
+        if index == 0 and shapes.count(shape) == 1 and shape[-1] == 3:
+            del spoiled[1]  # nothing else says how many rows there are
+        for wrong, error in spoiled:
+            inputs = ones(*shapes)
+            inputs[index] = wrong
+            with pytest.raises(error, match=r"expected|does not fit"):
+                operator(*inputs, *settings)
+
+
+@pytest.mark.parametrize("name, shapes, settings", CASES.values(), ids=CASES)
+def test_a_strided_input_is_read_by_its_strides(name, shapes, settings):
+    random = np.random.default_rng(0)
+    x, *rest = (random.normal(size=shape).astype(np.float32) for shape in shapes)
+    strided = paddle.to_tensor(np.repeat(x, 2, axis=-1))[..., ::2]
+    found, expected = (
+        getattr(layers, name)(first, *map(paddle.to_tensor, rest), *settings).numpy()
+        for first in (strided, paddle.to_tensor(x))
+    )
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    "operator, shapes, settings, words",
+    [
+        (layers.cross_entropy, [(2, 3)], (paddle.to_tensor([0, 3]),), "labels"),
+        (layers.cross_entropy, [(2, 3)], (paddle.to_tensor([0, -1]),), "labels"),
+        (layers.cross_entropy, [(2, 3)], (paddle.to_tensor([0.0, 1.5]),), "whole numbers"),
+        (layers.attention, [(5, 6)], (Rows([9, -4]), Heads(1, 2, 2), 0.0), "negative"),
+        (layers.attention, [(5, 6)], (Rows([5]), Heads(1, 4, -2), 0.0), "below 1"),
+        (layers.attention, [(5, 6)], (Rows([5]), Heads(1, 2, 2), 1.0), "dropout"),
+        (distill_layers.score_divergence, [(5, 3)] * 2, (Rows([5]), MAPS, False), "beyond"),
+        (distill_layers.score_divergence, [(5, 4)] * 2, (Rows([9, -4]), MAPS, False), "negative"),
+    ],
+)
+def test_settings_that_would_lead_outside_an_array_are_refused(operator, shapes, settings, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        operator(*ones(*shapes), *settings)
+
+
+@pytest.mark.parametrize("frozen", range(3))
+def test_joined_weights_without_a_bias(threads, frozen):
+    def joined(home):
+        def operator(*inputs):
+            x, *weights = (each.detach() if at == frozen else each for at, each in enumerate(inputs))
+            return home.linear(x, weights, None) + 0 * inputs[frozen].sum()
+
+        return observe(operator, [(235, 219), (219, 301), (219, 7)], ())
+
+    for got, wanted in zip(joined(layers), joined(reference), strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-5 * np.abs(wanted).max())
 
 
 def test_an_error_on_another_thread_reaches_the_caller(threads):

@@ -8,6 +8,7 @@ import paddle.nn.functional as F
 import pytest
 
 from ernie_pt.kernels import cuda, precision, reference, selection
+from ernie_pt.kernels.cpu import layers
 from ernie_pt.kernels.operators import ACTIVE, PLAIN
 from ernie_pt.kernels.precision import Precision, choose_precision
 
@@ -55,6 +56,25 @@ def test_a_faulty_operator_falls_back_and_says_so(candidate, words, caplog):
     assert "layer_norm" in caplog.text and words in caplog.text and "detail" not in caplog.text
 
 
+def test_an_operator_of_distillation_is_checked_at_its_first_call(monkeypatch, caplog):
+    calls = []
+
+    def wrong(*arguments):
+        calls.append(arguments)
+        return PLAIN.feature_gaps(*arguments) * 2
+
+    operators = layers.candidates()
+    monkeypatch.setattr(layers, "candidates", lambda: operators | {"feature_gaps": wrong})
+    selection.use_fused_operators(Precision())
+    assert not calls
+    states, goal = paddle.eye(3), paddle.ones([3, 3])
+    with paddle.no_grad():
+        assert ACTIVE.feature_gaps(states, goal).tolist() == PLAIN.feature_gaps(states, goal).tolist()
+        ACTIVE.soft_cross_entropy(states, goal, paddle.arange(3), 1.0)
+    assert ACTIVE.feature_gaps is PLAIN.feature_gaps and "feature_gaps failed its check" in caplog.text
+    assert ACTIVE.soft_cross_entropy is operators["soft_cross_entropy"]
+
+
 def test_without_the_compiler_plain_operators_run(monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "ernie_pt.kernels.cpu.layers", None)
     assert selection.use_fused_operators(Precision()) == []
@@ -94,7 +114,7 @@ def test_cuda_operators_call_paddle_as_it_documents(monkeypatch):
         return F.layer_norm(summed, x.shape[-1], weight=ln_scale, bias=ln_bias, epsilon=ln_epsilon)
 
     def linear(x, weight, bias, transpose_weight, **_):
-        return x @ (weight.T if transpose_weight else weight) + bias
+        return x @ (weight.T if transpose_weight else weight) + (0 if bias is None else bias)
 
     stand_in("flash_attn_unpadded", flash)
     stand_in("fused_bias_dropout_residual_layer_norm", norm)

@@ -7,17 +7,15 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import ndarray as Array
 
-from ernie_pt.kernels.cpu.native import sgemm
+from ernie_pt.kernels.cpu.native import AS_IS, ROW_MAJOR, TRANSPOSED, sgemm
 from ernie_pt.kernels.cpu.scalar import dropout_factor, dropout_key, exp, kernel, largest
-
-_ROW_MAJOR, AS_IS, TRANSPOSED = 101, 111, 112
 
 
 @kernel
 def multiply(a: Array, a_form: int, b: Array, b_form: int, scale: float, out: Array) -> None:
     inner = a.shape[1] if a_form == AS_IS else a.shape[0]
     sgemm(
-        _ROW_MAJOR, a_form, b_form, out.shape[0], out.shape[1], inner, scale,
+        ROW_MAJOR, a_form, b_form, out.shape[0], out.shape[1], inner, scale,
         a.ctypes.data, a.strides[0] // 4, b.ctypes.data, b.strides[0] // 4,
         0, out.ctypes.data, out.strides[0] // 4,
     )  # fmt: skip

@@ -4,7 +4,8 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import ndarray as Array
 
-from ernie_pt.kernels.cpu.attention import AS_IS, TRANSPOSED, multiply
+from ernie_pt.kernels.cpu.attention import multiply
+from ernie_pt.kernels.cpu.native import AS_IS, TRANSPOSED
 from ernie_pt.kernels.cpu.scalar import exp, kernel, largest, span
 
 

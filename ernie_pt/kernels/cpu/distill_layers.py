@@ -9,7 +9,7 @@ from paddle import Tensor
 from paddle.autograd import PyLayer
 
 from ernie_pt.kernels.cpu import distill_kernels
-from ernie_pt.kernels.cpu.native import parts_for, run_parts, view
+from ernie_pt.kernels.cpu.native import class_ids, parts_for, row_bounds, run_parts, view
 from ernie_pt.kernels.distill_reference import FEATURE_EPSILON, MapPairs
 from ernie_pt.kernels.rows import Rows
 
@@ -20,8 +20,6 @@ class _SoftCrossEntropy(PyLayer):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, teacher: Matrix, labels: NDArray[np.int64], cold: float) -> Tensor:
         rows, words = teacher.shape
-        if len(labels) != rows or (rows and not 0 <= labels.min() <= labels.max() < words):
-            raise ValueError(f"expected {rows} labels from 0 to {words - 1}")
         logs, out = np.empty((rows, 3), np.float32), np.empty((rows, 2), np.float32)
         ctx.operands = (view(logits, rows, words), teacher, labels, np.float32(cold), logs)
         run_parts(distill_kernels.soft_cross_entropy, parts_for(logits), *ctx.operands, out)
@@ -30,7 +28,7 @@ class _SoftCrossEntropy(PyLayer):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         out = paddle.empty(ctx.operands[0].shape)
-        operands = (*ctx.operands, np.ascontiguousarray(grad.numpy()), view(out, *out.shape))
+        operands = (*ctx.operands, view(grad.contiguous(), out.shape[0], 2), view(out, *out.shape))
         run_parts(distill_kernels.soft_cross_entropy_backward, parts_for(out), *operands)
         return out
 
@@ -38,15 +36,16 @@ class _SoftCrossEntropy(PyLayer):
 class _FeatureGaps(PyLayer):
     @staticmethod
     def forward(ctx: Any, states: Tensor, teacher: Matrix) -> Tensor:
-        ctx.operands = (view(states, *teacher.shape), teacher, np.float32(FEATURE_EPSILON))
-        out = np.empty((len(teacher), 3), np.float32)
+        rows, width = teacher.shape
+        ctx.operands = (view(states, rows, width), teacher, np.float32(FEATURE_EPSILON))
+        out = np.empty((rows, 3), np.float32)
         run_parts(distill_kernels.feature_gaps, parts_for(states), *ctx.operands, out[:0], out)
         return paddle.to_tensor(out)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         out = paddle.empty(ctx.operands[0].shape)
-        operands = (*ctx.operands, np.ascontiguousarray(grad.numpy()), view(out, *out.shape))
+        operands = (*ctx.operands, view(grad.contiguous(), out.shape[0], 3), view(out, *out.shape))
         run_parts(distill_kernels.feature_gaps, parts_for(out), *operands)
         return out
 
@@ -66,9 +65,10 @@ class _ScoreDivergence(PyLayer):
         ])  # fmt: skip
         flat = view(qkv, len(teacher), qkv.shape[-1])
         for columns, (queries, keys, widths) in ((flat, heads.T[:3]), (teacher, heads.T[3:6])):
-            if (np.maximum(queries, keys) + widths).max() > columns.shape[1]:
+            lowest = min(queries.min(), keys.min(), widths.min() - 1)
+            if lowest < 0 or (np.maximum(queries, keys) + widths).max() > columns.shape[1]:
                 raise ValueError(f"a head lies beyond the {columns.shape[1]} columns")
-        bounds = np.unique(rows.bounds)  # MKL refuses an empty row
+        bounds = row_bounds(rows)
         losses, ctx.slopes = np.zeros(len(bounds) - 1), paddle.zeros(qkv.shape)
         operands = (flat, teacher, bounds, heads, causal, losses, view(ctx.slopes, *flat.shape))
         run_parts(distill_kernels.score_divergence, parts_for(qkv), *operands)
@@ -81,7 +81,7 @@ class _ScoreDivergence(PyLayer):
 
 def soft_cross_entropy(logits: Tensor, teacher_logits: Tensor, labels: Tensor, temperature: float) -> Tensor:
     teacher = view(teacher_logits.contiguous(), *logits.shape)
-    ids = labels.numpy().astype(np.int64)
+    ids = class_ids(labels, *teacher.shape)
     return _SoftCrossEntropy.apply(logits.contiguous(), teacher, ids, 1 / temperature)
 
 

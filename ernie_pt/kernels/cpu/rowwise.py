@@ -7,7 +7,6 @@ from numpy import ndarray as Array
 from ernie_pt.kernels.cpu.scalar import (
     GELU,
     GELU_TANH,
-    RELU,
     dropout_factor,
     dropout_key,
     exp,
@@ -15,46 +14,53 @@ from ernie_pt.kernels.cpu.scalar import (
     gelu_tanh,
     kernel,
     largest,
+    loaded,
     relu,
     span,
+    stored,
 )
 
 
 @kernel
-def bias_activation(part: int, parts: int, x: Array, bias: Array, kind: int, out: Array) -> None:
+def copy(part: int, parts: int, x: Array, x_first: int, out: Array, out_first: int, width: int) -> None:
+    """`width` columns, from the first of each that is given, and into the type of `out`."""
     start, stop = span(part, parts, len(x))
     for row in range(start, stop):
-        source, target = x[row], out[row]
-        if kind == GELU:
-            for column in range(bias.size):
-                target[column] = gelu(source[column] + bias[column])[0]
-        elif kind == GELU_TANH:
-            for column in range(bias.size):
-                target[column] = gelu_tanh(source[column] + bias[column])[0]
-        elif kind == RELU:
-            for column in range(bias.size):
-                target[column] = relu(source[column] + bias[column])[0]
-        else:
-            for column in range(bias.size):
-                target[column] = source[column] + bias[column]
+        source, target = x[row, x_first:], out[row, out_first:]
+        for column in range(width):
+            target[column] = stored(source[column], out)
 
 
 @kernel
-def bias_activation_backward(
-    part: int, parts: int, grad: Array, x: Array, bias: Array, kind: int, x_grad: Array
-) -> None:
+def activate(part: int, parts: int, x: Array, kind: int, slopes: Array) -> None:
+    """In place. The slopes are for the backward pass, and have no rows if none follows."""
     start, stop = span(part, parts, len(x))
+    unused = np.empty(x.shape[1], slopes.dtype)
     for row in range(start, stop):
-        incoming, source, target = grad[row], x[row], x_grad[row]
+        values, kept = x[row], slopes[row] if len(slopes) else unused
         if kind == GELU:
-            for column in range(bias.size):
-                target[column] = incoming[column] * gelu(source[column] + bias[column])[1]
+            for column in range(values.size):
+                values[column], slope = gelu(values[column])
+                kept[column] = stored(slope, kept)
         elif kind == GELU_TANH:
-            for column in range(bias.size):
-                target[column] = incoming[column] * gelu_tanh(source[column] + bias[column])[1]
+            for column in range(values.size):
+                values[column], slope = gelu_tanh(values[column])
+                kept[column] = stored(slope, kept)
         else:
-            for column in range(bias.size):
-                target[column] = incoming[column] * relu(source[column] + bias[column])[1]
+            for column in range(values.size):
+                values[column], slope = relu(values[column])
+                kept[column] = stored(slope, kept)
+
+
+@kernel
+def sloped(part: int, parts: int, grad: Array, slopes: Array, out: Array, sums: Array) -> None:
+    """`grad` times the slopes, if they have rows, and the column sums of that."""
+    start, stop = span(part, parts, len(grad))
+    for row in range(start, stop):
+        for column in range(grad.shape[1]):
+            value = grad[row, column] * loaded(slopes[row, column]) if len(slopes) else grad[row, column]
+            sums[part, column] += value
+            out[row, column] = stored(value, out)
 
 
 @kernel
@@ -63,27 +69,6 @@ def column_sums(part: int, parts: int, x: Array, sums: Array) -> None:
     for row in range(start, stop):
         for column in range(x.shape[1]):
             sums[part, column] += x[row, column]
-
-
-@kernel
-def add_dropped(
-    part: int, parts: int, x: Array, bias: Array, base: Array, rate: float, seed: int, out: Array
-) -> None:
-    start, stop = span(part, parts, len(x))
-    for row in range(start, stop):
-        key = dropout_key(seed, row)
-        for column in range(bias.size):
-            dropped = (x[row, column] + bias[column]) * dropout_factor(key, column, rate)
-            out[row, column] = base[row, column] + dropped
-
-
-@kernel
-def drop(part: int, parts: int, x: Array, rate: float, seed: int, out: Array) -> None:
-    start, stop = span(part, parts, len(x))
-    for row in range(start, stop):
-        key = dropout_key(seed, row)
-        for column in range(x.shape[1]):
-            out[row, column] = x[row, column] * dropout_factor(key, column, rate)
 
 
 @kernel
@@ -98,40 +83,74 @@ def _mean_and_gain(values: Array, epsilon: float) -> tuple[f32, f32]:
 
 
 @kernel
+def _normalise(x: Array, scale: Array, shift: Array, epsilon: float, out: Array) -> None:
+    mean, gain = _mean_and_gain(x, epsilon)
+    for column in range(x.size):
+        out[column] = (x[column] - mean) * gain * scale[column] + shift[column]
+
+
+@kernel
+def _normalise_backward(grad: Array, x: Array, scale: Array, epsilon: float, out: Array, sums: Array) -> None:
+    """Adds the gradient of the scale to `sums[0]`, and that of the shift to `sums[1]`."""
+    mean, gain = _mean_and_gain(x, epsilon)
+    level = tilt = f32(0)
+    for column in range(x.size):
+        product = grad[column] * (x[column] - mean) * gain
+        sums[0, column] += product
+        level += grad[column] * scale[column]
+        tilt += product * scale[column]
+    level, tilt = level / f32(x.size), tilt / f32(x.size)
+    for column in range(x.size):
+        sums[1, column] += grad[column]
+        out[column] = gain * (grad[column] * scale[column] - level - (x[column] - mean) * gain * tilt)
+
+
+@kernel
 def layer_norm(
     part: int, parts: int, x: Array, scale: Array, shift: Array, epsilon: float, out: Array
 ) -> None:
     start, stop = span(part, parts, len(x))
     for row in range(start, stop):
-        mean, gain = _mean_and_gain(x[row], epsilon)
-        for column in range(scale.size):
-            out[row, column] = (x[row, column] - mean) * gain * scale[column] + shift[column]
+        _normalise(x[row], scale, shift, epsilon, out[row])
 
 
 @kernel
 def layer_norm_backward(
-    part: int,
-    parts: int,
-    grad: Array,
-    x: Array,
-    scale: Array,
-    epsilon: float,
-    x_grad: Array,
-    scale_sums: Array,
+    part: int, parts: int, grad: Array, x: Array, scale: Array, epsilon: float, x_grad: Array, sums: Array
 ) -> None:
     start, stop = span(part, parts, len(x))
     for row in range(start, stop):
-        mean, gain = _mean_and_gain(x[row], epsilon)
-        level = tilt = f32(0)
+        _normalise_backward(grad[row], x[row], scale, epsilon, x_grad[row], sums[part])
+
+
+@kernel
+def residual_norm(
+    part: int, parts: int, x: Array, bias: Array, base: Array, scale: Array, shift: Array, epsilon: float,
+    rate: float, seed: int, summed: Array, out: Array,
+) -> None:  # fmt: skip
+    start, stop = span(part, parts, len(x))
+    for row in range(start, stop):
+        key = dropout_key(seed, row)
+        for column in range(bias.size):
+            dropped = (x[row, column] + bias[column]) * dropout_factor(key, column, rate)
+            summed[row, column] = base[row, column] + dropped
+        _normalise(summed[row], scale, shift, epsilon, out[row])
+
+
+@kernel
+def residual_norm_backward(
+    part: int, parts: int, grad: Array, summed: Array, scale: Array, epsilon: float, rate: float, seed: int,
+    base_grad: Array, x_grad: Array, sums: Array,
+) -> None:  # fmt: skip
+    """Each part has three rows of sums: for the scale, the shift and the bias."""
+    start, stop = span(part, parts, len(grad))
+    for row in range(start, stop):
+        _normalise_backward(grad[row], summed[row], scale, epsilon, base_grad[row], sums[part])
+        key = dropout_key(seed, row)
         for column in range(scale.size):
-            product = grad[row, column] * (x[row, column] - mean) * gain
-            scale_sums[part, column] += product
-            level += grad[row, column] * scale[column]
-            tilt += product * scale[column]
-        level, tilt = level / f32(scale.size), tilt / f32(scale.size)
-        for column in range(scale.size):
-            normal = (x[row, column] - mean) * gain
-            x_grad[row, column] = gain * (grad[row, column] * scale[column] - level - normal * tilt)
+            dropped = base_grad[row, column] * dropout_factor(key, column, rate)
+            x_grad[row, column] = dropped
+            sums[part, 2, column] += dropped
 
 
 @kernel

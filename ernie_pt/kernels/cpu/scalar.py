@@ -6,8 +6,10 @@ numba's cache does not notice a change to this file: delete `__pycache__` after 
 from typing import Any
 
 import numba
+from numba.extending import overload
 from numpy import float32 as f32
 from numpy import int32 as i32
+from numpy import uint16 as u16
 from numpy import uint32 as u32
 
 # Sums may be reordered, but NaN and infinity must survive: the loop skips a step by them.
@@ -15,13 +17,38 @@ _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 kernel: Any = numba.njit(nogil=True, cache=True, fastmath=_FAST_MATH, error_model="numpy")
 inlined: Any = numba.njit(forceinline=True, fastmath={"contract"}, error_model="numpy")
 
-RELU, GELU, GELU_TANH, IDENTITY = range(4)
+RELU, GELU, GELU_TANH = range(3)
 
 
 @inlined
 def span(part: int, parts: int, count: int) -> tuple[int, int]:
     # With a start known not to be negative, indexing needs no wrap-around test and can be vectorised.
     return max(0, count * part // parts), count * (part + 1) // parts
+
+
+def stored(value: f32, array: Any) -> Any:
+    """`value` in the type of `array`: as it is, or rounded to bf16 if the array is of uint16."""
+
+
+def loaded(value: Any) -> Any:
+    """The float32 that a value from `stored` stands for."""
+
+
+@overload(stored, jit_options={"forceinline": True}, strict=False)
+def _stored(value: Any, array: Any) -> Any:
+    def to_nearest_even(value: Any, array: Any) -> u16:
+        bits = f32(value).view(u32)
+        rounded = u32(bits + u32(0x7FFF) + ((bits >> u32(16)) & u32(1))) >> u32(16)
+        return u16(rounded) if value == value else u16(0x7FC0)  # the carry could turn a NaN into a zero
+
+    return to_nearest_even if array.dtype == numba.uint16 else lambda value, array: value
+
+
+@overload(loaded, jit_options={"forceinline": True}, strict=False)
+def _loaded(value: Any) -> Any:
+    return (
+        (lambda value: u32(u32(value) << u32(16)).view(f32)) if value == numba.uint16 else lambda value: value
+    )
 
 
 @inlined

@@ -1,0 +1,45 @@
+"""Dense layers whose matmuls read bf16 and sum in fp32. What the backward pass needs is saved in bf16."""
+
+from collections.abc import Callable
+from typing import Any
+
+import paddle
+from paddle import Tensor
+from paddle.base.framework import EagerParamBase
+
+from ernie_pt.kernels.cpu import onednn, rowwise
+from ernie_pt.kernels.cpu.dense import Dense
+from ernie_pt.kernels.cpu.native import matrix, parts_for, run_parts
+from ernie_pt.kernels.precision import ROUNDED_WEIGHTS
+
+_TILE_ROWS = 32
+
+
+class Bf16Dense(Dense):
+    dtype = paddle.bfloat16
+    multiply = staticmethod(onednn.multiply)  # type: ignore[assignment]
+
+    def padded(self, rows: int) -> int:
+        """Token counts vary, and oneDNN compiles a matmul for each shape. So zero rows fill up to one of 32
+        sizes for each doubling. The size depends on `rows` alone, which keeps a resumed run exact."""
+        step = max(_TILE_ROWS, 2 ** rows.bit_length() // 64)
+        return max(1, -(-rows // step)) * step
+
+    def operand(self, x: Tensor) -> Tensor:
+        source = matrix(x)
+        operand = self.blank(*source.shape)
+        run_parts(rowwise.copy, parts_for(x), source, 0, self.array(operand), 0, source.shape[1])
+        return operand
+
+    def weight_operand(self, parts: list[Tensor]) -> Tensor:
+        if not all(isinstance(part, EagerParamBase) for part in parts):
+            return self.joined(parts)
+        key = tuple(map(id, parts))
+        if key not in ROUNDED_WEIGHTS:
+            ROUNDED_WEIGHTS[key] = self.joined(parts), parts  # holding `parts` keeps their ids in use
+        return ROUNDED_WEIGHTS[key][0]
+
+
+def candidates() -> dict[str, Callable[..., Any]]:
+    dense = Bf16Dense()
+    return {"linear": dense.linear, "linear_activation": dense.linear_activation}
