@@ -181,7 +181,9 @@ def adamw(
 ) -> None:
     grad_scale, beta1, rest1, beta2, rest2, shrink, rate, epsilon = constants
     start, stop = span(part, parts, weight.size)
-    for index in range(start, stop):
+    # A loop from `start` is not vectorised, and takes ten times as long as one over slices.
+    weight, grad, mean, square = weight[start:stop], grad[start:stop], mean[start:stop], square[start:stop]
+    for index in range(weight.size):
         scaled = grad[index] * grad_scale
         first = beta1 * mean[index] + rest1 * scaled
         second = beta2 * square[index] + rest2 * scaled * scaled
