@@ -1,6 +1,8 @@
 """The options that every training job has. No Paddle, so that `--help` is quick."""
 
+import re
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
@@ -75,3 +77,11 @@ class LoopOptions:
             raise InputError("--use_amp contradicts --precision fp32; leave one out.")
         if self.best_threshold is not None and self.best_metric is None:
             raise InputError("--best_threshold needs --best_metric.")
+        if self.wandb is not None and not re.fullmatch(r"([^/\\#?%:]+/)?[^/\\#?%:]+", self.wandb):
+            raise InputError(
+                f"--wandb is {self.wandb!r}, but must be PROJECT or ENTITY/PROJECT, without \\#?%:"
+            )
+        if self.wandb and not find_spec("wandb"):
+            raise InputError(
+                "--wandb needs its client: install the [wandb] extra, as in pip install '.[wandb]'."
+            )

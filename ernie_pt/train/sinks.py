@@ -20,81 +20,57 @@ Record = dict[str, Any]
 
 def read_metrics(folder: Path) -> list[Record]:
     """The whole lines; a kill may have cut the last one short."""
-    path, records = folder / METRICS_FILE, []
-    for line in path.read_bytes().splitlines() if path.exists() else []:
-        try:
-            record = json.loads(line)
-        except ValueError:
-            continue
-        if isinstance(record, dict) and isinstance(record.get("step"), int):
-            records.append(record)
-    return records
+    path = folder / METRICS_FILE
+    return list(filter(None, map(parse_record, path.read_bytes().splitlines() if path.exists() else [])))
 
 
-def curves(record: Record) -> dict[str, float]:
-    """A record's numbers, named for a board: `train/loss`, `eval/mlm_loss`."""
-    return {
-        f"eval/{name[5:]}" if name.startswith("eval_") else f"train/{name}": value
-        for name, value in record.items()
-        if name != "step" and isinstance(value, int | float)
-    }
+def parse_record(line: bytes) -> Record | None:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) and type(record.get("step")) is int else None
 
 
-class Bookmark:
-    """The last record that a board was given, kept in its folder from one start to the next."""
-
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / "bookmark.json"
-        try:
-            stored = json.loads(self._path.read_bytes())
-            self.name, self._place = str(stored["name"]), (int(stored["step"]), bool(stored["evaluated"]))
-        except (OSError, ValueError, KeyError, TypeError):
-            self.name, self._place = "", (0, True)
-
-    @property
-    def step(self) -> int:
-        return self._place[0]
-
-    def is_before(self, record: Record) -> bool:
-        return self._place < _place(record)
-
-    def move_to(self, record: Record) -> None:
-        self._store(_place(record))
-
-    def rewind(self, step: int) -> None:
-        self._store(min(self._place, (step, True)))
-
-    def restart(self, name: str) -> None:
-        self.name = name
-        self.rewind(0)
-
-    def _store(self, place: tuple[int, bool]) -> None:
-        self._place, scratch = place, self._path.with_suffix(".new")
-        # Not synced, since it is written for every record.
-        scratch.write_text(json.dumps({"name": self.name, "step": place[0], "evaluated": place[1]}), "utf-8")
-        scratch.replace(self._path)
-
-
-def _place(record: Record) -> tuple[int, bool]:
-    """A step's evaluation follows its line of training."""
-    return record["step"], "tokens" not in record
+def is_evaluation(record: Record) -> bool:
+    """Such a line follows the line of training, if any, of the same step."""
+    return "tokens" not in record
 
 
 class MetricsFile:
+    """Lines that the disk refuses wait in memory, so that a disk which is full for a while ends nothing."""
+
     def __init__(self, folder: Path, step: int) -> None:
         """Drops the lines after `step`, which the run is about to write again."""
         kept = [record for record in read_metrics(folder) if record["step"] <= step]
         write_text(folder / METRICS_FILE, "".join(json.dumps(record) + "\n" for record in kept))
-        self._file = (folder / METRICS_FILE).open("a", encoding="utf-8")
+        self._file = (folder / METRICS_FILE).open("ab", buffering=0)
+        self._unwritten, self._failing = bytearray(), False
 
     def write(self, record: Record) -> None:
-        print(json.dumps(record), file=self._file, flush=True)
+        self._unwritten += json.dumps(record).encode() + b"\n"
+        self._flush()
 
     def sync(self) -> None:
-        os.fsync(self._file.fileno())
+        self._flush(to_disk=True)
 
     def close(self) -> None:
+        self._flush()
         self._file.close()
+
+    def _flush(self, to_disk: bool = False) -> None:
+        try:
+            while self._unwritten:
+                del self._unwritten[: self._file.write(self._unwritten)]
+            if to_disk:
+                os.fsync(self._file.fileno())
+            self._failing = False
+        except OSError as error:
+            if not self._failing:
+                logger.warning(
+                    "Cannot write %s (%s). Its lines wait in memory.", self._file.name, error.strerror
+                )
+            self._failing = True
 
 
 class Display(Protocol):

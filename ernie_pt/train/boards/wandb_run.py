@@ -1,0 +1,51 @@
+"""A run in Weights & Biases, with one id over all its starts."""
+
+import json
+import os
+import secrets
+from pathlib import Path
+
+from ernie_pt.errors import InputError
+from ernie_pt.train.boards.board import CLOSE_SECONDS, Bookmark, scalars
+from ernie_pt.train.run_folder import RUN_FILE
+from ernie_pt.train.sinks import Record
+
+FOLDER = "wandb"
+
+
+class WandbRun:
+    """It cannot take a point back, so the steps that a resumed run repeats are not sent again."""
+
+    def __init__(self, save_dir: Path, project: str, step: int) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # the client's telemetry too
+        import wandb
+
+        # The client would ask for a key on the terminal, under the progress bar.
+        needs_key = wandb.setup().settings.mode == "online" and wandb.run is None
+        if needs_key and not wandb.login(prompt=False, verify=False):
+            raise InputError("no API key; run wandb login, or set WANDB_MODE=offline")
+        self.bookmark = Bookmark(save_dir / FOLDER)
+        if step == 0 or self.bookmark.name.rpartition("/")[0] != project:
+            self.bookmark.restart(f"{project}/{secrets.token_hex(6)}")
+        description = json.loads((save_dir / RUN_FILE).read_text("utf-8"))
+        *entity, project, run_id = self.bookmark.name.split("/")
+        self._run = wandb.init(
+            entity=entity[0] if entity else None,
+            project=project,
+            id=run_id,
+            name=os.environ.get("WANDB_NAME") or save_dir.resolve().name,
+            job_type=description["job"],
+            config=description["options"],
+            dir=save_dir,
+            resume="allow",
+            reinit="create_new",  # a user's script may have a run of its own
+            settings=wandb.Settings(console="off", quiet=True, finish_timeout=CLOSE_SECONDS - 5),
+        )
+        self._run.define_metric("*", step_metric="step")
+
+    def write(self, records: list[Record]) -> None:
+        for record in records:
+            self._run.log({"step": record["step"], **scalars(record)})
+
+    def close(self) -> None:
+        self._run.finish()
