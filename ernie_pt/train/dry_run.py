@@ -6,7 +6,7 @@ import math
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,7 +30,7 @@ _COUNTED_STEPS = 200  # reading a step costs far less than training on it
 
 
 @dataclass
-class _Clock:
+class Clock:
     """A display that only takes times."""
 
     speeds: dict[str, list[float]] = field(default_factory=dict)
@@ -63,7 +63,7 @@ def rehearse(
     run: Run, options: LoopOptions, carry_out: Callable[[Run, LoopOptions], object]
 ) -> Estimate | None:
     """Only the leader gets the estimate. `save_dir` is only read, and the weights end as they began."""
-    ranks, clock = Ranks(run.share.rank, run.share.ranks), _Clock()
+    ranks, clock = Ranks(run.share.rank, run.share.ranks), Clock()
     steps_done = _steps_done(run, options.save_dir)
     free_disk = memory.free_disk_bytes(options.save_dir)
     stages = [replace(stage, steps=min(stage.steps, options.dry_run_steps)) for stage in run.stages]
@@ -83,7 +83,7 @@ def rehearse(
 
     steps = sum(stage.steps for stage in run.stages)
     tokens = sum(stage.steps * counts[stage.name] for stage in run.stages)
-    step_seconds = {stage.name: counts[stage.name] / clock.speed(stage) for stage in run.stages}
+    paces = [(stage.steps, counts[stage.name] / clock.speed(stage)) for stage in run.stages]
     steps_per_pass = _steps_per_pass(run.stages[-1], run.share)
     trained = {path: int(each.size) for stage in run.stages for path, each in stage.parameters.items()}
     saves = _times(0, steps, options.save_steps) + len(run.stages) - 1
@@ -95,8 +95,8 @@ def rehearse(
         steps_done=steps_done,
         tokens=round(tokens),
         passes=steps / steps_per_pass if steps_per_pass else None,
-        tokens_per_s=tokens / sum(stage.steps * step_seconds[stage.name] for stage in run.stages),
-        seconds=_seconds_left(run, options, steps_done, step_seconds, clock),
+        tokens_per_s=tokens / sum(count * seconds for count, seconds in paces),
+        seconds=seconds_left(paces, steps_done, clock, options),
         memory_bytes=peak,
         loader_bytes=clock.loader_bytes,
         device_bytes=device_peak or None,
@@ -154,15 +154,13 @@ def _steps_per_pass(stage: Stage, share: Share) -> float | None:
     return getattr(stream, "epoch_steps", None)
 
 
-def _seconds_left(
-    run: Run, options: LoopOptions, done: int, step_seconds: dict[str, float], clock: _Clock
-) -> float:
+def seconds_left(stages: Iterable[tuple[int, float]], done: int, clock: Clock, options: LoopOptions) -> float:
+    """`stages` has the steps of each, and the seconds of one."""
     total, end = 0.0, 0
-    for stage in run.stages:
-        start, end = max(end, done), end + stage.steps
+    for steps, step_seconds in stages:
+        start, end = max(end, done), end + steps
         if start < end:
-            seconds = (end - start) * step_seconds[stage.name]
-            seconds += clock.evaluation * _times(start, end, options.eval_steps)
+            seconds = (end - start) * step_seconds + clock.evaluation * _times(start, end, options.eval_steps)
             timed_saves = seconds // (60 * options.save_minutes) if options.save_minutes else 0
             total += seconds + clock.save * max(_times(start, end, options.save_steps), timed_saves)
     return total
