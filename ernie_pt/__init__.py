@@ -42,6 +42,10 @@ _HOMES = {
     "export": "jobs.export",
     "ExtendOptions": "jobs.extend",
     "extend": "jobs.extend",
+    "ReportOptions": "jobs.report",
+    "report": "jobs.report",
+    "DoctorOptions": "jobs.doctor",
+    "doctor": "jobs.doctor",
 }
 __all__ = list(_HOMES)
 

@@ -26,6 +26,8 @@ COMMANDS = {
     "generate": "continue texts with a causal model",
     "extend": "add words to a model's vocabulary, or lengthen its position table",
     "export": "write a model for upstream ERNIE, PaddleNLP, transformers or Paddle Inference",
+    "report": "draw the curves of runs on one HTML page",
+    "doctor": "check the install, the devices, the launcher and the disk",
 }
 NO_PADDLE = (
     "this command needs PaddlePaddle: install ernie-pt with its [cpu] or [gpu] extra, "

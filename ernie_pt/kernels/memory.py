@@ -38,9 +38,14 @@ def device_peak_bytes() -> int:
     return paddle.device.cuda.max_memory_reserved() if on_cuda() else 0
 
 
+def nearest_folder(folder: Path) -> Path:
+    """`folder`, or else the one in which it would be made."""
+    return next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
+
+
 def free_disk_bytes(folder: Path) -> int:
     """Where `folder` is or would be made. Raises `OSError` if it could not be written."""
-    nearest = next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
+    nearest = nearest_folder(folder)
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         code = errno.EACCES if nearest.is_dir() else errno.ENOTDIR
         raise OSError(code, os.strerror(code), str(nearest))

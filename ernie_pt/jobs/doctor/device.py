@@ -1,0 +1,115 @@
+"""The checks that need Paddle. As a program, it writes the number of GPUs and then the findings to a file."""
+
+import json
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from logging.handlers import BufferingHandler
+
+import paddle
+
+from ernie_pt.jobs.doctor.finding import Finding
+from ernie_pt.jobs.doctor.host import CPU_INSTALL, GPU_INSTALL, has_nvidia_driver
+from ernie_pt.kernels import selection
+from ernie_pt.kernels.operators import on_cuda, set_threads
+from ernie_pt.kernels.precision import Precision, choose_precision
+from ernie_pt.train.estimate import in_bytes
+
+_MATMUL_SIZE = 512
+_STILL_RIGHT = "Runs are still right, but slower."
+
+
+def count_gpus() -> int:
+    return paddle.device.cuda.device_count() if on_cuda() else 0
+
+
+def devices() -> Iterator[Finding]:
+    for index in range(count_gpus()):
+        gpu = paddle.device.cuda.get_device_properties(index)
+        text = f"{gpu.name}, {in_bytes(gpu.total_memory)}, compute capability {gpu.major}.{gpu.minor}"
+        yield Finding(f"GPU {index}", "ok", f"{text}, CUDA {paddle.version.cuda()}")
+    if on_cuda():
+        return
+    if paddle.is_compiled_with_cuda():
+        remedy = "Check nvidia-smi and CUDA_VISIBLE_DEVICES, and that the driver suits this CUDA."
+        yield Finding(
+            "GPU", "warning", f"Paddle is built for CUDA {paddle.version.cuda()}, but sees no GPU", remedy
+        )
+    elif has_nvidia_driver():
+        remedy = f"To use a GPU, run pip uninstall paddlepaddle; then: {GPU_INSTALL}"
+        yield Finding("GPU", "warning", "nvidia-smi is installed, but this is Paddle's CPU build", remedy)
+    yield Finding("CPU", "ok", f"threads: {set_threads()}; fp32 matmul: {_gigaflops():.0f} GFLOP/s")
+
+
+def _gigaflops() -> float:
+    matrix, seconds = paddle.ones([_MATMUL_SIZE] * 2), []
+    for _ in range(10):
+        began = time.perf_counter()
+        paddle.matmul(matrix, matrix).numpy()
+        seconds.append(time.perf_counter() - began)
+    return 2 * _MATMUL_SIZE**3 / min(seconds) / 1e9
+
+
+def operators() -> Iterator[Finding]:
+    """One at a time, since a run may put off the check of those that it does not call."""
+    try:
+        if on_cuda():
+            from ernie_pt.kernels.cuda import candidates
+        else:
+            from ernie_pt.kernels.cpu.layers import candidates
+        fused = candidates()
+    except (ImportError, OSError, RuntimeError) as error:
+        remedy = f"{_STILL_RIGHT} The CPU's need numba and Paddle's x86-64 Linux wheel: {CPU_INSTALL}"
+        yield Finding("operators", "warning", f"the fused ones are not available: {error}", remedy)
+        return
+    passed = []
+    for name, operator in fused.items():
+        with _warnings() as said:
+            passed += selection.adopt({name: operator}, Precision())
+        if said:
+            yield Finding(
+                name, "warning", " ".join(said), f"{_STILL_RIGHT} Please report it, with this output."
+            )
+    if passed:
+        text = (
+            f"{len(passed)} of {len(fused)} match the reference, in output and gradient: {', '.join(passed)}"
+        )
+        yield Finding("operators", "ok", text)
+
+
+def precisions() -> Iterator[Finding]:
+    for name in ("bf16", "fp16") if on_cuda() else ("bf16",):
+        with _warnings() as said:
+            precision = choose_precision(name)
+            if precision.name == name:
+                selection.use_fused_operators(precision)
+        if precision.name != name:
+            yield Finding(name, "note", " ".join(said), f"Use --precision {precision.name}.")
+        elif said:
+            yield Finding(name, "warning", " ".join(said), "Compare its speed with fp32's by --dry_run.")
+        else:
+            yield Finding(name, "ok", f"matches the reference; --precision {name} turns it on")
+
+
+@contextmanager
+def _warnings() -> Iterator[list[str]]:
+    """What a run would be told, once the block has ended."""
+    said: list[str] = []
+    handler, logger = BufferingHandler(sys.maxsize), logging.getLogger("ernie_pt.kernels")
+    logger.addHandler(handler)
+    try:
+        yield said
+    finally:
+        logger.removeHandler(handler)
+        said += [record.getMessage() for record in handler.buffer if record.levelno >= logging.WARNING]
+
+
+if __name__ == "__main__":
+    with open(sys.argv[1], "w", encoding="utf-8") as answers:
+        print(count_gpus(), file=answers, flush=True)
+        for check in (devices, operators, precisions):
+            for finding in check():
+                print(json.dumps(asdict(finding)), file=answers, flush=True)

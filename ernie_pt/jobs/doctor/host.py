@@ -1,0 +1,96 @@
+"""The checks that need no Paddle."""
+
+import os
+import platform
+import shutil
+import tempfile
+import time
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+
+import psutil
+from filelock import FileLock
+
+from ernie_pt.jobs.doctor.finding import Finding
+from ernie_pt.kernels.machine import usable_cores
+from ernie_pt.kernels.memory import free_disk_bytes, nearest_folder
+from ernie_pt.train.estimate import in_bytes
+from propeller_data.atomic import atomic_path
+
+TESTED_PADDLE = "3.3"
+CPU_INSTALL, GPU_INSTALL = "pip install '.[cpu]'", "pip install -r requirements-gpu.txt"
+_PROBE_BYTES = 32 << 20
+_ROOM_FOR_BASE = 6e9  # three checkpoints of 110M weights and their moments, and the model's own files
+_SLOW_DISK = 50e6  # bytes a second; below it, such a checkpoint outlasts the launcher's 30 s of grace
+
+
+def machine() -> Finding:
+    system = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
+    memory = in_bytes(psutil.virtual_memory().available)
+    return Finding("machine", "ok", f"{system}; usable cores: {usable_cores()}; free memory: {memory}")
+
+
+def has_nvidia_driver() -> bool:
+    return shutil.which("nvidia-smi") is not None
+
+
+def paddle_install() -> Finding:
+    names = ("paddlepaddle", "paddlepaddle-gpu")
+    builds = {name: each.version for name in names for each in metadata.distributions(name=name)}
+    install = f"in ernie-pt's folder, run: {GPU_INSTALL if has_nvidia_driver() else CPU_INSTALL}"
+    if find_spec("paddle") is None:
+        return Finding(
+            "Paddle",
+            "failed",
+            "not installed; only the data commands and reports work",
+            f"To train, {install}",
+        )
+    text = " and ".join(f"{name} {version}" for name, version in builds.items()) or "not installed by pip"
+    replace = f"Run pip uninstall {' '.join(builds)}; then, {install}"
+    if len(builds) > 1:
+        return Finding("Paddle", "failed", f"{text} have overwritten each other's files", replace)
+    if any(not version.startswith(f"{TESTED_PADDLE}.") for version in builds.values()):
+        return Finding("Paddle", "warning", f"{text}, but only {TESTED_PADDLE} is tested", replace)
+    return Finding("Paddle", "ok", text)
+
+
+def disk(folder: Path) -> Finding:
+    try:
+        free, speed = free_disk_bytes(folder), _write_speed(nearest_folder(folder))
+    except (OSError, NotImplementedError) as error:
+        remedy = "Choose a --save_dir where you can write, lock and rename files, or make room there."
+        return Finding("disk", "failed", f"{folder}: {getattr(error, 'strerror', None) or error}", remedy)
+    text = f"{os.path.abspath(folder)}: {in_bytes(free)} free; writes {in_bytes(speed)}/s, locks and renames"
+    if free < _ROOM_FOR_BASE:
+        remedy = "A base-size run needs about 6 GB. Make room, or see what yours needs with --dry_run."
+        return Finding("disk", "warning", text, remedy)
+    if speed < _SLOW_DISK:
+        remedy = (
+            "A large model's last save may outlast the grace after SIGTERM. Use a faster disk, or --max_time."
+        )
+        return Finding("disk", "warning", text, remedy)
+    return Finding("disk", "ok", text)
+
+
+def _write_speed(folder: Path) -> float:
+    """Does what a save does."""
+    content = os.urandom(_PROBE_BYTES)  # zeros would flatter a disk that compresses
+    with (
+        tempfile.TemporaryDirectory(prefix=".ernie-pt-doctor-", dir=folder) as scratch,
+        FileLock(Path(scratch) / "lock", timeout=1),
+    ):
+        began = time.perf_counter()
+        with atomic_path(Path(scratch) / "probe") as file:
+            file.write_bytes(content)
+        return len(content) / (time.perf_counter() - began)
+
+
+def cache() -> Finding:
+    folder = Path(os.environ.get("ERNIE_PT_CACHE") or "~/.cache/ernie-pt").expanduser()
+    try:
+        return Finding("cache", "ok", f"{folder}: {in_bytes(free_disk_bytes(folder))} free")
+    except OSError as error:
+        return Finding(
+            "cache", "warning", f"{folder}: {error.strerror}", "Set ERNIE_PT_CACHE to a folder of yours."
+        )

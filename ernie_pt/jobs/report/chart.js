@@ -1,0 +1,151 @@
+// One metric of every run. A `view` is what the controls say: axis, from, to, log, smoothing and runs.
+
+const HEIGHT = 220, LEFT = 52, RIGHT = 16, TOP = 14, BOTTOM = 36;
+const AXIS_NAMES = { step: "step", tokens: "tokens", time: "training time" };
+
+class Chart {
+  /** `lines` have a run, a stage, the columns x and y and, if thinned, low and high. */
+  constructor(metric, title, lines) {
+    Object.assign(this, { metric, lines });
+    this.svg = shape("svg", { role: "img", "aria-label": title });
+    const key = element("span", { class: "quiet" }, title === metric ? "" : metric);
+    const caption = element("figcaption", { title: metric }, title, key);
+    this.figure = element("figure", { class: "card", "data-metric": metric }, caption, this.svg);
+  }
+
+  draw(view, width) {
+    const right = width - RIGHT, bottom = HEIGHT - BOTTOM;
+    this.x = (value) => LEFT + ((value - view.from) / (view.to - view.from)) * (right - LEFT);
+    this.valueAt = (x) => view.from + Math.min(Math.max((x - LEFT) / (right - LEFT), 0), 1) * (view.to - view.from);
+    this.shown = this.lines.filter((line) => view.runs.includes(line.run)).map((line) => inView(line, view));
+    const { low, high, log } = verticalRange(this.shown, view.log);
+    const scaled = log ? (value) => Math.log(Math.max(value, low / 10)) : (value) => value;
+    this.y = (value) => bottom - ((scaled(value) - scaled(low)) / (scaled(high) - scaled(low))) * (bottom - TOP);
+
+    // An inner drawing cuts off what a zoom leaves outside.
+    const box = { x: LEFT - 4, y: 0, width: right - LEFT + 8, height: bottom + 4 };
+    const plot = shape("svg", { ...box, viewBox: Object.values(box).join(" ") });
+    plot.append(...this.shown.flatMap((line) => this.strokes(line)), ...this.stageMarks(view, right));
+    this.overlay = shape("g");
+    const ticks = (log ? logTicks : linearTicks)(low, high, 5);
+    this.svg.replaceChildren(...this.verticalAxis(ticks, right), ...this.horizontalAxis(view, right), plot, this.overlay);
+  }
+
+  verticalAxis(ticks, right) {
+    const tiny = Math.max(...ticks.map(Math.abs)) < 0.01, even = !ticks.some((tick) => tick && Math.abs(tick) < 1e-3);
+    const label = (tick) => (!tiny && even && Math.abs(tick) < 1 ? String(+tick.toPrecision(6)) : number(tick, 6));
+    return ticks.flatMap((tick) => [
+      shape("line", { class: "grid", x1: LEFT, x2: right, y1: this.y(tick), y2: this.y(tick) }),
+      shape("text", { x: LEFT - 7, y: this.y(tick) + 4, "text-anchor": "end" }, label(tick)),
+    ]);
+  }
+
+  horizontalAxis(view, right) {
+    const [unit, size] = view.axis === "time" ? timeUnit(view.to) : ["", 1], bottom = HEIGHT - BOTTOM;
+    const ticks = linearTicks(view.from / size, view.to / size, Math.max((right - LEFT) / 70, 2), unit ? 0 : 1);
+    const name = AXIS_NAMES[view.axis] + (unit && ` (${unit})`);
+    return [
+      ...ticks.flatMap((tick) => [
+        shape("line", { class: "grid", x1: this.x(tick * size), x2: this.x(tick * size), y1: TOP, y2: bottom + 4 }),
+        shape("text", { x: this.x(tick * size), y: bottom + 16, "text-anchor": "middle" }, number(tick, 7)),
+      ]),
+      shape("text", { x: (LEFT + right) / 2, y: HEIGHT - 5, "text-anchor": "middle" }, name),
+    ];
+  }
+
+  /** A missing value breaks the line, and leaves a cross above the chart. */
+  strokes({ run, points, isSmoothed }) {
+    const at = (point, key) => `${this.x(point.x).toFixed(1)},${this.y(point[key]).toFixed(1)}`;
+    const stretches = unbroken(points);
+    const path = (key) => stretches.map((each) => `M${each.map((point) => at(point, key)).join("L")}`).join("");
+    const band = (each) => `M${[...each.map((p) => at(p, "high")), ...each.map((p) => at(p, "low")).reverse()].join("L")}Z`;
+    const gaps = points.filter((point) => point.y === null).map((point) => `M${this.x(point.x) - 3},3l6,6m0,-6l-6,6`);
+    const dots = stretches.filter((each) => each.length === 1 || points.length <= 20).flat();
+    return [
+      points[0]?.low !== undefined && shape("path", { class: "range", d: stretches.map(band).join(""), fill: run.colour }),
+      isSmoothed && shape("path", { class: "raw", d: path("y"), stroke: run.colour }),
+      shape("path", { class: "curve", d: path("smooth"), stroke: run.colour, "stroke-dasharray": run.dashes }),
+      gaps.length && shape("path", { class: "gaps", d: gaps.join(""), stroke: run.colour }),
+      ...dots.map((point) => shape("circle", { cx: this.x(point.x), cy: this.y(point.smooth), r: 2.5, fill: run.colour })),
+    ].filter(Boolean);
+  }
+
+  /** A stage is named where there is room; hovering names the others. */
+  stageMarks(view, right) {
+    const staged = [...new Set(this.shown.map((line) => line.run))].filter((run) => run.stages.length > 1);
+    return staged.flatMap((run, row) =>
+      run.stages.flatMap(({ name, start }, index) => {
+        const x = this.x(start[view.axis]), left = Math.max(x, LEFT);
+        const end = Math.min(this.x((run.stages[index + 1]?.start ?? run.end)[view.axis]), right);
+        const label = shape("text", { class: "stage-name", x: left + 3, y: TOP + 8 + 12 * row }, name);
+        label.style.fill = run.colour;
+        const rule = shape("line", { class: "stage", x1: x, x2: x, y1: TOP, y2: HEIGHT - BOTTOM, stroke: run.colour });
+        return [index > 0 && rule, row < 3 && end - left > 5.6 * name.length + 3 && label].filter(Boolean);
+      }),
+    );
+  }
+
+  /** Marks each run's nearest point, and gives those points. A run that ended well before `value` has none. */
+  point(value) {
+    const nearest = new Map(), distance = (point) => Math.abs(this.x(point.x) - this.x(value));
+    for (const { run, stage, points } of this.shown) {
+      for (const point of points) {
+        if (point.inside && (!nearest.has(run) || distance(point) < distance(nearest.get(run)))) {
+          nearest.set(run, { ...point, run, stage });
+        }
+      }
+    }
+    const found = [...nearest.values()].filter((point) => point.runEnd >= value || distance(point) < 25);
+    const marks = found.filter((point) => point.y !== null).map((point) =>
+      shape("circle", { cx: this.x(point.x), cy: this.y(point.smooth), r: 3.5, fill: point.run.colour }));
+    const x = this.x(value);
+    this.overlay.replaceChildren(shape("line", { class: "cursor", x1: x, x2: x, y1: TOP, y2: HEIGHT - BOTTOM }), ...marks);
+    return found;
+  }
+
+  select(one, other) {
+    const [x, end] = [this.x(Math.min(one, other)), this.x(Math.max(one, other))];
+    this.overlay.replaceChildren(shape("rect", { class: "selection", x, y: TOP, width: end - x, height: HEIGHT - TOP - BOTTOM }));
+  }
+}
+
+/** The points in view, and one more on each side so that the line reaches the edges. */
+function inView(line, view) {
+  const xs = line.x[view.axis], isNoisy = !/^(eval_|lr$|skipped_steps$|loss_scale$)/.test(line.name);
+  const reach = isNoisy ? Math.round(view.smoothing * Math.max(xs.length / 250, 1)) : 0;
+  const points = xs.map((x, i) => ({
+    x, step: line.x.step[i], y: line.y[i], low: line.low?.[i], high: line.high?.[i],
+    smooth: reach ? meanAround(line.y, i, reach) : line.y[i],
+    inside: x >= view.from && x <= view.to, runEnd: line.run.end[view.axis],
+  }));
+  const reaches = (_, i) => (xs[i + 1] ?? xs[i]) >= view.from && (xs[i - 1] ?? xs[i]) <= view.to;
+  return { run: line.run, stage: line.stage, isSmoothed: reach > 0, points: points.filter(reaches) };
+}
+
+/** The window narrows towards the ends, so that a falling curve is not bent there. */
+function meanAround(values, index, reach) {
+  const half = Math.min(reach, index, values.length - 1 - index);
+  const near = values.slice(index - half, index + half + 1).filter((value) => value !== null);
+  return near.reduce((sum, value) => sum + value, 0) / near.length;
+}
+
+function unbroken(points) {
+  const stretches = [[]];
+  for (const point of points) point.y === null ? stretches.push([]) : stretches.at(-1).push(point);
+  return stretches.filter((stretch) => stretch.length);
+}
+
+/** A chart with no positive value stays linear. */
+function verticalRange(lines, wantsLog) {
+  const points = lines.flatMap((line) => line.points).filter((point) => point.y !== null);
+  const inside = points.filter((point) => point.inside);
+  let values = (inside.length > 1 ? inside : points).flatMap((point) => [point.low ?? point.y, point.high ?? point.y]);
+  const log = wantsLog && values.some((value) => value > 0);
+  if (log) values = values.filter((value) => value > 0).map(Math.log10);
+  if (!values.length) values = [0, 1];
+  const least = values.reduce((a, b) => Math.min(a, b)), most = values.reduce((a, b) => Math.max(a, b));
+  const margin = 0.06 * (most - least || Math.abs(most) || 1);
+  if (log) return { low: 10 ** (least - margin), high: 10 ** (most + margin), log };
+  return { low: least >= 0 ? Math.max(least - margin, 0) : least - margin, high: most + margin, log };
+}
+

@@ -1,0 +1,106 @@
+"""Finds and names the runs of a report, and compares their options."""
+
+import json
+import logging
+import os
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from ernie_pt.errors import InputError
+from ernie_pt.jobs.report.curves import curves_of
+from ernie_pt.jobs.run_record import read_run
+from ernie_pt.train.sinks import METRICS_FILE, Record, parse_record
+
+logger = logging.getLogger(__name__)
+
+
+def describe_runs(paths: list[Path]) -> list[dict[str, Any]]:
+    folders = _find(paths)
+    return [
+        {"name": name, **_describe(folder)} for name, folder in zip(_names(folders), folders, strict=True)
+    ]
+
+
+def option_rows(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A run of another job or release may lack an option. It has None there, and is not compared."""
+    rows = []
+    for name in dict.fromkeys(name for options in runs for name in options if name != "save_dir"):
+        values = [_as_typed(options[name]) if name in options else None for options in runs]
+        rows.append({"name": name, "values": values, "differs": len(set(values) - {None}) > 1})
+    return rows
+
+
+def _find(paths: list[Path]) -> list[Path]:
+    """A shell's `runs/*` also names what is no run, so that is passed over."""
+    found, others = [], []
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Name the --save_dir of a run.")
+        folder = path.parent if path.name == METRICS_FILE else path
+        logs = list(folder.glob(METRICS_FILE)) or sorted(folder.glob(f"*/{METRICS_FILE}"))
+        found += [Path(os.path.abspath(log.parent)) for log in logs]
+        others += [] if logs else [path]
+    if not found:
+        raise InputError(f"{others[0]} has no {METRICS_FILE}. Name the --save_dir of a run that has started.")
+    if others:
+        logger.warning("Left out, with no %s: %s.", METRICS_FILE, ", ".join(map(str, others)))
+    return list(dict.fromkeys(found))
+
+
+def _names(folders: list[Path]) -> list[str]:
+    """The shortest end of each path that no other has."""
+
+    def name(folder: Path) -> str:
+        ends = (folder.parts[-length:] for length in range(1, len(folder.parts) + 1))
+        own = (end for end in ends if sum(other.parts[-len(end) :] == end for other in folders) == 1)
+        return str(Path(*next(own)))
+
+    return list(map(name, folders))
+
+
+def _describe(folder: Path) -> dict[str, Any]:
+    log, run = folder / METRICS_FILE, read_run(folder)
+    options = run.get("options", {})
+    return {
+        "job": str(run.get("job") or ""),
+        "options": options,
+        "planned": _planned_steps(options),
+        "written": f"{datetime.fromtimestamp(log.stat().st_mtime):%Y-%m-%d %H:%M}",
+        **curves_of(_read(log)),
+    }
+
+
+def _read(log: Path) -> list[Record]:
+    if not log.is_file():
+        raise InputError(f"{log} is not a file.")
+    records, unreadable = [], []
+    with log.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            record = parse_record(line)
+            if record and 0 <= record["step"] < 2**53:
+                records.append(record)
+            elif line.strip() and line.endswith(b"\n"):  # a live run may be halfway through its last line
+                unreadable.append(number)
+    if unreadable and not records:
+        raise InputError(f'{log}, line {unreadable[0]}: expected a JSON object with a "step", in UTF-8.')
+    if unreadable:
+        logger.warning(
+            f"{log}: lines left out as unreadable: {len(unreadable):,}, first line {unreadable[0]}."
+        )
+    return records
+
+
+def _planned_steps(options: dict[str, Any]) -> int | None:
+    steps, layer_steps, layers = (options.get(name) for name in ("max_steps", "layer_steps", "layer_map"))
+    if isinstance(steps, int) and isinstance(layer_steps, int) and isinstance(layers, list):
+        return steps + layer_steps * len(layers)
+    return steps if isinstance(steps, int) else None
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(_as_typed, value)) or "unset"
+    if isinstance(value, float) and value.is_integer():  # 0 and 0.0 are one setting
+        value = int(value)
+    return "unset" if value is None else value if isinstance(value, str) else json.dumps(value)
