@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import logging
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,9 @@ from propeller_data.records import GZIP_MAGIC
 from propeller_data.scan import add_counts, scan_shards
 from propeller_data.shard import Shard
 
+logger = logging.getLogger(__name__)
+_LISTED_FAULTS = 20
+
 Split = Literal["train", "valid"]
 Source = str | Path | list[str]
 
@@ -31,6 +35,10 @@ class Corpus:
     vocab_fingerprint: str | None
     vocab_folder: Path | None
     """The built folder, which holds the tokenizer too. Both are None for upstream's shards."""
+    skips_damage: bool = False
+    """A block that cannot be read holds no text, instead of raising."""
+    damaged: tuple[Path, ...] = ()
+    """The shards that were seen to be damaged on opening. Those in a manifest are still among `shards`."""
 
     @cached_property
     def counts(self) -> Counts:
@@ -53,7 +61,7 @@ class Corpus:
         return digest.hexdigest()[:16]
 
 
-def open_corpus(source: Source, split: Split = "train") -> Corpus:
+def open_corpus(source: Source, split: Split = "train", *, skip_damaged: bool = False) -> Corpus:
     """Open a folder, a file, a glob, or a list of them as one corpus.
 
     If it names both held-out shards (`valid-*`) and others, `split` chooses between them. Otherwise it
@@ -67,8 +75,15 @@ def open_corpus(source: Source, split: Split = "train") -> Corpus:
         raise InputError(f"{source} has no {split} shards. Build it again with {remedy}.")
 
     shards = {path: Shard(path, found.entries[path]) for path in paths if path in found.entries}
+    faults: dict[Path, InputError] = {}
     for shard in shards.values():
-        shard.check_size()
+        try:
+            shard.check_size()
+        except InputError as fault:
+            if not skip_damaged:
+                raise
+            # It keeps its place in the order of blocks, so the rest of the data is read as before.
+            faults[shard.path] = fault
     manifests = {path.parent: found.manifests[path.parent] for path in shards}
     fingerprints = {manifest.vocab_fingerprint: folder for folder, manifest in reversed(manifests.items())}
     if len(fingerprints) > 1:
@@ -78,11 +93,23 @@ def open_corpus(source: Source, split: Split = "train") -> Corpus:
     token_counts = np.zeros(0, np.int64)
     for manifest in manifests.values():
         token_counts = add_counts(token_counts, manifest.token_counts)
-    for shard, counts in scan_shards([path for path in paths if path not in shards]):
+    unlisted = [path for path in paths if path not in shards]
+    for shard, counts in scan_shards(unlisted, faults if skip_damaged else None):
         shards[shard.path] = shard
         token_counts = add_counts(token_counts, counts)
     vocab_fingerprint, vocab_folder = next(iter(fingerprints.items()), (None, None))
-    return Corpus(source, [shards[path] for path in paths], token_counts, vocab_fingerprint, vocab_folder)
+    _report(source, faults, len(paths))
+    if not shards:
+        raise InputError(f"Every shard of {source} is damaged. Copy or build them again.")
+    kept = [shards[path] for path in paths if path in shards]
+    damaged = tuple(sorted(faults))
+    return Corpus(source, kept, token_counts, vocab_fingerprint, vocab_folder, skip_damaged, damaged)
+
+
+def _report(source: str, faults: dict[Path, InputError], shards: int) -> None:
+    if faults:
+        lines = "".join(f"\n  {faults[path]}" for path in sorted(faults)[:_LISTED_FAULTS])
+        logger.warning("%s: %d of %d shards are damaged:%s", source, len(faults), shards, lines)
 
 
 def has_held_out(source: Source) -> bool:

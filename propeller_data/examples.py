@@ -36,6 +36,8 @@ class Examples:
     cells: NDArray[np.unsignedinteger]
     rows: NDArray[np.int64]
     """[rows, 4]: start, end, first length and pair label."""
+    lost: tuple[int, ...] = ()
+    """The damaged blocks that were passed over."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -60,11 +62,13 @@ class ExampleSource:
         self._units_are_tokens = not has_word_boundaries(corpus.counts)
         self._space = space
         self._masker = Masker(self._options, space)
+        self.once_lost: dict[int, Sequence[int]] = {}
+        """By window, blocks to pass over even if they have been mended: a run resumes in the midst of it."""
 
     def examples(self, window: int) -> Examples:
-        rng = np.random.default_rng([*self._key, window])
-        text, plan = self._plan(window, rng)
-        plan = plan[rng.permutation(len(plan))]
+        text, plan, rng, lost = self._plan(window)
+        if not len(plan):
+            return Examples(np.zeros((0, 2), np.uint16), np.zeros((0, 4), np.int64), lost)
 
         # A row is five pieces: CLS, first segment, SEP, second segment, SEP.
         cell_type = np.uint16 if self._space.size <= np.iinfo(np.uint16).max else np.uint32
@@ -92,29 +96,38 @@ class ExampleSource:
             cells[:, 1] = no_target
             cells[targets, 1] = token_ids[targets]
             cells[targets, 0] = shown
-        return Examples(
-            cells, np.stack([offsets[:-1], offsets[1:], second_segments - offsets[:-1], plan[:, 4]], 1)
-        )
+        rows = np.stack([offsets[:-1], offsets[1:], second_segments - offsets[:-1], plan[:, 4]], 1)
+        return Examples(cells, rows, lost)
+
+    def origins(self, window: int) -> list[str]:
+        """For each example, the shard and the record of its first segment."""
+        _, plan, _, lost = self._plan(window)
+        names, starts = self.windows.records(window, set(lost))
+        return [names[document] for document in np.searchsorted(starts, plan[:, 0], "right") - 1]
+
+    def damaged_shards(self, examples: Examples) -> set[str]:
+        return {str(self.windows.locate(block)[0].path) for block in examples.lost}
 
     def examples_per_pass(self) -> int:
         """Counted in the first pass of a small corpus, and estimated from its start for a large one."""
         sample = range(min(self.windows.per_pass, _SAMPLED_WINDOWS))
-        rows = sum(
-            len(self._plan(window, np.random.default_rng([*self._key, window]))[1]) for window in sample
-        )
+        rows = sum(len(self._plan(window)[1]) for window in sample)
         return round(rows * self.windows.per_pass / len(sample))
 
-    def _plan(self, window: int, rng: np.random.Generator) -> tuple[Passage, NDArray[np.int64]]:
-        text = self.windows.read(window)
+    def _plan(self, window: int) -> tuple[Passage, NDArray[np.int64], np.random.Generator, tuple[int, ...]]:
+        """A window's text, its shuffled rows, the generator to mask them with, and its lost blocks."""
+        rng, lost = np.random.default_rng([*self._key, window]), set(self.once_lost.get(window, ()))
+        text = self.windows.read(window, lost)
         own_tokens = len(text)
         in_one_document = len(text.pair_labels) == 1
         if (
             self._options.pair_task == "nsp"
             and in_one_document
-            and (other := self.windows.other_text(window))
+            and (other := self.windows.other_text(window, lost))
         ):
             text = Passage.join([text, other])
-        return text, plan_rows(text, own_tokens, self._options, int(rng.integers(1 << 62)))
+        plan = plan_rows(text, own_tokens, self._options, int(rng.integers(1 << 62)))
+        return text, plan[rng.permutation(len(plan))], rng, tuple(sorted(lost))
 
 
 def to_batches(examples: Sequence[Example], most_rows: int) -> list[Batch]:

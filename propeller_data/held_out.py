@@ -1,17 +1,19 @@
 """One pass over a corpus with masks that never change, for evaluation."""
 
 import itertools
+import logging
 from collections.abc import Iterator
 
 import numpy as np
 
 from propeller_data.batch import Batch
 from propeller_data.corpus import Corpus
-from propeller_data.examples import Example, ExampleSource, to_batches
+from propeller_data.examples import Example, Examples, ExampleSource, to_batches
 from propeller_data.options import ExampleOptions
 from propeller_data.suitability import check_ids
 from propeller_data.tokens import TokenSpace
 
+logger = logging.getLogger(__name__)
 _KEY = (0, 0, 0xFFFF_FFFF)  # that of no training stream
 _LEAST_WINDOWS_SAMPLED = 32
 
@@ -37,7 +39,7 @@ def held_out_batches(
 
 def _whole_pass(source: ExampleSource) -> Iterator[Example]:
     for window in range(source.windows.per_pass):
-        yield from source.examples(window)
+        yield from _window(source, window)
 
 
 def _sample(source: ExampleSource, size: int) -> Iterator[Example]:
@@ -46,5 +48,12 @@ def _sample(source: ExampleSource, size: int) -> Iterator[Example]:
     for window in range(source.windows.per_pass):
         if window >= _LEAST_WINDOWS_SAMPLED and len(pool) >= size:
             break
-        pool += source.examples(window)
+        pool += _window(source, window)
     yield from (pool[row] for row in np.random.default_rng(_KEY).permutation(len(pool))[:size])
+
+
+def _window(source: ExampleSource, number: int) -> Examples:
+    examples = source.examples(number)
+    for shard in sorted(source.damaged_shards(examples)):
+        logger.warning("%s is damaged, so the held-out scores leave out some of it.", shard)
+    return examples

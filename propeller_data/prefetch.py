@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from typing import IO, Any, NoReturn, cast
 
@@ -20,6 +20,8 @@ from propeller_data.examples import Examples, ExampleSource
 WindowKey = tuple[int, int]
 """The number of a corpus, and of one of its windows."""
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+PATIENCE_SECONDS = 600
+"""A window takes some 30 ms. Counted a second at a time, so that a suspended job does not use it up."""
 _START_WORKER = "import sys; sys.path[:] = sys.argv[1:]; from propeller_data.worker import serve; serve()"
 
 
@@ -49,7 +51,12 @@ class Prefetcher:
         if not self._threads:
             return self._sources[key[0]].examples(key[1])
         self.order(key)
-        return self._ordered.pop(key).result()
+        ordered = self._ordered.pop(key)
+        if not any(wait([ordered], timeout=1).done for _ in range(PATIENCE_SECONDS)):
+            raise ChildProcessError(
+                f"a loader process has given no data for {PATIENCE_SECONDS} s. Check the shards' disk."
+            )
+        return ordered.result()
 
     def check(self) -> None:
         """Raise if a worker has died, even if its windows will not be needed for a while."""

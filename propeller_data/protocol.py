@@ -2,10 +2,12 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 StreamState = dict[str, Any]
 """Plain JSON. The run's state is the union of its ranks' states, which agree on any key they share."""
+DAMAGED = "damaged shard "
+"""A state has a key with this before the path of each damaged shard that its stream has passed over."""
 
 
 @dataclass(frozen=True)
@@ -35,3 +37,11 @@ class Stream(Protocol):
 
     def open(self, share: Share, state: StreamState | None = None) -> Generator[Step, None, None]:
         """Yield steps without end, from the start or from `state`. Closing it ends any workers."""
+
+
+@runtime_checkable
+class Traceable(Protocol):
+    """A stream that can tell where its examples come from."""
+
+    def origins(self, global_batch: int, state: StreamState | None) -> list[str]:
+        """The file and the place of each example, over all ranks, of the step that follows `state`."""

@@ -8,6 +8,7 @@ import logging
 import os
 import shutil
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -32,8 +33,11 @@ Scanned = tuple[Shard, NDArray[np.int64]]
 _CACHE_FOLDER = "shards-1"  # a new layout gets a new folder
 
 
-def scan_shards(paths: Sequence[Path]) -> Iterator[Scanned]:
-    """Yield each shard, in no set order. Processes that do this at once share the work."""
+def scan_shards(paths: Sequence[Path], faults: dict[Path, InputError] | None = None) -> Iterator[Scanned]:
+    """Yield each shard, in no set order. Processes that do this at once share the work.
+
+    A damaged shard raises, or is entered in `faults` if that is given.
+    """
     cache = (
         Path(os.environ.get("ERNIE_PT_CACHE") or "~/.cache/ernie-pt").expanduser().absolute() / _CACHE_FOLDER
     )
@@ -50,14 +54,17 @@ def scan_shards(paths: Sequence[Path]) -> Iterator[Scanned]:
         "scanning %d shard(s) without a manifest, %.1f MB; this is done once", len(pending), size / 1e6
     )
     with tqdm(total=size, unit="B", unit_scale=True, desc="scan", leave=False, disable=None) as bar:
-        busy = []
-        for path in pending:
+        turns = deque((path, False) for path in pending)
+        while turns:
+            path, wait = turns.popleft()
             try:
-                yield _load_or_scan(path, cache, bar, wait=False)
-            except Timeout:
-                busy.append(path)
-        for path in busy:
-            yield _load_or_scan(path, cache, bar, wait=True)
+                yield _load_or_scan(path, cache, bar, wait)
+            except Timeout:  # another process is scanning it
+                turns.append((path, True))
+            except InputError as fault:
+                if faults is None:
+                    raise
+                faults[path] = fault
 
 
 def add_counts(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -4,11 +4,12 @@ Example number i of a run is a function of the seed, the data, the options and i
 i mod lanes of the corpus that the mix gives it, and a lane reads every lanes-th window of that corpus.
 """
 
+import functools
 import hashlib
 import math
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +19,15 @@ from propeller_data.errors import InputError
 from propeller_data.examples import Example, Examples, ExampleSource, to_batches
 from propeller_data.options import ExampleOptions, in_effect
 from propeller_data.prefetch import Prefetcher
-from propeller_data.protocol import Share, Step, StreamState
+from propeller_data.protocol import DAMAGED, Share, Step, StreamState
 from propeller_data.suitability import check_ids, check_pairs, check_units
 from propeller_data.tokens import TokenSpace
 
 STATE_VERSION = 1
+MAX_WORKERS = 256
+MAX_SEQLEN = 1 << 20
+_LOST = "blocks lost in "
+_MOST_LOST_WINDOWS = 20  # in a row; then it is the disk that has gone, and not a shard
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 """As a fraction of 2**64. Its multiples spread evenly, so that every batch and rank has the asked mix."""
 
@@ -31,18 +36,31 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 class _Lane:
     name: str
     corpus: int
-    stride: int
+    source: ExampleSource
     window: int
     row: int
     """How many of the window's examples have been used."""
+    lost: Sequence[int]
+    """The window's damaged blocks."""
+    damaged: set[str] = field(default_factory=set)
+    """The shards in which the lane has met any."""
     examples: Examples | None = None
 
     def take(self, prefetcher: Prefetcher) -> Example:
+        stride, lost_windows = self.source.windows.lanes, 0
         while self.examples is None or self.row >= len(self.examples):
             if self.examples is not None:
-                self.window, self.row = self.window + self.stride, 0
+                self.window, self.row = self.window + stride, 0
             self.examples = prefetcher.take((self.corpus, self.window))
-            prefetcher.order((self.corpus, self.window + self.stride))
+            prefetcher.order((self.corpus, self.window + stride))
+            self.lost = self.examples.lost
+            self.damaged |= self.source.damaged_shards(self.examples)
+            lost_windows += bool(self.lost)
+            if lost_windows == _MOST_LOST_WINDOWS:
+                raise InputError(
+                    f"Next to nothing can be read of {min(self.damaged)} and the shards beside it. "
+                    "Check their disk, or copy or build them again."
+                )
         self.row += 1
         return self.examples[self.row - 1]
 
@@ -67,8 +85,10 @@ class PretrainStream:
                 f"--data_weights is {' '.join(map(str, weights))}, but must be one positive number for each "
                 f"of the {len(corpora)} corpora."
             )
-        if num_workers < 0:
-            raise InputError(f"--num_workers is {num_workers}, but must be at least 0.")
+        if not 0 <= num_workers <= MAX_WORKERS:
+            raise InputError(f"--num_workers is {num_workers}, but must be between 0 and {MAX_WORKERS}.")
+        if options.max_seqlen > MAX_SEQLEN:  # a new model would get as many positions
+            raise InputError(f"--max_seqlen is {options.max_seqlen}, but must be at most {MAX_SEQLEN}.")
         self._corpora, self._options, self._space = list(corpora), in_effect(options), space
         self._seed, self._num_workers = seed, num_workers
         for corpus in corpora:
@@ -91,35 +111,63 @@ class PretrainStream:
         return sum(self._pass_sizes())
 
     def open(self, share: Share, state: StreamState | None = None) -> Generator[Step, None, None]:
-        sources = self._sources(self._seed)
-        lane_counts = np.array([source.windows.lanes for source in sources])
-        # A rank follows each lane that ever gives it an example, and passes over the other ranks' rows there.
-        spacings = np.gcd(lane_counts, share.ranks)
         done = 0 if state is None else _examples_done(state)
-        lanes: dict[tuple[int, int], _Lane] = {}
-        for corpus, source in enumerate(sources):
-            for number in range(share.rank % spacings[corpus], source.windows.lanes, spacings[corpus]):
-                name = f"lane {corpus}.{number}"
-                window, row = (number, 0) if state is None else _stored(state, name)
-                lanes[corpus, number] = _Lane(name, corpus, source.windows.lanes, window, row)
+        lanes, sources = self._lanes(share, state)
+        damaged = {f"{DAMAGED}{path}": True for corpus in self._corpora for path in corpus.damaged}
+        damaged |= {key: True for key in state or () if key.startswith(DAMAGED)}
         with closing(Prefetcher(sources)) as prefetcher:
             prefetcher.start(self._num_workers)
             for lane in lanes.values():
                 prefetcher.order((lane.corpus, lane.window))
             while True:
                 prefetcher.check()
-                numbers = np.arange(done, done + share.global_batch)
-                corpora = self._corpus_of(numbers)
-                table = np.stack([corpora, numbers % lane_counts[corpora], numbers % share.ranks], axis=1)
                 own = []
-                for corpus, number, rank in table[(numbers - share.rank) % spacings[corpora] == 0].tolist():
+                for corpus, number, rank in self._turns(share, done, sources):
                     example = lanes[corpus, number].take(prefetcher)
                     if rank == share.rank:
                         own.append(example)
                 done += share.global_batch
-                after = {"version": STATE_VERSION, "examples": done}
-                places = {lane.name: [lane.window, lane.row] for lane in lanes.values()}
-                yield Step(to_batches(own, share.micro_batch), after | places)
+                after: StreamState = {"version": STATE_VERSION, "examples": done}
+                for lane in lanes.values():
+                    after[lane.name] = [lane.window, lane.row]
+                    if lane.lost:
+                        after[_LOST + lane.name] = list(lane.lost)
+                    if lane.damaged:
+                        damaged |= {DAMAGED + path: True for path in lane.damaged}
+                yield Step(to_batches(own, share.micro_batch), after | damaged)
+
+    def origins(self, global_batch: int, state: StreamState | None) -> list[str]:
+        share, found = Share(global_batch, global_batch), []
+        lanes, sources = self._lanes(share, state)
+        prefetcher = Prefetcher(sources)
+        of_window = functools.cache(lambda corpus, window: sources[corpus].origins(window))
+        for corpus, number, _ in self._turns(share, 0 if state is None else _examples_done(state), sources):
+            lane = lanes[corpus, number]
+            lane.take(prefetcher)
+            found.append(of_window(corpus, lane.window)[lane.row - 1])
+        return found
+
+    def _lanes(
+        self, share: Share, state: StreamState | None
+    ) -> tuple[dict[tuple[int, int], _Lane], list[ExampleSource]]:
+        """A rank follows each lane that ever gives it an example, and passes over the others' rows there."""
+        lanes, sources = {}, self._sources(self._seed)
+        for corpus, source in enumerate(sources):
+            spacing = math.gcd(source.windows.lanes, share.ranks)
+            for number in range(share.rank % spacing, source.windows.lanes, spacing):
+                name = f"lane {corpus}.{number}"
+                window, row = (number, 0) if state is None else _stored(state, name)
+                lost = source.once_lost[window] = (state or {}).get(_LOST + name, ())
+                lanes[corpus, number] = _Lane(name, corpus, source, window, row, lost)
+        return lanes, sources
+
+    def _turns(self, share: Share, done: int, sources: list[ExampleSource]) -> list[list[int]]:
+        """The corpus, the lane and the rank of those examples of a step that come from this rank's lanes."""
+        lane_counts = np.array([source.windows.lanes for source in sources])
+        numbers = np.arange(done, done + share.global_batch)
+        corpora = self._corpus_of(numbers)
+        table = np.stack([corpora, numbers % lane_counts[corpora], numbers % share.ranks], axis=1)
+        return table[(numbers - share.rank) % np.gcd(lane_counts, share.ranks)[corpora] == 0].tolist()
 
     def _sources(self, seed: int) -> list[ExampleSource]:
         high, low = divmod(seed % (1 << 64), 1 << 32)

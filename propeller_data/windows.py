@@ -1,13 +1,16 @@
 """Shuffles a corpus's blocks for each pass, and cuts that order into windows of equal size."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from propeller_data.corpus import Corpus
+from propeller_data.errors import InputError
 from propeller_data.passage import DOCUMENT, Passage
 from propeller_data.ragged import offsets_of
+from propeller_data.shard import Shard
 
 WINDOW_TOKENS = 64_000
 MAX_LANES = 64
@@ -15,13 +18,18 @@ _CUT_REACH = 1024
 """How far a cut between windows moves on to find the start of a document, or else of a sentence."""
 _KEPT_TOKENS = 2 * MAX_LANES * WINDOW_TOKENS
 _KEPT_ORDERS = 3
+_NO_TEXT = Passage(np.zeros(0, np.int32), np.zeros(0, np.uint8), np.zeros(0, np.int8))
 
 
 class Windows:
-    """The endless row of a corpus's windows, pass after pass. Each depends on its number and `key` alone."""
+    """The endless row of a corpus's windows, pass after pass. Each depends on its number and `key` alone.
+
+    `lost` holds the numbers of blocks to read as empty. If the corpus skips damage, a read adds to it.
+    """
 
     def __init__(self, corpus: Corpus, key: tuple[int, ...]) -> None:
         self._shards = corpus.shards
+        self._skips_damage = corpus.skips_damage
         self._key = key
         self._tokens = corpus.tokens
         self._block_tokens = np.concatenate([shard.entry.blocks["tokens"] for shard in corpus.shards])
@@ -34,29 +42,48 @@ class Windows:
         self.lanes = min(MAX_LANES, 1 << (fewest - 1).bit_length())
         self.per_pass = self.lanes * math.ceil(fewest / self.lanes)
 
-    def read(self, number: int) -> Passage:
-        order, offsets, start, end = self._place(number)
-        parts = []
-        for place in range(np.searchsorted(offsets, start, "right") - 1, np.searchsorted(offsets, end)):
-            block = self._block(order[place])
-            parts.append(block.part(_cut(block, start - offsets[place]), _cut(block, end - offsets[place])))
-        return Passage.join(parts)
+    def read(self, number: int, lost: set[int] | None = None) -> Passage:
+        return Passage.join([block.part(start, end) for _, block, start, end in self._parts(number, lost)])
 
-    def other_text(self, number: int) -> Passage | None:
+    def records(self, number: int, lost: set[int] | None = None) -> tuple[list[str], NDArray[np.int64]]:
+        """The shard and the record of each document in a window, and where each starts in its text."""
+        names, lengths = [], []
+        for block, _, start, end in self._parts(number, lost):
+            if start < end:
+                shard, index = self.locate(block)
+                sizes = np.diff(shard.read_block(index).token_offsets().clip(start, end))
+                first = shard.records_before[index] + 1
+                names += [f"{shard.path}, record {first + record}" for record in np.flatnonzero(sizes)]
+                lengths += sizes[sizes > 0].tolist()
+        return names, offsets_of(lengths)
+
+    def locate(self, block: int) -> tuple[Shard, int]:
+        """A block's shard, and its number there."""
+        shard = np.searchsorted(self._first_blocks, block, "right") - 1
+        return self._shards[shard], int(block - self._first_blocks[shard])
+
+    def other_text(self, number: int, lost: set[int] | None = None) -> Passage | None:
         """Some text from other documents, for a window that lies within one. None if there is no other."""
         order, offsets, start, end = self._place(number)
         middle = (start + end) // 2
         place = np.searchsorted(offsets, middle, "right") - 1
         if len(order) > 1:
-            block = self._block(order[(place + 1) % len(order)])
+            block = self._block(order[(place + 1) % len(order)], lost)
             return block.part(0, _cut(block, WINDOW_TOKENS))
-        block = self._block(order[place])
+        block = self._block(order[place], lost)
         documents = block.offsets(DOCUMENT)
         own = np.searchsorted(documents, middle, "right") - 1
         if len(documents) == 2:
             return None
         first, last = (0, documents[own]) if own else (documents[1], len(block))
         return block.part(first, min(last, _cut(block, first + WINDOW_TOKENS)))
+
+    def _parts(self, number: int, lost: set[int] | None) -> Iterator[tuple[int, Passage, int, int]]:
+        """The number and the text of each block that a window touches, and the window's range of it."""
+        order, offsets, start, end = self._place(number)
+        for place in range(np.searchsorted(offsets, start, "right") - 1, np.searchsorted(offsets, end)):
+            block = self._block(order[place], lost)
+            yield order[place], block, _cut(block, start - offsets[place]), _cut(block, end - offsets[place])
 
     def _place(self, number: int) -> tuple[NDArray[np.int64], NDArray[np.int64], int, int]:
         """The blocks of a window's pass, their token offsets, and the window's range of those."""
@@ -71,11 +98,19 @@ class Windows:
         start, end = (self._tokens * edge // self.per_pass for edge in (index, index + 1))
         return *self._orders[pass_number], start, end
 
-    def _block(self, number: int) -> Passage:
+    def _block(self, number: int, lost: set[int] | None) -> Passage:
+        if lost and number in lost:
+            return _NO_TEXT
         block = self._long_blocks.pop(number, None)
         if block is None:
-            shard = np.searchsorted(self._first_blocks, number, "right") - 1
-            block = Passage.of(self._shards[shard].read_block(int(number - self._first_blocks[shard])))
+            shard, index = self.locate(number)
+            try:
+                block = Passage.of(shard.read_block(index))
+            except InputError:
+                if lost is None or not self._skips_damage:
+                    raise
+                lost.add(int(number))
+                return _NO_TEXT
         if len(block) > WINDOW_TOKENS:  # a very long document, which the next windows will need too
             while sum(map(len, self._long_blocks.values())) > _KEPT_TOKENS:
                 del self._long_blocks[next(iter(self._long_blocks))]

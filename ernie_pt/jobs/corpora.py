@@ -20,7 +20,7 @@ from ernie_pt.train.ranks import Ranks
 from ernie_pt.train.stage import Evaluation
 from propeller_data.corpus import Corpus, Source, has_held_out, open_corpus
 from propeller_data.held_out import held_out_batches
-from propeller_data.protocol import Share, Step, Stream, StreamState
+from propeller_data.protocol import Share, Step, Stream, StreamState, Traceable
 from propeller_data.scan import add_counts
 from propeller_data.stream import PretrainStream
 from propeller_data.suitability import check_ids
@@ -41,9 +41,10 @@ class Corpora:
     def __init__(self, sources: list[str], options: DataOptions) -> None:
         self._options = options
         train: Sequence[Source] = sources if options.data_weights else _joined(sources)
-        self.train = [open_corpus(source) for source in train]
+        skip = options.skip_damaged_shards
+        self.train = [open_corpus(source, skip_damaged=skip) for source in train]
         held_out = _joined(options.eval_data) or [source for source in train if has_held_out(source)]
-        self.held_out = [open_corpus(source, "valid") for source in held_out]
+        self.held_out = [open_corpus(source, "valid", skip_damaged=skip) for source in held_out]
         for corpus in self.train:
             logger.info(
                 "%s: %s documents, %s tokens.", corpus.name, f"{corpus.documents:,}", f"{corpus.tokens:,}"
@@ -121,6 +122,9 @@ class PrintingStream:
                     if random.random() < self.chance:
                         logger.info("\n".join(f"{name}: {ids.tolist()}" for name, ids in vars(batch).items()))
                 yield step
+
+    def origins(self, global_batch: int, state: StreamState | None) -> list[str]:
+        return self.stream.origins(global_batch, state) if isinstance(self.stream, Traceable) else []
 
 
 def _joined(names: list[str]) -> Sequence[Source]:

@@ -14,7 +14,7 @@ from ernie_pt.tasks.dataset import Dataset
 from ernie_pt.tasks.features import Feature
 from ernie_pt.tasks.mixing import Mix, MixOptions, RowBatches
 from ernie_pt.train.row_stream import RowNumbers, own_batches
-from propeller_data.protocol import Share, Step, Stream, StreamState
+from propeller_data.protocol import Share, Step, Stream, StreamState, Traceable
 from propeller_data.tokens import TokenSpace
 
 STATE_VERSION = 1
@@ -93,6 +93,17 @@ class TaskStream:
                         batches = step.batches
                     state = state | {"steps": state["steps"] + 1}
                     yield Step(batches, state)
+
+    def origins(self, global_batch: int, state: StreamState | None) -> list[str]:
+        epoch, done = divmod(state["steps"] if state else 0, self.epoch_steps)
+        number, batch_number = self._mix.epoch(epoch)[done]
+        task = self._tasks[number]
+        if isinstance(task, Dataset):
+            return [
+                task.examples[task.features[row].example].place for row in self._rows(number, batch_number)
+            ]
+        own = _part(state or {}, number) or None
+        return task.stream.origins(global_batch, own) if isinstance(task.stream, Traceable) else []
 
     def _rows(self, task: int, batch_number: int) -> RowNumbers:
         number, index = divmod(batch_number, len(self._batches[task]))
