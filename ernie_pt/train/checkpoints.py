@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 import re
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -48,6 +49,10 @@ class Checkpoint:
             )
         except FileNotFoundError as error:
             return f"{Path(error.filename).name} is missing"
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            return f"a file cannot be read: {error.strerror}"
         except (ValueError, KeyError, TypeError):
             return f"{_INDEX} cannot be read"
         if newer:
@@ -62,9 +67,13 @@ def newest_first(save_dir: Path) -> list[Checkpoint]:
     return [Checkpoint(path) for path in sorted(found, key=_step_of, reverse=True)]
 
 
+def states(save_dir: Path) -> Iterator[RunState]:
+    """A quick look, newest first, which does not verify the tensors."""
+    return (each.state() for each in newest_first(save_dir) if not each.damage((_STATE,)))
+
+
 def newest_state(save_dir: Path) -> RunState | None:
-    """A quick look, which does not verify the tensors."""
-    return next((each.state() for each in newest_first(save_dir) if not each.damage((_STATE,))), None)
+    return next(states(save_dir), None)
 
 
 def newest_intact(save_dir: Path) -> Checkpoint | None:
@@ -76,7 +85,8 @@ def newest_intact(save_dir: Path) -> Checkpoint | None:
         logger.warning("The checkpoint %s is damaged (%s), and is not used.", checkpoint.path, damage)
     if checkpoints:
         raise InputError(
-            f"No checkpoint in {save_dir / FOLDER} is intact. Delete that folder to start again."
+            f"No checkpoint in {save_dir / FOLDER} is intact. Restore one, or start a run in another "
+            f"--save_dir; --from_pretrained {save_dir} keeps the weights."
         )
     return None
 
@@ -103,6 +113,13 @@ def save(save_dir: Path, state: RunState, weights: Arrays, moments: Arrays, keep
     kept = [each for each in newest_first(save_dir) if _step_of(each.path) <= state.step][:keep]
     for checkpoint in newest_first(save_dir):
         if checkpoint not in kept:
+            _discard(checkpoint.path)
+
+
+def discard_after(save_dir: Path, step: int) -> None:
+    """The damaged ones that a run has fallen back from, so that they do not count among those to keep."""
+    for checkpoint in newest_first(save_dir):
+        if _step_of(checkpoint.path) > step:
             _discard(checkpoint.path)
 
 

@@ -1,5 +1,6 @@
 """Fetches each step's batches during the step before, so that ranks need no extra meeting to count them."""
 
+import logging
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -7,14 +8,17 @@ from dataclasses import dataclass
 from ernie_pt.errors import InputError
 from ernie_pt.train.objective import Objective, own_counts
 from ernie_pt.train.ranks import Ranks
-from propeller_data.protocol import Step
+from propeller_data.protocol import DAMAGED, Step
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Fetched:
     step: Step
     numbers: dict[str, float]
-    """This rank's, to be summed over ranks: the objective's counts, `flops`, `waited` and `failed`."""
+    """This rank's, to be summed over ranks: the objective's counts, `flops`, `waited`, `failed` and
+    `damaged`."""
     failure: Exception | None = None
 
     def checked(self, totals: Mapping[str, float], ranks: Ranks) -> Step:
@@ -32,4 +36,27 @@ def fetch(steps: Iterator[Step], objective: Objective, stage_step: int) -> Fetch
         failure = error
     numbers = {"waited": time.perf_counter() - began, "failed": float(failure is not None)}
     numbers["flops"] = sum(objective.flops(batch) for batch in step.batches)
+    numbers["damaged"] = len(_damaged_shards(step))
     return Fetched(step, numbers | own_counts(objective, step.batches, stage_step), failure)
+
+
+class DamageTally:
+    """The damaged shards that the ranks of a stage have passed over. They meet only when there is news."""
+
+    def __init__(self, ranks: Ranks) -> None:
+        self._ranks, self._total = ranks, 0.0
+        self._shards: set[str] = set()
+
+    def count(self, step: Step, totals: Mapping[str, float]) -> None:
+        if totals["damaged"] != self._total:
+            self._total = totals["damaged"]
+            for shard in sorted(set().union(*self._ranks.gather(_damaged_shards(step))) - self._shards):
+                self._shards.add(shard)
+                logger.warning("Passing over the damage in %s (%d so far).", shard, len(self._shards))
+
+    def record(self) -> dict[str, int]:
+        return {"damaged_shards": len(self._shards)} if self._shards else {}
+
+
+def _damaged_shards(step: Step) -> list[str]:
+    return [key.removeprefix(DAMAGED) for key in step.state if key.startswith(DAMAGED)]

@@ -13,11 +13,13 @@ from ernie_pt.errors import InputError
 from ernie_pt.kernels.operators import set_threads
 from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
-from ernie_pt.train import checkpoints, resume, run_folder
+from ernie_pt.train import checkpoints, disk, resume, run_folder
 from ernie_pt.train.boards import Boards
 from ernie_pt.train.dry_run import rehearse
 from ernie_pt.train.estimate import Estimate
-from ernie_pt.train.feed import fetch
+from ernie_pt.train.feed import DamageTally, fetch
+from ernie_pt.train.lost_ranks import reporting_lost_ranks
+from ernie_pt.train.non_finite import SkipStreak
 from ernie_pt.train.options import LoopOptions
 from ernie_pt.train.pace import Pace
 from ernie_pt.train.ranks import Ranks
@@ -28,8 +30,6 @@ from ernie_pt.train.update import Updater
 from propeller_data.protocol import Step
 
 logger = logging.getLogger(__name__)
-
-MOST_SKIPS_IN_A_ROW = 30  # fp16's loss scale can fall to 1 in fewer
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,13 @@ def train(run: Run, options: LoopOptions) -> Result:
 def _carry_out(run: Run, options: LoopOptions) -> Result:
     stop = StopWatch(options.max_time)
     ranks = Ranks(run.share.rank, run.share.ranks)
-    with ExitStack() as cleanup:
+    with disk.explaining_a_full_disk(run, options), ExitStack() as cleanup:
         cleanup.callback(use_plain_operators)  # the caller may go on to trace a model
         precision = _prepare_device(options)
-        ranks.connect()
+        if ranks.count > 1:
+            cleanup.enter_context(reporting_lost_ranks(ranks.rank))
+        with stop.ending_with_launcher():
+            ranks.connect()
         ranks.on_leader(lambda: run_folder.claim(options.save_dir, cleanup))
         cleanup.enter_context(stop.catching_signals())
         result = _Loop(run, options, ranks, precision, stop, cleanup).carry_out()
@@ -101,9 +104,10 @@ class _Loop:
         self.last_step = sum(stage.steps for stage in run.stages)
         self.saved_at = time.monotonic()
         self.pace = Pace(ranks.count)
-        self.skips_in_a_row = 0
-        ranks.on_leader(lambda: run_folder.describe(run.job, options, run.defaults))
+        defaults = {"global_bsz": run.share.global_batch} | run.defaults
+        ranks.on_leader(lambda: run_folder.describe(run.job, options, defaults))
         if ranks.is_leader:
+            disk.warn_of_little_room(run, options)
             self.metrics = cleanup.enter_context(closing(MetricsFile(options.save_dir, self.state.step)))
             self.boards = cleanup.enter_context(closing(Boards(options, self.state.step)))
             self.screen = cleanup.enter_context(closing(run.screen(self.state.step, self.last_step)))
@@ -132,6 +136,8 @@ class _Loop:
             state.stage, state.stream = index, None
         self.stored_moments = {}
         stage.objective.train()
+        skips = SkipStreak(stage.stream, state.stream, state.global_batch, self.ranks, options.save_dir)
+        damage = DamageTally(self.ranks)
 
         def every(steps: int) -> bool:
             return state.step == end or (steps > 0 and state.step % steps == 0)
@@ -142,14 +148,17 @@ class _Loop:
             totals = self.ranks.sum(fetched.numbers)
             while state.step < end:
                 step, counts = fetched.checked(totals, self.ranks), totals
+                damage.count(step, counts)
                 pending = updater.begin(step.batches, counts, state.step - first_step, state)
                 if state.step + 1 < end:  # while the device works
                     fetched = fetch(steps, stage.objective, state.step + 1 - first_step)
                 rate, applied, totals = updater.finish(pending, state, fetched.numbers | self._votes())
                 self.pace.add(counts, time.perf_counter() - began)
-                self._count(applied)
+                skips.count(step, state.step, applied)
+                if self.ranks.is_leader:
+                    self.screen.advance()
                 if every(options.log_steps):
-                    self._log(stage, rate)
+                    self._log(stage, rate, damage)
                 if every(options.eval_steps):
                     self._evaluate(stage)
                 if every(options.save_steps) or totals["stop"] or totals["save"]:
@@ -164,23 +173,13 @@ class _Loop:
         save_due = 0 < 60 * self.options.save_minutes <= time.monotonic() - self.saved_at
         return {"stop": self.stop.is_due(), "save": save_due}
 
-    def _count(self, applied: bool) -> None:
-        self.skips_in_a_row = 0 if applied else self.skips_in_a_row + 1
-        if self.skips_in_a_row == MOST_SKIPS_IN_A_ROW:
-            raise InputError(
-                f"Steps {self.state.step - MOST_SKIPS_IN_A_ROW + 1} to {self.state.step} all had a loss or a "
-                "gradient that was not finite. Try a lower --lr, or --precision fp32."
-            )
-        if self.ranks.is_leader:
-            self.screen.advance()
-
-    def _log(self, stage: Stage, rate: float) -> None:
+    def _log(self, stage: Stage, rate: float, damage: DamageTally) -> None:
         state = self.state
         record = {"step": state.step, "stage": stage.name, **state.take_means(), "lr": rate}
         record |= {"tokens": state.tokens, **self.pace.take(), "skipped_steps": state.skipped_steps}
         if self.precision.needs_loss_scale:
             record["loss_scale"] = state.loss_scale
-        self._write(record)
+        self._write(record | damage.record())
 
     def _evaluate(self, stage: Stage) -> None:
         if stage.evaluation is None:
@@ -201,9 +200,7 @@ class _Loop:
                 self.ranks.on_leader(lambda: self.run.publish(self.options.save_dir / run_folder.BEST_FOLDER))
 
     def _save(self, step: Step, updater: Updater) -> None:
-        self.state.stream = {
-            key: value for own in self.ranks.gather(step.state) for key, value in own.items()
-        }
+        self.state.stream = self.ranks.merge(step.state)
         moments = updater.optimizer.arrays() if self.ranks.is_leader or self.options.shard_optimizer else {}
 
         def write() -> None:

@@ -65,6 +65,23 @@ class Ranks:
         dist.all_gather_object(values, value)
         return values
 
+    def merge(self, own: Mapping[str, T]) -> dict[str, T]:
+        return {key: value for each in self.gather(own) for key, value in each.items()}
+
+    def spread(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The leader's arrays, sent one at a time, since no device may have room for all."""
+        if self.count == 1:
+            return arrays
+        layouts = self.gather({name: (array.shape, array.dtype) for name, array in arrays.items()})[0]
+        for name, (shape, dtype) in layouts.items():
+            array = arrays[name] if self.is_leader else np.empty(shape, dtype)
+            if array.size:
+                content = paddle.to_tensor(array.reshape(-1).view(np.uint8))  # gloo lacks some types
+                dist.broadcast(content, src=0)
+                array = array if self.is_leader else content.numpy().view(dtype).reshape(shape)
+            arrays[name] = array
+        return arrays
+
     def agree(self, failure: Exception | None) -> None:
         """If any rank has met bad input, raise that on all of them."""
         for each in self.gather(failure):

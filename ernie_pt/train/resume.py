@@ -1,6 +1,8 @@
 """Finds the checkpoint that every rank starts from, and checks that it belongs to this run."""
 
 import logging
+from pathlib import Path
+from typing import Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.train import checkpoints, run_folder
@@ -14,39 +16,67 @@ logger = logging.getLogger(__name__)
 
 
 def restore(run: Run, options: LoopOptions, ranks: Ranks) -> tuple[RunState, Arrays]:
-    """Load any stored weights into the network, and give the run's state and optimizer moments."""
-    folder = options.save_dir
+    """Load any stored weights into the network, and give the run's state and optimizer moments.
+
+    Only the leader reads the checkpoint, so the nodes need no shared disk and cannot read different ones.
+    """
     identity = run_folder.as_json({"job": run.job, **run.identity})
     batch_options = run_folder.batch_options(options)
-    checkpoint = ranks.on_leader(lambda: checkpoints.newest_intact(folder))
-    if checkpoint is None:
+    _require_one_plan(run, options, ranks, identity)
+    weights: Arrays = {}
+    moments: Arrays = {}
+
+    def read() -> RunState | None:
+        if checkpoint := checkpoints.newest_intact(options.save_dir):
+            weights.update(checkpoint.weights())
+            state = checkpoint.state()
+            _require_same_run(run, options.save_dir, state, identity, weights)
+            moments.update(checkpoint.moments())
+            checkpoints.discard_after(options.save_dir, state.step)
+            return state
+        return None
+
+    state = ranks.on_leader(read)
+    if state is None:
         return RunState(
             identity=identity, batch_options=batch_options, global_batch=run.share.global_batch
         ), {}
+    state.identity, state.batch_options = identity, batch_options
+    stored = ranks.spread(weights)
+    for path, tensor in run.network.state_dict().items():
+        tensor.set_value(stored[path])
+    logger.info("Resuming from step %d, with a global batch of %d.", state.step, state.global_batch)
+    return state, ranks.spread(moments)
 
-    checkpoint = checkpoints.Checkpoint(folder / checkpoints.FOLDER / checkpoint.path.name)
-    unseen = InputError(
-        f"Rank {ranks.rank} cannot see {checkpoint.path}. Put --save_dir on a disk that all nodes share, "
-        "or copy it from the first node to the others."
-    )
-    ranks.agree(None if checkpoint.path.is_dir() else unseen)
-    state = checkpoint.state()
+
+def _require_one_plan(run: Run, options: LoopOptions, ranks: Ranks, identity: dict[str, Any]) -> None:
+    """Each node has read its own disk. Ranks that differed would train on in silence, or miss a meeting."""
+    plan = identity | {"global batch": run.share.global_batch, "steps": [each.steps for each in run.stages]}
+    plan |= {f"--{name}": getattr(options, name) for name in ("eval_steps", "save_steps", "shard_optimizer")}
+    plan["held-out metrics"] = [each.evaluation and each.evaluation.metrics for each in run.stages]
+    first, *others = ranks.gather(plan)
+    for rank, other in enumerate(others, 1):
+        if names := [name for name in first if first[name] != other.get(name)]:
+            lines = "".join(f"\n  {name}: {first[name]} and {other.get(name)}" for name in names)
+            remedy = "Give every node the same options and a copy of the same files."
+            if "global batch" in names:
+                remedy += f" If only the first has the checkpoints, add --global_bsz {first['global batch']}."
+            raise InputError(f"Ranks 0 and {rank} are set for different runs:{lines}\n{remedy}")
+
+
+def _require_same_run(
+    run: Run, folder: Path, state: RunState, identity: dict[str, Any], weights: Arrays
+) -> None:
     run_folder.refuse_changes(folder, state.identity, identity)
     last_step = sum(stage.steps for stage in run.stages)
     if state.step > last_step:
         raise InputError(
             f"The run in {folder} is at step {state.step}, past the {last_step} steps asked for."
         )
-    state.identity, state.batch_options = identity, batch_options
-
-    stored, tensors = checkpoint.weights(), run.network.state_dict()
     # Paddle's `set_state_dict` would skip a missing tensor or a wrong shape in silence.
+    tensors = run.network.state_dict()
     run_folder.refuse_changes(
         folder,
-        {path: list(stored[path].shape) if path in stored else "absent" for path in tensors},
+        {path: list(weights[path].shape) if path in weights else "absent" for path in tensors},
         {path: list(tensor.shape) for path, tensor in tensors.items()},
     )
-    for path, tensor in tensors.items():
-        tensor.set_value(stored[path])
-    logger.info("Resuming from step %d, with a global batch of %d.", state.step, state.global_batch)
-    return state, checkpoint.moments()

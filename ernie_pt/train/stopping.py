@@ -1,12 +1,20 @@
 """Notices that a run should save and stop, without interrupting the step in hand. No Paddle."""
 
+import ctypes
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+
+import psutil
+
+from ernie_pt.errors import InputError
+
+_PR_SET_PDEATHSIG = 1
 
 
 class StopWatch:
@@ -19,6 +27,21 @@ class StopWatch:
     def is_due(self) -> bool:
         out_of_time = self._deadline is not None and time.monotonic() >= self._deadline
         return out_of_time or self.signal is not None or self._launcher not in (None, os.getppid())
+
+    @contextmanager
+    def ending_with_launcher(self) -> Iterator[None]:
+        """While ranks wait to meet: one that the launcher never started would be awaited for 15 minutes."""
+        if sys.platform != "linux" or not _is_launchers_child():
+            yield
+            return
+        prctl = ctypes.CDLL(None).prctl  # Paddle holds the interpreter while it waits, so no thread can watch
+        prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        try:
+            if not _parent_is_python():
+                raise InputError("The launcher ended before training began. Run the same command again.")
+            yield
+        finally:
+            prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(0))
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
@@ -36,3 +59,16 @@ class StopWatch:
         if number == self.signal == signal.SIGINT and self._launcher is None:
             raise KeyboardInterrupt
         self.signal = number
+
+
+def _is_launchers_child() -> bool:
+    """Paddle's launcher sets this variable, and gives each of its own children a session."""
+    return "PADDLE_BACKUP_ENV_PATH" in os.environ and os.getsid(0) == os.getpid()
+
+
+def _parent_is_python() -> bool:
+    """Not so once init has adopted the process."""
+    try:
+        return "python" in os.path.basename(psutil.Process(os.getppid()).exe())
+    except psutil.Error:  # another user's
+        return False
