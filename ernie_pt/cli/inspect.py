@@ -1,4 +1,7 @@
-"""Verify every shard, and print statistics and a few examples as the trainer will see them."""
+"""Verify every shard, and print statistics and a few examples as the trainer will see them.
+
+With --step, print the batch of one step of a run instead.
+"""
 
 import json
 import os

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,13 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from ernie_pt.errors import InputError, require_range
+from ernie_pt.jobs.inspect_rows import pretraining_example
 from ernie_pt.text.tokenizer import ErnieTokenizer
-from propeller_data.batch import NO_PAIR, Batch
+from propeller_data.batch import NO_PAIR
 from propeller_data.corpus import Corpus, Split, has_held_out, open_corpus
 from propeller_data.options import ExampleOptions, in_effect
 from propeller_data.passage import DOCUMENT, SENTENCE, UNIT, Passage
 from propeller_data.protocol import Share
-from propeller_data.ragged import offsets_of
 from propeller_data.stream import PretrainStream
 from propeller_data.suitability import check_ids, few_pairs_message, usable_documents
 
@@ -31,18 +32,25 @@ _LISTED_FAULTS = 20
 @dataclass(kw_only=True)
 class InspectOptions(ExampleOptions):
     data: tyro.conf.Positional[str]
-    """A folder of shards, a shard or a glob."""
+    """A folder of shards, a shard or a glob. With --step, a run's --save_dir."""
     vocab: str | None = None
     """The vocabulary of upstream's shards. A built folder has its own."""
     examples: int = 3
     """How many examples to show."""
     seed: int = 0
     """With a run's seed and options, these are that run's first examples."""
+    step: int | None = None
+    """Print the batch of this step of a run, with the file and the place of each example."""
 
 
 def inspect(options: InspectOptions) -> dict[str, Any]:
     """The report, as plain JSON. Raises `InputError`, naming the shards, if any are damaged."""
     require_range(options, "examples", low=0, high=_MEASURED_ROWS)
+    require_range(options, "step", low=1)
+    if options.step is not None:
+        from ernie_pt.jobs.inspect_step import inspect_step  # needs Paddle
+
+        return inspect_step(Path(options.data), options.step)
     splits: list[Split] = ["train", "valid"] if has_held_out(options.data) else ["train"]
     corpora = {split: open_corpus(options.data, split) for split in splits}
     tokenizer = _tokenizer(options, corpora["train"])
@@ -76,7 +84,7 @@ def inspect(options: InspectOptions) -> dict[str, Any]:
         "target_share": len(batch.target_ids) / text_tokens,
         "labelled_share": labelled / _MEASURED_ROWS,
     }
-    report["examples"] = [_example(batch, row, tokenizer) for row in range(options.examples)]
+    report["examples"] = [pretraining_example(batch, row, tokenizer) for row in range(options.examples)]
     return report
 
 
@@ -138,14 +146,3 @@ def _workable(options: InspectOptions, corpus: Corpus) -> ExampleOptions:
         logger.warning("%s", few_pairs_message(corpus, chosen.pair_task))
         chosen.pair_task = "none"
     return chosen
-
-
-def _example(batch: Batch, row: int, tokenizer: ErnieTokenizer) -> dict[str, Any]:
-    start, end = offsets_of(batch.lengths)[row : row + 2]
-    own = (batch.target_positions >= start) & (batch.target_positions < end)
-    return {
-        "tokens": tokenizer.convert_ids_to_tokens(batch.token_ids[start:end]),
-        "target_positions": (batch.target_positions[own] - start).tolist(),
-        "targets": tokenizer.convert_ids_to_tokens(batch.target_ids[own]),
-        "pair_label": None if batch.pair_labels[row] == NO_PAIR else int(batch.pair_labels[row]),
-    }

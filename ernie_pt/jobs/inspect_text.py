@@ -13,6 +13,8 @@ _YELLOW, _GREEN, _PLAIN = "\x1b[1;33m", "\x1b[32m", "\x1b[0m"
 
 
 def format_report(report: dict[str, Any], colour: bool) -> str:
+    if "step" in report:
+        return _step(report, colour)
     parts = [_split(name, split) for name, split in report["splits"].items()]
     if rows := report["rows"]:
         parts.append(
@@ -25,6 +27,19 @@ def format_report(report: dict[str, Any], colour: bool) -> str:
         note = "" if label is None else f", pair label {label} ({_LABEL_MEANINGS[rows['pair_task']][label]})"
         text = _masked(example, colour) if rows["objective"] == "mlm" else _join(example["tokens"])
         parts.append(f"Example {number}{note}\n{text}")
+    return "\n\n".join(parts)
+
+
+def _step(report: dict[str, Any], colour: bool) -> str:
+    parts = [f"Step {report['step']} ({report['stage']}): {len(report['examples']):,} examples"]
+    for number, example in enumerate(report["examples"], 1):
+        if "task" in example:
+            note = f"task {example['task']}, targets {' '.join(f'{each:g}' for each in example['targets'])}"
+            text = "\n".join(map(_join, example["rows"]))
+        else:
+            note = "no pair" if example["pair_label"] is None else f"pair label {example['pair_label']}"
+            text = _masked(example, colour) if report["objective"] == "mlm" else _join(example["tokens"])
+        parts.append(_join([f"Example {number}, from {example['origin']}: {note}"]) + f"\n{text}")
     return "\n\n".join(parts)
 
 
