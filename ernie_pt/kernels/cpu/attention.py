@@ -8,16 +8,19 @@ from numpy import float32 as f32
 from numpy import ndarray as Array
 
 from ernie_pt.kernels.cpu.native import AS_IS, ROW_MAJOR, TRANSPOSED, sgemm
-from ernie_pt.kernels.cpu.scalar import dropout_factor, dropout_key, exp, kernel, largest
+from ernie_pt.kernels.cpu.scalar import dropout_factor, dropout_key, exp, kernel, largest, whole_vectors
 
 
 @kernel
-def multiply(a: Array, a_form: int, b: Array, b_form: int, scale: float, out: Array) -> None:
+def multiply(
+    a: Array, a_form: int, b: Array, b_form: int, scale: float, out: Array, keep: float = 0.0
+) -> None:
+    """`out = scale * a @ b + keep * out`."""
     inner = a.shape[1] if a_form == AS_IS else a.shape[0]
     sgemm(
         ROW_MAJOR, a_form, b_form, out.shape[0], out.shape[1], inner, scale,
         a.ctypes.data, a.strides[0] // 4, b.ctypes.data, b.strides[0] // 4,
-        0, out.ctypes.data, out.strides[0] // 4,
+        keep, out.ctypes.data, out.strides[0] // 4,
     )  # fmt: skip
 
 
@@ -37,14 +40,29 @@ def _head(qkv: Array, head: int, heads: int, key_width: int) -> tuple[Array, Arr
 
 
 @kernel
+def score_table(bounds: Array) -> Array:
+    """Room for any row's scores. Rows that lie a power of two apart would share their cache sets."""
+    longest = np.max(bounds[1:] - bounds[:-1])
+    return np.zeros((longest, whole_vectors(longest) + 16), f32)
+
+
+@kernel
+def hide(scores: Array, seen: int, width: int) -> None:
+    for column in range(seen, width):
+        scores[column] = f32(-1e30)
+
+
+@kernel
 def _softmax(scores: Array, length: int, seen: int) -> None:
-    top, total = largest(scores[:seen]), f32(0)
-    for column in range(seen):
+    width = whole_vectors(seen)
+    hide(scores, seen, width)
+    top, total = largest(scores[:width]), f32(0)
+    for column in range(width):
         scores[column] = exp(scores[column] - top)
         total += scores[column]
-    for column in range(seen):
+    for column in range(width):
         scores[column] /= total
-    scores[seen:length] = 0
+    scores[width : whole_vectors(length)] = 0
 
 
 @kernel
@@ -52,8 +70,7 @@ def forward(
     part: int, parts: int, qkv: Array, bounds: Array, heads: int, key_width: int, causal: bool,
     rate: float, seed: int, out: Array,
 ) -> None:  # fmt: skip
-    longest, value_width = np.max(bounds[1:] - bounds[:-1]), out.shape[1] // heads
-    weights = np.empty((longest, longest), f32)
+    weights, value_width = score_table(bounds), out.shape[1] // heads
     for task in range(part, (bounds.size - 1) * heads, parts):
         start, stop, head = bounds[task // heads], bounds[task // heads + 1], task % heads
         length = stop - start
@@ -63,7 +80,7 @@ def forward(
             _softmax(weights[row], length, row + 1 if causal else length)
             if rate > 0:
                 row_key = dropout_key(seed, (start + row) * heads + head)
-                for column in range(length):
+                for column in range(whole_vectors(length)):
                     weights[row, column] *= dropout_factor(row_key, column, rate)
         mixed = out[start:stop, head * value_width : (head + 1) * value_width]
         multiply(weights[:length, :length], AS_IS, value, AS_IS, 1.0, mixed)
@@ -74,8 +91,7 @@ def backward(
     part: int, parts: int, qkv: Array, bounds: Array, heads: int, key_width: int, causal: bool,
     rate: float, seed: int, grad: Array, qkv_grad: Array,
 ) -> None:  # fmt: skip
-    longest, value_width = np.max(bounds[1:] - bounds[:-1]), grad.shape[1] // heads
-    weights, slopes = np.empty((longest, longest), f32), np.empty((longest, longest), f32)
+    weights, slopes, value_width = score_table(bounds), score_table(bounds), grad.shape[1] // heads
     scale = key_width**-0.5
     for task in range(part, (bounds.size - 1) * heads, parts):
         start, stop, head = bounds[task // heads], bounds[task // heads + 1], task % heads
@@ -89,10 +105,10 @@ def backward(
             weight, slope = weights[row], slopes[row]
             _softmax(weight, length, row + 1 if causal else length)
             row_key, total = dropout_key(seed, (start + row) * heads + head), f32(0)
-            for column in range(length):
+            for column in range(whole_vectors(length)):
                 slope[column] *= weight[column] * dropout_factor(row_key, column, rate)
                 total += slope[column]
-            for column in range(length):
+            for column in range(whole_vectors(length)):
                 slope[column] -= weight[column] * total
                 weight[column] *= dropout_factor(row_key, column, rate)
         multiply(weights[:length, :length], TRANSPOSED, incoming, AS_IS, 1.0, value_grad)

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import paddle
+from numpy.typing import NDArray
 from paddle import Tensor
 from paddle.base.framework import EagerParamBase
 
@@ -17,7 +19,11 @@ _TILE_ROWS = 32
 
 class Bf16Dense(Dense):
     dtype = paddle.bfloat16
-    multiply = staticmethod(onednn.multiply)  # type: ignore[assignment]
+
+    def multiply(
+        self, a: NDArray[Any], b: NDArray[Any], out: Tensor, bias: NDArray[np.float32] | None
+    ) -> None:
+        onednn.multiply(a, b, matrix(out), bias)
 
     def padded(self, rows: int) -> int:
         """Token counts vary, and oneDNN compiles a matmul for each shape. So zero rows fill up to one of 32

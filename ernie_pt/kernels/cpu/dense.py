@@ -20,7 +20,6 @@ class Dense:
     """The operators in fp32, on MKL. `bf16.py` overrides how operands are stored and multiplied."""
 
     dtype = paddle.float32
-    multiply = staticmethod(multiply)
 
     def linear(self, x: Tensor, weight: Weight, bias: Tensor | None, transposed: bool = False) -> Tensor:
         return self._apply(x, weight, bias, transposed, None)
@@ -28,7 +27,9 @@ class Dense:
     def linear_activation(self, x: Tensor, weight: Weight, bias: Tensor, activation: str) -> Tensor:
         return self._apply(x, weight, bias, False, _ACTIVATIONS[activation])
 
-    def _apply(self, x: Tensor, weight: Weight, bias: Tensor | None, transposed: bool, kind: Any) -> Tensor:
+    def _apply(
+        self, x: Tensor, weight: Weight, bias: Tensor | None, transposed: bool, kind: int | None
+    ) -> Tensor:
         parts = [each.contiguous() for each in (weight if isinstance(weight, list) else [weight])]
         learned = parts if bias is None else [*parts, bias.contiguous()]
         settings = (self, len(parts), transposed, kind, paddle.is_grad_enabled())
@@ -63,8 +64,16 @@ class Dense:
 
     def product(self, a: NDArray[Any], b: NDArray[Any], bias: NDArray[np.float32] | None = None) -> Tensor:
         out = paddle.empty([len(a), b.shape[1]], "float32")
-        self.multiply(a, b, matrix(out), bias)
+        self.multiply(a, b, out, bias)
         return out
+
+    def multiply(
+        self, a: NDArray[Any], b: NDArray[Any], out: Tensor, bias: NDArray[np.float32] | None
+    ) -> None:
+        target = matrix(out)
+        multiply(a, b, target)
+        if bias is not None:
+            run_parts(rowwise.add_bias, parts_for(out), target, bias)
 
 
 class _Product(PyLayer):
@@ -83,12 +92,13 @@ class _Product(PyLayer):
         saved = [dense.operand(x), dense.weight_operand(parts)]
         inputs, weight = map(dense.array, saved)
         weight = weight.T if transposed else weight
-        out = dense.product(inputs, weight, view(biases[0], weight.shape[1]) if biases else None)
+        bias = view(biases[0], weight.shape[1]) if biases else None
+        out = dense.product(inputs, weight, bias if kind is None else None)
         out = _shaped(out, [*ctx.shape[:-1], weight.shape[1]])
         if kind is not None:
             values = matrix(out)
             saved.append(paddle.empty([len(values) if for_training else 0, weight.shape[1]], dense.dtype))
-            run_parts(rowwise.activate, parts_for(out), values, kind, dense.array(saved[-1]))
+            run_parts(rowwise.activate, parts_for(out), values, bias, kind, dense.array(saved[-1]))
         ctx.save_for_backward(*saved)
         return out
 

@@ -4,9 +4,9 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import ndarray as Array
 
-from ernie_pt.kernels.cpu.attention import multiply
+from ernie_pt.kernels.cpu.attention import hide, multiply, score_table
 from ernie_pt.kernels.cpu.native import AS_IS, TRANSPOSED
-from ernie_pt.kernels.cpu.scalar import exp, kernel, largest, span
+from ernie_pt.kernels.cpu.scalar import exp, kernel, largest, span, whole_vectors
 
 
 @kernel
@@ -25,13 +25,15 @@ def soft_cross_entropy(
     start, stop = span(part, parts, len(logits))
     for row in range(start, stop):
         own, goal = logits[row], teacher[row]
-        logs[row, 0] = _log_total(own, f32(1))
-        logs[row, 1] = logs[row, 0] if cold == 1 else _log_total(own, cold)
-        top, total, expected = largest(goal), f32(0), f32(0)
+        own_top, top = largest(own), largest(goal)
+        own_total = total = expected = f32(0)
         for column in range(own.size):
             weight = exp((goal[column] - top) * cold)
+            own_total += exp(own[column] - own_top)
             total += weight
             expected += weight * own[column]
+        logs[row, 0] = own_top + np.log(own_total)
+        logs[row, 1] = logs[row, 0] if cold == 1 else _log_total(own, cold)
         logs[row, 2] = top * cold + np.log(total)
         out[row, 0] = logs[row, 0] - own[labels[row]]
         out[row, 1] = logs[row, 1] - cold * expected / total
@@ -103,26 +105,22 @@ def feature_gaps(
 @kernel
 def _row_divergence(scores: Array, goal: Array, seen: int, length: int) -> f32:
     """Of the first `seen` scores. It leaves their gradient in `scores`."""
-    top, goal_top = largest(scores[:seen]), largest(goal[:seen])
+    width = whole_vectors(seen)
+    hide(scores, seen, width)
+    hide(goal, seen, width)
+    top, goal_top = largest(scores[:width]), largest(goal[:width])
     total = goal_total = gap = f32(0)
-    for column in range(seen):
+    for column in range(width):
         own, wanted = scores[column] - top, goal[column] - goal_top
         scores[column], goal[column] = exp(own), exp(wanted)
         total += scores[column]
         goal_total += goal[column]
         gap += goal[column] * (wanted - own)
-    for column in range(seen):
+    for column in range(width):
         scores[column] = scores[column] / total - goal[column] / goal_total
-    for column in range(seen, length):
+    for column in range(width, length):
         scores[column] = 0
     return gap / goal_total + np.log(total / goal_total)
-
-
-@kernel
-def _add(source: Array, target: Array) -> None:
-    for row in range(source.shape[0]):
-        for column in range(source.shape[1]):
-            target[row, column] += source[row, column]
 
 
 @kernel
@@ -132,9 +130,7 @@ def score_divergence(
 ) -> None:  # fmt: skip
     """Adds to each sequence's loss, and to its gradient. Each row of `heads` is one head's first query
     column, first key column and width; the same for the teacher; and how many heads share its mean."""
-    longest = np.max(bounds[1:] - bounds[:-1])
-    scores, goal = np.empty((longest, longest), f32), np.empty((longest, longest), f32)
-    scratch = np.empty((longest, np.max(heads[:, 2])), f32)
+    scores, goal = score_table(bounds), score_table(bounds)
     for sequence in range(part, bounds.size - 1, parts):
         start, stop = bounds[sequence], bounds[sequence + 1]
         length = stop - start
@@ -149,8 +145,6 @@ def score_divergence(
             for row in range(length):
                 seen = row + 1 if causal else length
                 losses[sequence] += _row_divergence(scores[row], goal[row], seen, length) / count
-            product = scratch[:length, :width]
-            multiply(slopes, AS_IS, key, AS_IS, width**-0.5 / count, product)
-            _add(product, qkv_grad[start:stop, q : q + width])
-            multiply(slopes, TRANSPOSED, query, AS_IS, width**-0.5 / count, product)
-            _add(product, qkv_grad[start:stop, k : k + width])
+            scale = width**-0.5 / count
+            multiply(slopes, AS_IS, key, AS_IS, scale, qkv_grad[start:stop, q : q + width], 1.0)
+            multiply(slopes, TRANSPOSED, query, AS_IS, scale, qkv_grad[start:stop, k : k + width], 1.0)

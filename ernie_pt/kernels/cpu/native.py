@@ -106,26 +106,15 @@ def check_product(a: NDArray[Any], b: NDArray[Any], out: NDArray[Any], bias: Any
         raise ValueError(f"cannot multiply a matrix of shape {a.shape} with the shapes {shapes}")
 
 
-def multiply(
-    a: NDArray[np.float32],
-    b: NDArray[np.float32],
-    out: NDArray[np.float32],
-    bias: NDArray[np.float32] | None = None,
-) -> None:
-    """`out = a @ b + bias`."""
-    check_product(a, b, out, bias, np.float32)
-    if bias is not None:
-        run_parts(_fill_rows, min(thread_count(), out.size // _WORK_PER_THREAD) or 1, bias, out)
+def multiply(a: NDArray[np.float32], b: NDArray[np.float32], out: NDArray[np.float32]) -> None:
+    """`out = a @ b`."""
+    check_product(a, b, out, None, np.float32)
     forms = [AS_IS if each.flags.c_contiguous else TRANSPOSED for each in (a, b)]
     a_step, b_step = (max(1, each.shape[1 if each.flags.c_contiguous else 0]) for each in (a, b))
     _MKL.cblas_sgemm(
         ROW_MAJOR, *forms, *out.shape, len(b), 1, a.ctypes.data, a_step, b.ctypes.data, b_step,
-        bias is not None, out.ctypes.data, max(1, out.shape[1]),
+        0, out.ctypes.data, max(1, out.shape[1]),
     )  # fmt: skip
-
-
-def _fill_rows(part: int, parts: int, row: NDArray[np.float32], out: NDArray[np.float32]) -> None:
-    out[len(out) * part // parts : len(out) * (part + 1) // parts] = row
 
 
 def thread_count() -> int:

@@ -32,7 +32,15 @@ def copy(part: int, parts: int, x: Array, x_first: int, out: Array, out_first: i
 
 
 @kernel
-def activate(part: int, parts: int, x: Array, kind: int, slopes: Array) -> None:
+def add_bias(part: int, parts: int, x: Array, bias: Array) -> None:
+    start, stop = span(part, parts, len(x))
+    for row in range(start, stop):
+        for column in range(bias.size):
+            x[row, column] += bias[column]
+
+
+@kernel
+def activate(part: int, parts: int, x: Array, bias: Array, kind: int, slopes: Array) -> None:
     """In place. The slopes are for the backward pass, and have no rows if none follows."""
     start, stop = span(part, parts, len(x))
     unused = np.empty(x.shape[1], slopes.dtype)
@@ -40,15 +48,15 @@ def activate(part: int, parts: int, x: Array, kind: int, slopes: Array) -> None:
         values, kept = x[row], slopes[row] if len(slopes) else unused
         if kind == GELU:
             for column in range(values.size):
-                values[column], slope = gelu(values[column])
+                values[column], slope = gelu(values[column] + bias[column])
                 kept[column] = stored(slope, kept)
         elif kind == GELU_TANH:
             for column in range(values.size):
-                values[column], slope = gelu_tanh(values[column])
+                values[column], slope = gelu_tanh(values[column] + bias[column])
                 kept[column] = stored(slope, kept)
         else:
             for column in range(values.size):
-                values[column], slope = relu(values[column])
+                values[column], slope = relu(values[column] + bias[column])
                 kept[column] = stored(slope, kept)
 
 

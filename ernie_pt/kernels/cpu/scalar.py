@@ -54,12 +54,13 @@ def _loaded(value: Any) -> Any:
 @inlined
 def exp(x: f32) -> f32:
     """For x <= 0. Below e^-60 it gives 0, because products near the denormal range are very slow."""
-    clamped = x if x > f32(-60) else f32(-60)
-    power = i32(clamped * f32(1.442695041) - f32(0.5))
-    r = clamped - f32(power) * f32(0.693359375) + f32(power) * f32(2.12194440e-4)  # ln 2 in two parts
-    series = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
-    series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * series)))
-    value = series * i32((power + 127) << 23).view(f32)
+    # Adding 1.5 * 2^23 leaves the nearest whole number in the lowest bits, here with the exponent's bias.
+    shifted = x * f32(1.442695041) + f32(12582912 + 127)
+    r = x - (shifted - f32(12582912 + 127)) * f32(0.69314718056)
+    square = r * r  # the terms go in pairs, since one long chain would leave the multipliers waiting
+    series = f32(1 / 24) + r * f32(1 / 120) + square * f32(1 / 720)
+    series = (f32(1) + r) + square * ((f32(1 / 2) + r * f32(1 / 6)) + square * series)
+    value = series * i32(f32(shifted).view(i32) << 23).view(f32)
     return value if x > f32(-60) else x - x
 
 
@@ -108,6 +109,12 @@ def dropout_factor(key: u32, column: int, rate: float) -> f32:
     """0 or 1 / (1 - rate), from a hash: the backward pass draws it again instead of storing it."""
     dropped = _mix(key + u32(u32(column) * u32(0x9E3779B9))) < u32(rate * 2.0**32)
     return f32(0) if dropped else f32(1 / (1 - rate))
+
+
+@inlined
+def whole_vectors(count: int) -> int:
+    """A loop's last few elements run one at a time, and in a short row they cost as much as all the rest."""
+    return (count + 15) // 16 * 16
 
 
 @inlined
