@@ -1,38 +1,35 @@
-"""Real tokens a second of a whole training step, beside transformers on the same batches and cores.
+"""Real tokens a second of a whole training step, beside transformers and PaddleNLP, on a CPU or a GPU.
 
-    python benchmarks/step.py SHARDS [--models mini base] [--max_seqlen 128]
+    python benchmarks/step.py SHARDS [--models mini base] [--max_seqlen 128 512]
 
-Our step includes reading and masking; the peer is handed finished batches. The two take turns.
+Each contender has a process of its own, and they take turns on the same batches and cores. Our step includes
+reading and masking; the peers are handed finished batches.
 """
 
 import json
-import statistics
+import os
 import subprocess
-import tempfile
+import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
+from statistics import median
+from typing import Literal
 
 import numpy as np
 import tyro
+from step_talk import Message
 
-from ernie_pt import ErnieConfig, PretrainOptions
-from ernie_pt.jobs.pretrain import plan_run
-from ernie_pt.kernels.operators import set_threads
-from ernie_pt.kernels.precision import Precision
-from ernie_pt.kernels.rows import Rows
-from ernie_pt.kernels.selection import use_fused_operators
-from ernie_pt.train.ranks import Ranks
-from ernie_pt.train.stage import Run
-from ernie_pt.train.state import RunState
-from ernie_pt.train.update import Updater
-from propeller_data.batch import Batch
+from ernie_pt import ErnieConfig
+from ernie_pt.kernels.machine import default_threads
 
 TOKENS_A_STEP = {"tiny": 4096, "mini": 4096, "small": 2048, "base": 1024, "large": 1024}
 WARMUP_STEPS = 2
+Peer = Literal["transformers", "torch.compile", "PaddleNLP"]
+SCRIPTS = {"ours": "step_ours.py", "PaddleNLP": "step_paddlenlp.py"}
+# ernie-pt makes the same choice for its own process: glibc keeps large tensors' memory between steps.
+KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**33)}
 
 
 @dataclass
@@ -40,92 +37,136 @@ class Options:
     shards: tyro.conf.Positional[str]
     """A folder from ernie-pt build."""
     models: tuple[str, ...] = ("mini", "base")
-    max_seqlen: int = 128
+    max_seqlen: tuple[int, ...] = (128, 512)
+    peers: tuple[Peer, ...] = ("transformers", "torch.compile", "PaddleNLP")
+    tokens: int | None = None
+    """Rows times length in a step. The default suits a few cores; a GPU needs more."""
     vocab_size: int = 18_000
     """Rows of the word table; at least the shards' vocabulary."""
     steps: int = 7
+    threads: int | None = None
     fused_ops: bool = True
+    tune_peers_malloc: bool = True
+    """Give the peers our glibc setting, which trades memory for speed."""
     peer_python: Path = Path(".peers/torch/bin/python")
-    """A Python with torch and transformers; `make test-interop` builds this one."""
+    """A Python with torch and transformers; `make test-interop` builds this one and the next."""
+    paddlenlp_python: Path = Path(".peers/paddlenlp/bin/python")
 
 
-def our_steps(run: Run) -> Iterator[float]:
-    stage = run.stages[0]
-    updater = Updater(stage, Ranks(), Precision(), seed=0, is_only_stage=True)
-    state = RunState(identity={}, batch_options={}, global_batch=run.share.global_batch)
-    steps = stage.stream.open(run.share)
-    while True:
-        began = time.perf_counter()
-        updater.update(next(steps).batches, state.step, state)
-        yield time.perf_counter() - began
+class Contender:
+    def __init__(self, name: str, precision: str) -> None:
+        self.name, self.precision = name, precision
+        self.replies: list[Message] = []
+        self.obstacle: str | None = None
+
+    def start(self, settings: Message, options: Options, cleanup: ExitStack) -> None:
+        pythons = {"ours": Path(sys.executable), "PaddleNLP": options.paddlenlp_python}
+        python = pythons.get(self.name, options.peer_python)
+        if not python.exists():
+            self.obstacle = f"There is no {python}."
+            return
+        script = Path(__file__).with_name(SCRIPTS.get(self.name, "step_peer.py"))
+        settings = settings | {"precision": self.precision, "compiled": self.name == "torch.compile"}
+        # Importing ernie_pt has put its MKL setting here, for all. And fp32 must not mean TF32 for some.
+        environment = os.environ | {"NVIDIA_TF32_OVERRIDE": "0"}
+        if options.tune_peers_malloc and self.name != "ours":
+            environment |= KEEP_MEMORY
+        command = [str(python), str(script), json.dumps(settings)]
+        self._process = cleanup.enter_context(
+            subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+            )
+        )
+
+    def listen(self) -> Message:
+        if self.obstacle:
+            return {}
+        assert self._process.stdout
+        line = self._process.stdout.readline()
+        reply = json.loads(line) if line else {"obstacle": f"It ended with status {self._process.wait()}."}
+        self.obstacle = reply.get("obstacle")
+        return reply
+
+    def step(self, batch: Message) -> None:
+        if not self.obstacle:
+            print(json.dumps(batch), file=self._process.stdin, flush=True)
+            self.replies.append(self.listen())
+            time.sleep(0.3)  # until its threads stop spinning
+
+    def timed(self, key: str) -> np.ndarray:
+        return np.array([reply[key] for reply in self.replies[WARMUP_STEPS:]])
 
 
-def padded(batch: Batch) -> dict[str, list]:
-    is_real = Rows(batch.lengths).is_real
-    labels = np.full(len(batch.token_ids), -100)
-    labels[batch.target_positions] = batch.target_ids
-    columns = {"input_ids": batch.token_ids, "token_type_ids": batch.type_ids, "labels": labels}
-    arrays = {name: np.full(is_real.shape, -100 if name == "labels" else 0) for name in columns}
-    for name, values in columns.items():
-        arrays[name][is_real] = values
-    arrays["attention_mask"] = is_real.astype(int)
-    arrays["next_sentence_label"] = np.where(batch.pair_labels < 0, -100, batch.pair_labels)
-    return {name: array.tolist() for name, array in arrays.items()}
-
-
-@contextmanager
-def peer(python: Path, shape: dict[str, int], threads: int) -> Iterator[Callable[[Batch], float]]:
-    script = Path(__file__).with_name("step_peer.py")
-    command = [str(python), str(script), json.dumps(shape), str(threads)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-
-        def step(batch: Batch) -> float:
-            assert process.stdin and process.stdout
-            print(json.dumps(padded(batch)), file=process.stdin, flush=True)
-            return float(process.stdout.readline())
-
-        yield step
-
-
-def compare(name: str, options: Options, threads: int, scratch: Path) -> str:
-    config = ErnieConfig.preset(name, vocab_size=options.vocab_size)
+def settings_for(model: str, length: int, tokens: int | None, vocab_size: int) -> Message:
+    config = ErnieConfig.preset(model, vocab_size=vocab_size)
     keys = ("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads")
     shape = {key: getattr(config, key) for key in keys} | {"intermediate_size": config.ffn_width}
-    (scratch / "config.json").write_text(json.dumps(shape))
-    rows = max(1, TOKENS_A_STEP[name] // options.max_seqlen)
-    run = plan_run(
-        PretrainOptions(
-            data_dir=[options.shards],
-            save_dir=scratch / "unused",
-            model=str(scratch / "config.json"),
-            max_seqlen=options.max_seqlen,
-            bsz=rows,
-            num_workers=0,
+    return {"shape": shape, "length": length, "rows": max(1, (tokens or TOKENS_A_STEP[model]) // length)}
+
+
+def race(settings: Message, options: Options) -> list[Contender]:
+    """The first two are ours."""
+    names = ("ours", *options.peers)
+    contenders = [Contender(name, precision) for name in names for precision in ("fp32", "bf16")]
+    ours, peers = contenders[:2], contenders[2:]
+    with ExitStack() as cleanup:
+        for each in ours:
+            each.start(settings, options, cleanup)
+        for each in ours:
+            each.listen()
+        for turn in range(WARMUP_STEPS + options.steps):
+            for each in ours:
+                each.step({})
+            if ours[0].obstacle:
+                raise SystemExit(f"ernie-pt did not run. {ours[0].obstacle}")
+            if turn == 0:
+                for each in peers:
+                    # PyTorch would run bf16 without the instructions, very slowly.
+                    each.obstacle = ours[1].obstacle if each.precision == "bf16" else None
+                    if not each.obstacle:
+                        each.start(settings | {"on_gpu": ours[0].replies[0]["on_gpu"]}, options, cleanup)
+                for each in peers:
+                    each.listen()
+            for each in peers:
+                each.step(ours[0].replies[-1]["batch"])
+    return contenders
+
+
+def report(title: str, contenders: list[Contender]) -> None:
+    first = contenders[0]
+    masks = [np.array(batch["attention_mask"]) for batch in first.timed("batch")]
+    tokens, flops = np.array([mask.sum() for mask in masks]), first.timed("flops")
+    ours = {each.precision: each for each in contenders[:2] if not each.obstacle}
+    peaks = {precision: each.timed("matmul_rate").max() for precision, each in ours.items()}
+    device = "GPU" if first.replies[0]["on_gpu"] else "CPU"
+    padding = 1 - np.mean([mask.mean() for mask in masks])
+    peak_list = ", ".join(f"{precision} {peak / 1e9:,.0f}" for precision, peak in peaks.items())
+    print(f"\n{title}, {device}; the peers' padding {padding:.0%}; matmul peak in GFLOP/s: {peak_list}\n")
+    print("| | tokens/s | ours over it (range) | share of peak | peak memory, GB |\n|---|---|---|---|---|")
+    for each in contenders:
+        if obstacle := each.obstacle or contenders[each.precision == "bf16"].obstacle:
+            print(f"| {each.name} {each.precision} | not run. {obstacle} | | | |")
+            continue
+        seconds = each.timed("seconds")
+        ratios = seconds / ours[each.precision].timed("seconds")
+        cells = (
+            f"{median(tokens / seconds):,.0f}",
+            "" if each.name == "ours" else f"{median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})",
+            f"{median(flops / seconds) / peaks[each.precision]:.0%}",
+            f"{each.timed('memory').max() / 1e9:.2f}",
         )
-    )
-    with closing(run.stages[0].stream.open(run.share)) as steps:
-        batches = [step.batches[0] for step in islice(steps, WARMUP_STEPS + options.steps)]
-    ours, theirs, our_times = [], [], our_steps(run)
-    with peer(options.peer_python, shape, threads) as peer_step:
-        for batch in batches:
-            theirs.append(len(batch.token_ids) / peer_step(batch))
-            time.sleep(0.3)  # until the idle side's threads stop spinning
-            ours.append(len(batch.token_ids) / next(our_times))
-            time.sleep(0.3)
-    our_rate, their_rate = (statistics.median(rates[WARMUP_STEPS:]) for rates in (ours, theirs))
-    padding = 1 - np.mean([batch.lengths.mean() / batch.lengths.max() for batch in batches])
-    speeds = f"{our_rate:,.0f} | {their_rate:,.0f} | {our_rate / their_rate:.2f}"
-    return f"| {name} | {rows} | {padding:.0%} | {speeds} |"
+        print(f"| {each.name} {each.precision} | {' | '.join(cells)} |", flush=True)
 
 
 def main(options: Options) -> None:
-    threads = set_threads()
-    fused = use_fused_operators(Precision()) if options.fused_ops else []
-    print(f"fp32, length {options.max_seqlen}, {threads} threads, {len(fused)} fused operators\n")
-    print("| model | batch | peer's padding | ours | transformers | ratio |\n|---|---|---|---|---|---|")
-    for name in options.models:
-        with tempfile.TemporaryDirectory() as scratch:
-            print(compare(name, options, threads, Path(scratch)), flush=True)
+    threads = options.threads or default_threads()
+    shared = {"shards": options.shards, "threads": threads, "fused_ops": options.fused_ops}
+    for model in options.models:
+        for length in options.max_seqlen:
+            settings = settings_for(model, length, options.tokens, options.vocab_size) | shared
+            report(
+                f"{model}, {settings['rows']} rows of {length}, {threads} threads", race(settings, options)
+            )
 
 
 if __name__ == "__main__":

@@ -1,26 +1,47 @@
-"""The transformers side of step.py: reads a batch a line, trains on it, and prints the seconds taken."""
+"""The transformers side of step.py."""
 
-import json
-import sys
 import time
+from collections.abc import Callable
 
-import torch
-from transformers import BertConfig, BertForPreTraining
+from step_talk import CannotRun, Message, resident_peak, serve
 
 
-def main(shape: dict[str, int], threads: int) -> None:
-    torch.set_num_threads(threads)
-    model = BertForPreTraining(BertConfig(**shape, attn_implementation="sdpa")).train()
+def prepare(settings: Message) -> Callable[[Message], Message]:
+    import torch
+    from transformers import BertConfig, BertForPreTraining
+
+    on_gpu = settings["on_gpu"]
+    if on_gpu and not torch.cuda.is_available():
+        raise CannotRun("This PyTorch sees no GPU.")
+    device = "cuda" if on_gpu else "cpu"
+    torch.set_num_threads(settings["threads"])
+    model = BertForPreTraining(BertConfig(**settings["shape"], attn_implementation="sdpa")).to(device).train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
-    for line in sys.stdin:
-        batch = {name: torch.tensor(values) for name, values in json.loads(line).items()}
-        began = time.perf_counter()
-        model(**batch).loss.backward()
+    forward = torch.compile(model, dynamic=False) if settings["compiled"] else model
+
+    def now() -> float:
+        if on_gpu:
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+    def step(message: Message) -> Message:
+        batch = {name: torch.tensor(values, device=device) for name, values in message.items()}
+        if settings["compiled"]:  # one shape, so one compilation
+            for name in batch.keys() - {"next_sentence_label"}:
+                missing, filler = settings["length"] - batch[name].shape[1], -100 if name == "labels" else 0
+                batch[name] = torch.nn.functional.pad(batch[name], (0, missing), value=filler)
+        began = now()
+        with torch.autocast(device, torch.bfloat16, enabled=settings["precision"] == "bf16"):
+            loss = forward(**batch).loss
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
-        print(time.perf_counter() - began, flush=True)
+        seconds = now() - began
+        return {"seconds": seconds, "memory": torch.cuda.max_memory_reserved() if on_gpu else resident_peak()}
+
+    return step
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]), int(sys.argv[2]))
+    serve(prepare)
