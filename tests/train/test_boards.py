@@ -147,6 +147,16 @@ def values(items):
     return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
 
 
+def in_wandb(folder, tag):
+    stored = [
+        record
+        for file in sorted(folder.glob("wandb/offline-run-*/*.wandb"))
+        for record in wandb_records(file)
+    ]
+    rows = [values(record.history.item) for record in stored if record.HasField("history")]
+    return [(row["_step"], row[tag]) for row in rows if tag in row]
+
+
 def test_wandb_has_one_run_with_each_step_once(run, tmp_path, offline):
     folder, options = tmp_path / "run", {"wandb": "team/encoders", "schedule": "constant"}
     run(max_steps=6, **options)
@@ -159,10 +169,26 @@ def test_wandb_has_one_run_with_each_step_once(run, tmp_path, offline):
     assert len(files) == 2 and len({start.run_id for start in starts}) == 1
     assert (starts[0].entity, starts[0].project, starts[0].display_name) == ("team", "encoders", "run")
     assert values(starts[0].config.update)["lr"] == 3e-3
-    assert ("*", "step") in [(record.metric.glob_name, record.metric.step_metric) for record in stored]
-    rows = [values(record.history.item) for record in stored if record.HasField("history")]
     for tag, name in {"train/loss": "loss", "eval/mlm_loss": "eval_mlm_loss"}.items():
-        assert [(row["step"], row[tag]) for row in rows if tag in row] == logged(folder, name) != []
+        assert in_wandb(folder, tag) == logged(folder, name) != []
+
+
+KILLED = """
+import os, pathlib
+from ernie_pt.train.boards.wandb_run import WandbRun
+from ernie_pt.train.sinks import read_metrics
+del os.environ["WANDB_SERVICE"]  # the client's own process must die with this one
+WandbRun(pathlib.Path(), "encoders", 0).write(read_metrics(pathlib.Path()))
+os.kill(os.getpid(), 9)
+"""
+
+
+def test_wandb_is_sent_again_what_a_kill_took_from_its_buffers(run, tmp_path, offline):
+    folder = tmp_path / "run"
+    run(max_steps=2)
+    assert run_python("-c", KILLED, cwd=folder, check=False).returncode == -9
+    run(max_steps=3, wandb="encoders")
+    assert sorted(set(in_wandb(folder, "train/loss"))) == logged(folder, "loss")
 
 
 def test_wandb_is_refused_at_once_if_it_cannot_work(monkeypatch):

@@ -72,5 +72,4 @@ class _Courier(threading.Thread):
         waiting += [self.queue.get() for _ in range(min(self.queue.qsize(), _RECORDS_AT_ONCE))]
         if records := [record for record in waiting if record and board.bookmark.is_before(record)]:
             board.write(records)
-            board.bookmark.move_to(records[-1])
         return None not in waiting

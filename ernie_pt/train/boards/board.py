@@ -10,7 +10,7 @@ CLOSE_SECONDS = 20.0  # the launcher kills after 30
 
 
 class Bookmark:
-    """The last record that a board was given, kept in its folder from one start to the next."""
+    """The last record that a board is sure to have, kept in its folder from one start to the next."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)

@@ -32,6 +32,7 @@ class EventFile:
             values = [{"tag": tag, "simple_value": value} for tag, value in scalars(record).items()]
             self._add(step=record["step"], summary={"value": values})
         self._file.flush()
+        self.bookmark.move_to(records[-1])
 
     def close(self) -> None:
         self._file.close()

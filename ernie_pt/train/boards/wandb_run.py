@@ -14,7 +14,7 @@ FOLDER = "wandb"
 
 
 class WandbRun:
-    """It cannot take a point back, so the steps that a resumed run repeats are not sent again."""
+    """It cannot take a point back, so it keeps the first values of the steps that a resumed run repeats."""
 
     def __init__(self, save_dir: Path, project: str, step: int) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # the client's telemetry too
@@ -39,13 +39,20 @@ class WandbRun:
             dir=save_dir,
             resume="allow",
             reinit="create_new",  # a user's script may have a run of its own
-            settings=wandb.Settings(console="off", quiet=True, finish_timeout=CLOSE_SECONDS - 5),
+            settings=wandb.Settings(
+                console="off", quiet=True, finish_timeout=CLOSE_SECONDS - 5, finish_timeout_raises=True
+            ),
         )
-        self._run.define_metric("*", step_metric="step")
+        self._first_step = self._run.step  # the one after the server's last; offline, 0
+        self._last: Record | None = None
 
     def write(self, records: list[Record]) -> None:
         for record in records:
-            self._run.log({"step": record["step"], **scalars(record)})
+            if record["step"] >= self._first_step:
+                self._run.log(scalars(record), step=record["step"])
+            self._last = record
 
     def close(self) -> None:
         self._run.finish()
+        if self._last:  # no sooner, since a kill loses what the client has in its buffers
+            self.bookmark.move_to(self._last)
