@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,7 @@ from propeller_data.protocol import Share
 
 logger = logging.getLogger(__name__)
 
-_COUNTED_STEPS = 200  # reading a step costs far less than training on it
+_COUNTED_STEPS, _COUNTING_SECONDS = 200, 5  # reading a step costs far less than training on it
 
 
 @dataclass
@@ -54,9 +55,9 @@ class Clock:
         self.save = time.perf_counter() - self._last
 
     def speed(self, stage: Stage) -> float:
-        """Without the first steps, which also start the loaders and find the memory."""
+        """Of the later half: the first steps also find the memory, and wait for the loaders to fill."""
         speeds = self.speeds[stage.name]
-        return statistics.median(speeds[min(2, len(speeds) - 1) :])
+        return statistics.median(speeds[len(speeds) // 2 :])
 
 
 def rehearse(
@@ -68,7 +69,7 @@ def rehearse(
     free_disk = memory.free_disk_bytes(options.save_dir)
     stages = [replace(stage, steps=min(stage.steps, options.dry_run_steps)) for stage in run.stages]
     stages[:-1] = [replace(stage, evaluation=None) for stage in stages[:-1]]
-    logger.info("Dry run: %d steps, in a temporary folder.", sum(stage.steps for stage in stages))
+    logger.info("Dry run: up to %d steps of each stage (--dry_run_steps).", options.dry_run_steps)
     with tempfile.TemporaryDirectory(prefix="ernie-pt-dry-run-") as scratch:
         folder = Path(scratch) / "run"
         with _weights_kept(run.network, Path(scratch) / "weights.npz"):
@@ -86,7 +87,6 @@ def rehearse(
     paces = [(stage.steps, counts[stage.name] / clock.speed(stage)) for stage in run.stages]
     steps_per_pass = _steps_per_pass(run.stages[-1], run.share)
     trained = {path: int(each.size) for stage in run.stages for path, each in stage.parameters.items()}
-    saves = _times(0, steps, options.save_steps) + len(run.stages) - 1
     held = options.keep_checkpoints + 1  # the old ones go only once the new one is whole
     estimate = Estimate(
         parameters=sum(int(each.size) for each in run.network.parameters()),
@@ -100,7 +100,7 @@ def rehearse(
         memory_bytes=peak,
         loader_bytes=clock.loader_bytes,
         device_bytes=device_peak or None,
-        disk_bytes=published + checkpoint * (held if options.save_minutes else min(held, saves)),
+        disk_bytes=published + checkpoint * held,
         free_disk_bytes=free_disk,
     )
     print(estimate.table(), flush=True)
@@ -139,10 +139,13 @@ def _weights_kept(network: nn.Layer, file: Path) -> Iterator[None]:
 
 def _tokens_per_step(stage: Stage, share: Share) -> float:
     """This rank's."""
-    count = min(stage.steps, _COUNTED_STEPS)
+    counts, deadline = [], time.monotonic() + _COUNTING_SECONDS
     with closing(stage.stream.open(share)) as steps:
-        batches = (batch for _ in range(count) for batch in next(steps).batches)
-        return sum(stage.objective.counts(batch).get("tokens", 0) for batch in batches) / count
+        for step in islice(steps, min(stage.steps, _COUNTED_STEPS)):
+            counts.append(sum(stage.objective.counts(batch).get("tokens", 0) for batch in step.batches))
+            if time.monotonic() > deadline:
+                break
+    return statistics.fmean(counts)
 
 
 def _steps_per_pass(stage: Stage, share: Share) -> float | None:

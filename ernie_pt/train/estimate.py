@@ -41,7 +41,7 @@ class Estimate:
             "time": in_time(self.seconds) + (" more" if self.steps_done else ""),
             "memory": memory,
             "GPU memory": self.device_bytes and in_bytes(self.device_bytes),
-            "disk": f"{in_bytes(self.disk_bytes)}, with {room}{in_bytes(self.free_disk_bytes)} free",
+            "disk": f"up to {in_bytes(self.disk_bytes)}, with {room}{in_bytes(self.free_disk_bytes)} free",
         }
         return "\n".join(f"{name:<12}{text}" for name, text in rows.items() if text)
 

@@ -63,7 +63,7 @@ class LoopOptions:
     """Also log to this Weights & Biases project, as PROJECT or ENTITY/PROJECT."""
     dry_run: bool = False
     """Take a few real steps in a temporary folder, print the run's size, memory and time, and stop."""
-    dry_run_steps: int = 10
+    dry_run_steps: int = 30
     """Steps of each stage in a dry run."""
 
     def __post_init__(self) -> None:

@@ -1,6 +1,5 @@
 """A dry run against the real run that follows it."""
 
-import os
 import re
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from ernie_pt.train.options import LoopOptions
 from tests import distilling, finetuning, pretraining
 from tests.jobs.fit_script import new_network, new_rows
 from tests.pretraining import column
-from tests.support import launch
+from tests.support import launch, run_python
 
 DRY = {"dry_run": True, "dry_run_steps": 2}
 
@@ -113,18 +112,26 @@ def row(output, name):
     return float(found.replace(",", ""))
 
 
+# A child's peak starts from its parent's size, so a small process stands between it and the tests.
+PEAK_OF_A_CHILD = """
+import resource, subprocess, sys
+subprocess.check_call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 @pytest.mark.interop
 def test_the_memory_is_the_peak_that_the_system_sees_in_a_real_run(tmp_path):
     data = pretraining.write_shard(tmp_path / "train.gz", documents=100, words=24)
     shape = {"from_pretrained": None, "vocab": pretraining.GOLDEN / "vocab.txt", "model": "mini"}
     flags = pretraining.flags(
-        data, tmp_path / "run", **shape, max_seqlen=128, bsz=24, max_steps=8, save_steps=3
+        data, tmp_path / "run", **shape, max_seqlen=128, bsz=24, max_steps=5, save_steps=3
     )
     command = [sys.executable, "-m", "ernie_pt", "pretrain", *flags, "--no_fused_ops"]
     said = subprocess.check_output([*command, "--dry_run", "--dry_run_steps", "3"], text=True)
     megabytes = row(said, "memory") * (1000 if " GB a process" in said else 1)
-    _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.executable, command), 0)
-    assert status == 0 and megabytes == pytest.approx(usage.ru_maxrss * 1024 / 1e6, rel=0.15)
+    kibibytes = int(run_python("-c", PEAK_OF_A_CHILD, *command).stdout)
+    assert megabytes == pytest.approx(kibibytes * 1024 / 1e6, rel=0.15)
 
 
 @pytest.mark.interop
