@@ -1,6 +1,6 @@
 // One metric of every run. A `view` is what the controls say: axis, from, to, log, smoothing and runs.
 
-const HEIGHT = 220, LEFT = 52, RIGHT = 16, TOP = 14, BOTTOM = 36;
+const HEIGHT = 220, LEFT = 52, RIGHT = 16, TOP = 18, BOTTOM = 36;
 const AXIS_NAMES = { step: "step", tokens: "tokens", time: "training time" };
 
 class Chart {
@@ -8,7 +8,7 @@ class Chart {
   constructor(metric, title, lines) {
     Object.assign(this, { metric, lines });
     this.svg = shape("svg", { role: "img", "aria-label": title });
-    const key = element("span", { class: "quiet" }, title === metric ? "" : metric);
+    const key = element("span", { class: "quiet" }, title.toLowerCase() === metric.toLowerCase() ? "" : metric);
     const caption = element("figcaption", { title: metric }, title, key);
     this.figure = element("figure", { class: "card", "data-metric": metric }, caption, this.svg);
   }
@@ -53,16 +53,17 @@ class Chart {
     ];
   }
 
-  /** A missing value breaks the line, and leaves a cross above the chart. */
+  /** A missing value breaks the line, and leaves a cross at the top. */
   strokes({ run, points, isSmoothed }) {
     const at = (point, key) => `${this.x(point.x).toFixed(1)},${this.y(point[key]).toFixed(1)}`;
     const stretches = unbroken(points);
     const path = (key) => stretches.map((each) => `M${each.map((point) => at(point, key)).join("L")}`).join("");
     const band = (each) => `M${[...each.map((p) => at(p, "high")), ...each.map((p) => at(p, "low")).reverse()].join("L")}Z`;
-    const gaps = points.filter((point) => point.y === null).map((point) => `M${this.x(point.x) - 3},3l6,6m0,-6l-6,6`);
-    const dots = stretches.filter((each) => each.length === 1 || points.length <= 20).flat();
+    const gaps = points.filter((point) => point.y === null).map((point) => `M${this.x(point.x) - 3},${TOP}l6,6m0,-6l-6,6`);
+    const isSparse = this.metric.startsWith("eval_") && points.length <= 30;
+    const dots = stretches.filter((each) => each.length === 1 || isSparse).flat();
     return [
-      points[0]?.low !== undefined && shape("path", { class: "range", d: stretches.map(band).join(""), fill: run.colour }),
+      points[0]?.low !== undefined && shape("path", { class: "range", d: stretches.map(band).join(""), fill: run.colour, stroke: run.colour }),
       isSmoothed && shape("path", { class: "raw", d: path("y"), stroke: run.colour }),
       shape("path", { class: "curve", d: path("smooth"), stroke: run.colour, "stroke-dasharray": run.dashes }),
       gaps.length && shape("path", { class: "gaps", d: gaps.join(""), stroke: run.colour }),
@@ -70,17 +71,18 @@ class Chart {
     ].filter(Boolean);
   }
 
-  /** A stage is named where there is room; hovering names the others. */
+  /** A stage has as much of its name as fits: layer_3, or 3. Hovering gives all of it. */
   stageMarks(view, right) {
     const staged = [...new Set(this.shown.map((line) => line.run))].filter((run) => run.stages.length > 1);
     return staged.flatMap((run, row) =>
       run.stages.flatMap(({ name, start }, index) => {
         const x = this.x(start[view.axis]), left = Math.max(x, LEFT);
         const end = Math.min(this.x((run.stages[index + 1]?.start ?? run.end)[view.axis]), right);
-        const label = shape("text", { class: "stage-name", x: left + 3, y: TOP + 8 + 12 * row }, name);
+        const fitting = [name, name.split("_").at(-1)].find((text) => 6 * text.length + 4 < end - left);
+        const label = shape("text", { class: "stage-name", x: left + 3, y: TOP - 5 + 12 * row }, fitting);
         label.style.fill = run.colour;
-        const rule = shape("line", { class: "stage", x1: x, x2: x, y1: TOP, y2: HEIGHT - BOTTOM, stroke: run.colour });
-        return [index > 0 && rule, row < 3 && end - left > 5.6 * name.length + 3 && label].filter(Boolean);
+        const rule = shape("line", { class: "stage", x1: x, x2: x, y1: 4, y2: HEIGHT - BOTTOM, stroke: run.colour });
+        return [index > 0 && rule, row < 3 && fitting && label].filter(Boolean);
       }),
     );
   }

@@ -85,10 +85,9 @@ def _table(lines: list[Record], axes: dict[str, Column]) -> dict[str, Any]:
 
 def _column(lines: list[Record], name: str) -> Column:
     """NaN where there is no usable number."""
-    values = (line.get(name) for line in lines)
-    return np.array(
-        [each if type(each) in (int, float) and abs(each) < 1e100 else math.nan for each in values], float
-    )
+    values = (line.get(name, math.nan) for line in lines)
+    usable = [each if type(each) in (int, float) and abs(each) < 1e100 else math.nan for each in values]
+    return np.array(usable, np.float64)
 
 
 def _rounded(values: Column, digits: int = 5) -> list[float | None]:

@@ -103,7 +103,7 @@ function followPointer(chart) {
     tip.hidden = true;
     if (drag !== null) return chart.select(drag, valueOf(event));
     const value = valueOf(event), found = charts.map((each) => each.point(value));
-    showTip(found[charts.indexOf(chart)], event);
+    showTip(found[charts.indexOf(chart)], event.clientX, svg.getBoundingClientRect());
   };
   svg.onpointerup = (event) => {
     const [from, to] = [drag ?? valueOf(event), valueOf(event)].sort((a, b) => a - b);
@@ -117,7 +117,8 @@ function followPointer(chart) {
   svg.ondblclick = () => setZoom(null);
 }
 
-function showTip(points, { clientX, clientY }) {
+/** Below the chart or above it, so that it never hides the curves. */
+function showTip(points, clientX, { top, bottom }) {
   const axis = controls.elements.axis.value;
   const rows = points.map(({ run, stage, step, x, y, low, high }) => {
     const place = [
@@ -132,8 +133,8 @@ function showTip(points, { clientX, clientY }) {
   });
   tip.replaceChildren(element("table", {}, ...rows));
   tip.hidden = !rows.length;
-  tip.style.left = `${Math.max(Math.min(clientX + 14, document.documentElement.clientWidth - tip.offsetWidth - 8), 0)}px`;
-  tip.style.top = `${clientY + 24 + tip.offsetHeight > innerHeight ? clientY - tip.offsetHeight - 12 : clientY + 18}px`;
+  tip.style.left = `${Math.max(Math.min(clientX - tip.offsetWidth / 2, document.documentElement.clientWidth - tip.offsetWidth - 8), 0)}px`;
+  tip.style.top = `${bottom + tip.offsetHeight > innerHeight ? Math.max(top - tip.offsetHeight, 0) : bottom}px`;
 }
 
 document.title = `${runs.map((run) => run.name).join(", ")} · ernie-pt`;

@@ -10,6 +10,7 @@ from typing import Any
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.report.curves import curves_of
 from ernie_pt.jobs.run_record import read_run
+from ernie_pt.train.options import FREE_ON_RESUME
 from ernie_pt.train.sinks import METRICS_FILE, Record, parse_record
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ def option_rows(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     for name in dict.fromkeys(name for options in runs for name in options if name != "save_dir"):
         values = [_as_typed(options[name]) if name in options else None for options in runs]
         rows.append({"name": name, "values": values, "differs": len(set(values) - {None}) > 1})
-    return rows
+    return sorted(rows, key=lambda row: row["name"] in FREE_ON_RESUME)  # first those that alter the result
 
 
 def _find(paths: list[Path]) -> list[Path]:
@@ -75,15 +76,16 @@ def _read(log: Path) -> list[Record]:
     if not log.is_file():
         raise InputError(f"{log} is not a file.")
     records, unreadable = [], []
-    with log.open("rb") as lines:
-        for number, line in enumerate(lines, 1):
-            record = parse_record(line)
-            if record and 0 <= record["step"] < 2**53:
-                records.append(record)
-            elif line.strip() and line.endswith(b"\n"):  # a live run may be halfway through its last line
-                unreadable.append(number)
+    for number, line in enumerate(log.read_bytes().splitlines(keepends=True), 1):
+        record = parse_record(line)
+        if record and 0 <= record["step"] < 2**53:
+            records.append(record)
+        elif line.strip() and line.endswith(b"\n"):  # a live run may be halfway through its last line
+            unreadable.append(number)
     if unreadable and not records:
-        raise InputError(f'{log}, line {unreadable[0]}: expected a JSON object with a "step", in UTF-8.')
+        raise InputError(
+            f'{log}, line {unreadable[0]}: expected a JSON object with a whole "step", in UTF-8.'
+        )
     if unreadable:
         logger.warning(
             f"{log}: lines left out as unreadable: {len(unreadable):,}, first line {unreadable[0]}."
