@@ -1,6 +1,6 @@
 """How fast the steps since the last line of the log went. No Paddle."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 
 SPEED_KEYS = ("tokens_per_s", "flops_per_s", "data_wait")
@@ -10,7 +10,7 @@ SPEED_KEYS = ("tokens_per_s", "flops_per_s", "data_wait")
 class Pace:
     def __init__(self, ranks: int) -> None:
         self._ranks = ranks
-        self._sums: dict[str, float] = Counter()
+        self._sums: dict[str, float] = defaultdict(float)
 
     def add(self, totals: Mapping[str, float], seconds: float) -> None:
         """`totals` are a step's, over all ranks."""
