@@ -9,14 +9,15 @@ from typing import Any
 from ernie_pt.jobs import start
 from ernie_pt.jobs.corpora import Corpora, PrintingStream
 from ernie_pt.jobs.pretrain_options import PretrainOptions
+from ernie_pt.jobs.recipe import MOST_PASSES_WITHOUT_DROPOUT, choose_recipe
 from ernie_pt.jobs.text_shards import shards_of_text
-from ernie_pt.model.formats import read_model, write_pdparams
+from ernie_pt.model.config import PRESETS, ErnieConfig
+from ernie_pt.model.formats import read_model, write_ernie, write_pdparams
 from ernie_pt.model.init import log_frequencies
 from ernie_pt.model.pretraining import ErnieModelForPretraining
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.text.tokenizer import ErnieTokenizer
 from ernie_pt.train.loop import Result, train
-from ernie_pt.train.optimizer import OptimizerSettings
 from ernie_pt.train.options import FREE_ON_RESUME
 from ernie_pt.train.ranks import Ranks
 from ernie_pt.train.run_folder import plan_share, refuse_foreign_model
@@ -50,10 +51,25 @@ def plan_run(options: PretrainOptions) -> Run:
     tokenizer = start.choose_tokenizer(vocab, corpora)
     stream = corpora.stream(tokenizer, options.seed)
     steps = count_steps(options, stream, share)
+    is_preset = (options.model or start.DEFAULT_PRESET) in PRESETS
+    recipe = choose_recipe(
+        options, is_preset, lambda: steps * share.global_batch / max(stream.examples_per_pass(), 1)
+    )
     if stored:
         model = start.load_model(stored, tokenizer, options)
+        config = model.config
     else:
-        model = start.new_model(start.new_config(tokenizer, options), corpora.token_counts, options)
+        config = start.new_config(tokenizer, options)
+        in_training = config.with_dropout(0.0) if recipe.skips_dropout else config
+        if recipe.is_quick and not recipe.resumes:  # a checkpoint's weights would replace the work
+            model = start.quick_model(in_training, corpora, tokenizer, options)
+        else:
+            model = start.new_model(in_training, corpora.token_counts, options)
+    if recipe.skips_dropout:
+        logger.info(
+            "No dropout, as the run was planned for at most %d passes. --dropout sets it.",
+            MOST_PASSES_WITHOUT_DROPOUT,
+        )
     rate, warmup = rate_and_warmup(options, model, steps)
     model.encoder_stack.recompute = options.recompute
     announce(model, steps, share)
@@ -72,21 +88,22 @@ def plan_run(options: PretrainOptions) -> Run:
         objective=objective,
         stream=PrintingStream(stream, options.check) if options.check else stream,
         parameters=objective.used_parameters(),
-        optimizer=OptimizerSettings.from_options(options),
+        optimizer=recipe.optimizer(options),
         schedule=make_schedule(options, steps, rate, warmup),
         evaluation=corpora.evaluation(objective, tokenizer, share.micro_batch),
         uses_every_parameter=True,
     )
-    identity = run_identity(options, model, tokenizer, stream)
+    identity = run_identity(options, model, tokenizer, stream) | recipe.identity
     identity["starting weights"] = start.weights_fingerprint(stored.weights) if stored else "new"
+    defaults = {"lr": rate, "warmup_steps": warmup, "max_steps": steps, "global_bsz": share.global_batch}
     return Run(
         job="pretrain",
         stages=[stage],
         share=share,
         network=model,
         identity=identity,
-        defaults={"lr": rate, "warmup_steps": warmup, "max_steps": steps, "global_bsz": share.global_batch},
-        publish=lambda folder: publish(folder, model, tokenizer),
+        defaults=defaults | {"recipe": recipe.name},
+        publish=lambda folder: publish(folder, model, tokenizer, config),
     )
 
 
@@ -127,7 +144,14 @@ def run_identity(
     return identity | {"data": stream.fingerprint, "vocabulary": tokenizer.fingerprint}
 
 
-def publish(folder: Path, model: ErnieModelForPretraining, tokenizer: ErnieTokenizer) -> None:
+def publish(
+    folder: Path,
+    model: ErnieModelForPretraining,
+    tokenizer: ErnieTokenizer,
+    config: ErnieConfig | None = None,
+) -> None:
+    """`config` is written in place of the model's own."""
+    weights = model.weights()
     tokenizer.save_pretrained(folder)
-    model.save_pretrained(folder)
-    write_pdparams(folder / "ckpt.bin", model.weights())  # the one file that an upstream run leaves
+    write_ernie(folder, config or model.config, weights)
+    write_pdparams(folder / "ckpt.bin", weights)  # the one file that an upstream run leaves

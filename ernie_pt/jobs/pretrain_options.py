@@ -53,7 +53,7 @@ class ModelOptions:
     init: Literal["local", "normal"] = "local"
     """A new model's weights: with attention aimed at neighbouring words, or BERT's usual ones."""
     dropout: float | None = None
-    """Replaces every dropout rate of the model."""
+    """Replaces every dropout rate of the model. Default: its own, but see --recipe."""
     recompute: bool = False
     """Save memory by computing each layer again in the backward pass."""
 
@@ -71,6 +71,10 @@ class PretrainOptions(LoopOptions, OptimizerOptions, ModelOptions, DataOptions):
     """Updates to make. Default: 1,000,000."""
     epochs: float | None = None
     """Passes over the data, instead of --max_steps."""
+    recipe: Literal["quick", "plain"] | None = None
+    """quick, the default for a new model, needs fewer steps: --init local also takes word vectors from the
+    text, the word table has 3 times the rate, and a preset has no dropout in a run of up to 5 passes.
+    plain has none of that, and is what a loaded model and a student get."""
     pair_weight: float = 1.0
     """The pair loss's factor in the loss."""
     pair_warmup_steps: int = 0
@@ -89,6 +93,8 @@ class PretrainOptions(LoopOptions, OptimizerOptions, ModelOptions, DataOptions):
         require_range(self, "epochs", "pair_weight", "pair_warmup_steps", low=0)
         if self.max_steps is not None and self.epochs is not None:
             raise InputError("--max_steps and --epochs both set the run's length; give only one.")
+        if self.recipe == "quick" and (self.from_pretrained or getattr(self, "teacher", None)):
+            raise InputError("--recipe quick is for a new model without a teacher. Leave it out.")
 
 
 def _names(given: list[str] | str | Path) -> list[str]:

@@ -1,6 +1,7 @@
 """The tokenizer and the model that a job on shards starts from, checked against its options and data."""
 
 import logging
+import math
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -13,13 +14,17 @@ from ernie_pt.jobs.corpora import Corpora, check_vocabulary
 from ernie_pt.jobs.pretrain_options import PretrainOptions
 from ernie_pt.model.config import PRESETS, ErnieConfig
 from ernie_pt.model.formats import StoredModel, read_new_config
-from ernie_pt.model.init import local_weights, why_not_local
+from ernie_pt.model.init import add_word_meanings, local_weights, why_not_local
 from ernie_pt.model.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import Weights
 from ernie_pt.text.tokenizer import ErnieTokenizer
 from propeller_data.options import ExampleOptions, in_effect
+from propeller_data.windows import Windows
 
 logger = logging.getLogger(__name__)
+
+DEFAULT_PRESET = "mini"
+_SAMPLE_TOKENS = 4_000_000
 
 
 def choose_tokenizer(named: str | None, corpora: Corpora) -> ErnieTokenizer:
@@ -47,7 +52,7 @@ def require_same_vocabulary(tokenizer: ErnieTokenizer, source: str, model_folder
 
 
 def new_config(tokenizer: ErnieTokenizer, options: PretrainOptions) -> ErnieConfig:
-    name = options.model or "mini"
+    name = options.model or DEFAULT_PRESET
     if name in PRESETS:
         positions = max(512, options.max_seqlen)
         config = ErnieConfig.preset(name, vocab_size=len(tokenizer), max_position_embeddings=positions)
@@ -69,6 +74,29 @@ def new_model(
     if reason := why_not_local(config):
         logger.info("The model starts as --init normal does, plus word frequencies, because %s.", reason)
     return ErnieModelForPretraining(config, weights=local_weights(config, token_counts, options.seed), seed=0)
+
+
+def quick_model(
+    config: ErnieConfig, corpora: Corpora, tokenizer: ErnieTokenizer, options: PretrainOptions
+) -> ErnieModelForPretraining:
+    """The start of --recipe quick."""
+    if options.init == "normal" or why_not_local(config):
+        return new_model(config, corpora.token_counts, options)
+    weights = local_weights(config, corpora.token_counts, options.seed, free_summary=True)
+    sample = _sample_text(corpora, options.seed)
+    add_word_meanings(weights, sample[~np.isin(sample, tokenizer.token_space.special_ids)], options.seed)
+    return ErnieModelForPretraining(config, weights=weights, seed=0)
+
+
+def _sample_text(corpora: Corpora, seed: int) -> NDArray[np.integer]:
+    """Windows from all over the training text, each corpus's share by its size."""
+    share = min(_SAMPLE_TOKENS / sum(corpus.tokens for corpus in corpora.train), 1.0)
+    parts = []
+    for corpus in corpora.train:
+        windows = Windows(corpus, (seed,))
+        numbers = range(math.ceil(share * windows.per_pass))
+        parts += [windows.read(number, lost=set()).token_ids for number in numbers]
+    return np.concatenate(parts)
 
 
 def weights_fingerprint(weights: Weights) -> str:

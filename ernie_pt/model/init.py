@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.tensors import Weights, all_shapes, block_name
+from ernie_pt.model.word_vectors import context_vectors
 
 POSITION_DIMENSIONS = 32
 _FREQUENCIES = np.geomspace(2.5, 0.05, POSITION_DIMENSIONS // 2)  # radians a position
@@ -15,6 +16,8 @@ _FREQUENCIES = np.geomspace(2.5, 0.05, POSITION_DIMENSIONS // 2)  # radians a po
 _AMPLITUDE = 0.2
 _GAIN = 1.5
 _LOCAL_LAYERS = 2
+_MEANING_DIMENSIONS = 128
+_MEANING_NORM = 0.6  # the position code has 0.8
 
 
 def normal_weights(shapes: Mapping[str, tuple[int, ...]], deviation: float, seed: int) -> Weights:
@@ -51,20 +54,38 @@ def why_not_local(config: ErnieConfig) -> str | None:
     return None
 
 
-def local_weights(config: ErnieConfig, token_counts: NDArray[np.int64], seed: int) -> Weights:
+def local_weights(
+    config: ErnieConfig, token_counts: NDArray[np.int64], seed: int, *, free_summary: bool = False
+) -> Weights:
     """Skip the plateau at which a masked LM knows only word frequencies.
 
     A model that `why_not_local` rules out gets the usual start and the word frequencies.
+    With `free_summary`, [CLS] and the last layer start with flat attention. Without it, a shallow model's
+    [CLS] sees only the first few tokens, and fine-tuning hardly widens that.
     """
     weights = normal_weights(all_shapes(config), config.initializer_range, seed)
     weights["mlm_bias"] = log_frequencies(token_counts, config.vocab_size)
     if why_not_local(config) is None:
         _reserve_position_slice(weights, config)
         random = np.random.default_rng(seed)
-        for layer in range(min(_LOCAL_LAYERS, config.block_count)):
+        layers = min(_LOCAL_LAYERS, config.block_count)
+        if free_summary and not config.causal:
+            weights["pos_emb.weight"][0, :POSITION_DIMENSIONS] = 0
+            layers = min(layers, max(config.block_count - 1, 1))
+        for layer in range(layers):
             _aim_heads(weights, config, layer)
             _carry_neighbour(weights, config, layer, random)
     return weights
+
+
+def add_word_meanings(weights: Weights, token_ids: NDArray[np.integer], seed: int) -> None:
+    """In `local_weights`, move words that have like neighbours in the text `token_ids` close together."""
+    table = weights["word_emb.weight"][:, POSITION_DIMENSIONS:]
+    random = np.random.default_rng([seed, zlib.crc32(b"meanings")])
+    words, vectors = context_vectors(token_ids, min(table.shape[1], _MEANING_DIMENSIONS), random)
+    norm = max(_MEANING_NORM, float(np.linalg.norm(table, axis=1).mean()))
+    # Half of the random vector stays, to tell apart words that are used alike.
+    table[words] = table[words] / 2 + norm * vectors @ _orthonormal(vectors.shape[1], table.shape[1], random)
 
 
 def _reserve_position_slice(weights: Weights, config: ErnieConfig) -> None:

@@ -25,6 +25,19 @@ def test_each_local_head_starts_on_its_neighbour(causal, offsets):
     assert (favourites[:, 3:-3] == np.array(offsets)[:, None]).all()
 
 
+@pytest.mark.parametrize("free_summary", [False, True])
+def test_only_a_free_summary_spreads_the_first_tokens_attention_over_the_row(free_summary):
+    config = ErnieConfig.preset("tiny", vocab_size=500).with_dropout(0)
+    weights = local_weights(config, np.ones(500, int), seed=0, free_summary=free_summary)
+    model = ErnieModelForPretraining(config, weights=weights)
+    rows, ids = Rows([100]), np.random.default_rng(0).integers(0, 500, 100)
+    for _, qkv in model.encoder_stack.layers(model.embed(ids, ids * 0, rows.positions), Layout.flat(rows)):
+        query, key, _ = qkv.numpy().reshape(100, 3, 2, 64).transpose(1, 2, 0, 3)
+        odds = np.exp(np.einsum("hw,htw->ht", query[:, 0], key) / 8)
+        tokens_seen = odds.sum(-1) ** 2 / np.square(odds).sum(-1)
+        assert (tokens_seen > 50).all() if free_summary else (tokens_seen < 5).all()
+
+
 def test_a_shape_that_cannot_be_local_still_starts_at_the_word_frequencies():
     config = ErnieConfig.preset("tiny", vocab_size=4, embedding_size=16)
     assert "factorised" in why_not_local(config)

@@ -1,0 +1,69 @@
+"""Starting word vectors, from the company that each word keeps in a sample of the text. No Paddle."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.float32]
+
+_CONTEXTS = ((-1,), (1,), (-4, -3, -2, 2, 3, 4))
+"""Offsets that are counted together: the word before, the word after, and the other near ones."""
+_CONTEXT_WORDS = 1024
+_MOST_WORDS = 20_000  # bounds the table of counts at 250 MB
+_FEWEST_USES = 5
+_POWER_STEPS = 4
+
+
+def context_vectors(
+    token_ids: NDArray[np.integer], width: int, random: np.random.Generator
+) -> tuple[NDArray[np.int64], Matrix]:
+    """The ids that occur often enough, and for each a unit vector. Words used alike get like vectors.
+
+    A text with no more such words than `width` gives none, as nothing would be compressed.
+    """
+    counts = np.bincount(token_ids)
+    by_frequency = np.argsort(-counts, kind="stable")
+    words = by_frequency[: min((counts >= _FEWEST_USES).sum(), _MOST_WORDS)]
+    if len(words) <= width:
+        return words[:0], np.zeros((0, width), np.float32)
+    ranks = np.argsort(by_frequency)[token_ids]
+    table = np.hstack([_associations(ranks, len(words), offsets) for offsets in _CONTEXTS])
+    _normalise_rows(table)
+    table -= table.mean(axis=0)
+    vectors = _leading_part(table, width, random)
+    _normalise_rows(vectors)
+    return words, vectors
+
+
+def _associations(ranks: NDArray[np.int64], words: int, offsets: tuple[int, ...]) -> Matrix:
+    """[words, contexts]: the log of how much more often than by chance the two meet, smoothed by one."""
+    columns = min(words, _CONTEXT_WORDS)
+    # The last column, and a row that is dropped, take all the rarer words.
+    cells, contexts = np.minimum(ranks, words) * columns, np.minimum(ranks, columns - 1)
+    met = np.zeros((words + 1, columns), np.float32)
+    for offset in offsets:
+        met += np.bincount(cells + np.roll(contexts, -offset), minlength=met.size).reshape(met.shape)
+    by_chance = np.outer(met.sum(axis=1), met.sum(axis=0) / met.sum())
+    return np.log((met + 1) / (by_chance + 1))[:words]
+
+
+def _leading_part(table: Matrix, width: int, random: np.random.Generator) -> Matrix:
+    """The rows on their main directions, each weighted by the root of its singular value.
+
+    A plain SVD would leave signs and near ties to rounding, and so to the number of threads.
+    """
+    directions = random.standard_normal((table.shape[1], width), np.float32)
+    for _ in range(_POWER_STEPS):
+        directions = _evened(table.T @ (table @ directions), power=1)
+    return _evened(table @ directions, power=0.5)
+
+
+def _evened(matrix: Matrix, power: float) -> Matrix:
+    """With each singular value divided by that power of itself, and no rotation."""
+    exact = matrix.astype(np.float64)
+    squares, axes = np.linalg.eigh(exact.T @ exact)
+    floor = 1e-9 * squares.max() + 1e-30  # a repetitive text has fewer directions than were asked for
+    return (exact @ (axes * (np.abs(squares) + floor) ** (-power / 2) @ axes.T)).astype(np.float32)
+
+
+def _normalise_rows(matrix: Matrix) -> None:
+    matrix /= np.sqrt(np.einsum("ij,ij->i", matrix, matrix))[:, None] + 1e-6
