@@ -8,14 +8,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _LAUNCHER_POLL_SECONDS = 2.5
+"""A survivor waits this long, because the launcher reports only the first rank that it finds dead."""
 
 
 @contextmanager
 def reporting_lost_ranks(rank: int) -> Iterator[None]:
-    """Paddle does not pass gloo's exceptions on to Python, so they end in C++'s `std::terminate`.
+    message = (
+        f"rank {rank} has lost another rank, which has died or has not answered for 30 s. "
+        "The launcher of that rank's node shows a dead one's exit code and log. "
+        "The same command resumes from the last checkpoint."
+    )
+    try:
+        with _instead_of_aborting(message):
+            yield
+    except RuntimeError as error:
+        if "gloo/transport" not in str(error):
+            raise
+        time.sleep(_LAUNCHER_POLL_SECONDS)
+        raise ConnectionError(message) from error
 
-    Left alone, that aborts at once with a C++ stack, and the launcher blames the survivor.
-    """
+
+@contextmanager
+def _instead_of_aborting(message: str) -> Iterator[None]:
+    """In a backward pass, gloo's exceptions never reach Python: they end in C++'s `std::terminate`."""
     try:
         runtime = ctypes.CDLL("libstdc++.so.6")
     except OSError:  # not Linux
@@ -33,14 +48,8 @@ def reporting_lost_ranks(rank: int) -> Iterator[None]:
         if not thrown or b"gloo" not in thrown[1]:
             usual()
         try:
-            print(
-                f"error: rank {rank} has lost another rank, which has died or has not answered for 30 s. "
-                "The launcher of that rank's node shows a dead one's exit code and log. "
-                "The same command resumes from the last checkpoint.",
-                file=sys.stderr,
-                flush=True,
-            )
-            time.sleep(_LAUNCHER_POLL_SECONDS)  # it reports only the first rank that it finds dead
+            print(f"error: {message}", file=sys.stderr, flush=True)
+            time.sleep(_LAUNCHER_POLL_SECONDS)
         finally:
             os._exit(1)
 
