@@ -43,21 +43,35 @@ def write_json(path: Path, content: Any) -> None:
 def read_spec(path: Path) -> TokenizerSpec:
     """Read a folder, a vocab.txt, a tokenizer.json or a SentencePiece model."""
     try:
-        if path.is_dir():
-            return _read_folder(path)
-        if path.name in (VOCAB, SENTENCEPIECE) and _folder_owns(path):
-            return _read_folder(path.parent)  # the files beside it say how it is meant
-        if path.suffix == ".json":
-            return read_pipeline(path, {})
-        if _is_sentencepiece(path):
-            return sentencepiece_spec(read_bytes(path), path)
-        return wordpiece_spec(read_vocab(path), {})
+        return _checked(_read_any(path))
     except InputError:
         raise
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise InputError(
-            f"{path}: a setting is missing or has the wrong type ({error}). Save the tokenizer again."
+            f"{path}: a setting is missing or has the wrong type ({error!s:.200}). Save the tokenizer again."
         ) from None
+
+
+def _read_any(path: Path) -> TokenizerSpec:
+    if path.is_dir():
+        return _read_folder(path)
+    if path.name in (VOCAB, SENTENCEPIECE) and _folder_owns(path):
+        return _read_folder(path.parent)  # the files beside it say how it is meant
+    if path.suffix == ".json":
+        return read_pipeline(path, {})
+    if _is_sentencepiece(path):
+        return sentencepiece_spec(read_bytes(path), path)
+    return wordpiece_spec(read_vocab(path), {})
+
+
+def _checked(spec: TokenizerSpec) -> TokenizerSpec:
+    """Otherwise a value of the wrong type would fail only when the first text is cut."""
+    for field in dataclasses.fields(spec):
+        if field.type in (bool, str) and not isinstance(getattr(spec, field.name), field.type):
+            raise TypeError(field.name)
+    words = (*spec.pieces, *spec.specials.values(), *spec.extra_specials, *spec.added.keys())
+    "".join((spec.wordpiece_prefix, spec.sentencepiece_prefix, *words)).encode()  # all are whole text
+    return spec
 
 
 def _folder_owns(path: Path) -> bool:

@@ -4,6 +4,7 @@ Every name in a pickle resolves to an inert stand-in. Even numpy's own construct
 because an array of objects built from a file's bytes is an array of raw pointers.
 """
 
+import errno
 import io
 import math
 import mmap
@@ -118,9 +119,11 @@ def read_pickle(path: Path) -> Tensors:
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as stream:
                 content = _load(stream)
                 return _read_torch_legacy(stream) if content == _TORCH_MAGIC else _tensors(content, {})
-    except (InputError, OSError):
+    except InputError:
         raise
     except Exception as error:  # a damaged pickle can raise nearly anything
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # a damaged zip's seek
+            raise
         raise InputError(
             f"it is cut short, damaged or no weights file ({type(error).__name__}). Fetch or save it again."
         ) from None
