@@ -91,7 +91,8 @@ def _plan(folder: Path) -> tuple[Run, Any]:
         raise InputError(f"{path}: an option is missing or has the wrong type ({error}).") from None
     run = plan(options)
     if newest := checkpoints.newest_state(folder):
-        run_folder.refuse_changes(folder, newest.identity, run.identity)
+        files = {name: run.identity[name] for name in ("data", "vocabulary")}
+        run_folder.refuse_changes(folder, newest.identity, files)
     return run, options
 
 
