@@ -80,8 +80,8 @@ def soak(job, kills, seed, scratch, fused_ops=False):
     }
     unbroken, broken = scratch / "unbroken", scratch / "broken"
 
-    began = time.monotonic()
     with Launch(small_runs.launched(job, scratch, unbroken, **shape), scratch) as launch:
+        began = time.monotonic()
         launch.wait_until(lambda: last_step(unbroken))
         start_up = time.monotonic() - began
         assert launch.finish(timeout=1800) == 0, launch.output()
