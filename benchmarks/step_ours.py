@@ -31,12 +31,17 @@ def plan(settings: Message) -> Run:
     with tempfile.TemporaryDirectory() as scratch:
         config = Path(scratch, "config.json")
         config.write_text(json.dumps(settings["shape"]))
-        sizes = {"max_seqlen": settings["length"], "bsz": settings["rows"], "num_workers": 0}
-        return plan_run(
-            PretrainOptions(
-                data_dir=[settings["shards"]], save_dir=Path(scratch, "unused"), model=str(config), **sizes
-            )
+        options = PretrainOptions(
+            data_dir=[settings["shards"]],
+            save_dir=Path(scratch, "unused"),
+            model=str(config),
+            max_seqlen=settings["length"],
+            bsz=settings["rows"],
+            num_workers=0,
+            dropout=0.1,  # as the peers have
+            recipe="plain",  # its steps cost the same, and it starts sooner
         )
+        return plan_run(options)
 
 
 def stepper(run: Run, ranks: Ranks, precision: Precision) -> Callable[[], tuple[Batch, float]]:
