@@ -15,8 +15,8 @@ HALF_TYPES = (paddle.float16, paddle.bfloat16)
 _ADAM_CHUNK = 65536  # elements for each block of threads
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor, transposed: bool = False) -> Tensor:
-    return fused_linear(x, weight, bias, transposed)
+def linear(x: Tensor, weight: reference.Weight, bias: Tensor | None, transposed: bool = False) -> Tensor:
+    return fused_linear(x, reference.joined(weight), bias, transposed)
 
 
 def linear_activation(x: Tensor, weight: Tensor, bias: Tensor, activation: str) -> Tensor:

@@ -150,6 +150,7 @@ _PROBES: dict[str, list[Callable[..., Tensor]]] = {
     "linear": [
         lambda op, draw: op(draw(21, 64), draw(64, 32), draw(32)),
         lambda op, draw: op(draw(21, 64), draw(35, 64), draw(35), transposed=True),
+        lambda op, draw: op(draw(21, 64), [draw(64, 32), draw(64, 16)], None),
     ],
     "linear_activation": [lambda op, draw: op(draw(21, 64), draw(64, 32) / 8, draw(32), "gelu")],
     "layer_norm": [lambda op, draw: op(draw(21, 64), draw(64), draw(64), 1e-5)],

@@ -83,9 +83,8 @@ class Block(nn.Layer):
         """The new states, only at the tokens `read` if given, and the joined queries, keys and values."""
         ops, config = layout.operators, self.config
         parts = [self.attn[name] for name in ("q", "k", "v")]
-        weight = paddle.concat([part.weight for part in parts], axis=1)
         bias = paddle.concat([part.bias for part in parts])
-        qkv = ops.linear(self._enter(x, self.ln1, ops), weight, bias)
+        qkv = ops.linear(self._enter(x, self.ln1, ops), [part.weight for part in parts], bias)
         mixed = layout.attend(qkv, self.heads, self._rate(config.attention_probs_dropout_prob))
         if read is not None:
             x, mixed = paddle.gather(x, read), paddle.gather(mixed, read)
@@ -110,7 +109,7 @@ class Block(nn.Layer):
         rate = self._rate(self.config.hidden_dropout_prob if inner_rate is None else inner_rate)
         if self.config.pre_norm:
             return x + reference.dropout(ops.linear(branch, output.weight, output.bias), rate)
-        branch = paddle.matmul(branch, output.weight)
+        branch = ops.linear(branch, output.weight, None)
         return ops.residual_norm(
             branch, output.bias, x, norm.weight, norm.bias, self.config.layer_norm_eps, rate
         )

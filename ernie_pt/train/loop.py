@@ -79,7 +79,9 @@ def _carry_out(run: Run, options: LoopOptions) -> Result:
 
 def _prepare_device(options: LoopOptions) -> Precision:
     threads = set_threads(options.threads)
-    precision = choose_precision(options.precision or ("fp16" if options.use_amp else "fp32"))
+    precision = choose_precision(
+        options.precision or ("fp16" if options.use_amp else "fp32"), options.fused_ops
+    )
     use_plain_operators()
     fused = use_fused_operators(precision) if options.fused_ops else []
     device = paddle.device.get_device()

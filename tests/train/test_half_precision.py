@@ -22,7 +22,7 @@ def emulate_fp16(monkeypatch):
 
     matmul = paddle.matmul
     monkeypatch.setattr(paddle, "matmul", lambda x, y, **how: rounded(matmul(rounded(x), rounded(y), **how)))
-    monkeypatch.setattr(loop, "choose_precision", Precision)
+    monkeypatch.setattr(loop, "choose_precision", lambda wanted, fused_ops: Precision(wanted))
     monkeypatch.setattr(Precision, "autocast", lambda self: nullcontext())
 
 
@@ -82,7 +82,7 @@ def test_a_run_that_never_recovers_is_stopped(tmp_path, monkeypatch):
         pretrain(options(write_shard(tmp_path / "a.gz"), tmp_path / "run", max_steps=99))
 
 
-@pytest.mark.parametrize("asked", [{"use_amp": True}, {"precision": "bf16"}])
+@pytest.mark.parametrize("asked", [{"use_amp": True}, {"precision": "bf16", "fused_ops": False}])
 def test_the_cpu_names_what_runs_instead(tmp_path, caplog, asked):
     pretrain(options(write_shard(tmp_path / "a.gz"), tmp_path / "run", max_steps=1, **asked))
     assert "not available on the CPU; fp32 runs instead" in caplog.text
