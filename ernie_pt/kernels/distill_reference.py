@@ -8,6 +8,7 @@ from paddle import Tensor
 
 from ernie_pt.kernels.reference import attention_scores, cross_entropy
 from ernie_pt.kernels.rows import Rows
+from ernie_pt.kernels.transfer import upload
 
 FEATURE_EPSILON = 1e-3
 
@@ -44,7 +45,7 @@ def feature_gaps(states: Tensor, teacher_states: Tensor) -> Tensor:
 def score_divergence(qkv: Tensor, teacher_qkv: Tensor, rows: Rows, pairs: MapPairs, causal: bool) -> Tensor:
     """KL(teacher, student) of the softmax of the scores: a mean over heads, summed over tokens and pairs."""
     padded, teacher_padded = rows.pad(qkv.astype("float32")), rows.pad(teacher_qkv.astype("float32"))
-    bias, is_real = rows.key_bias(causal), paddle.to_tensor(rows.is_real).astype("float32")
+    bias, is_real = rows.key_bias(causal), upload(rows.is_real.astype("float32"))
     total = paddle.zeros([])
     with paddle.amp.auto_cast(enable=False):
         for maps, teacher_maps in pairs:

@@ -9,6 +9,7 @@ from paddle import Tensor
 
 from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.kernels.rows import Rows
+from ernie_pt.model.flops import TRAINING, encoder_flops, word_head_flops
 from ernie_pt.model.pretraining import ErnieModelForPretraining
 from ernie_pt.objectives.distill_layers import LAYER_TERMS, LayerLosses, named_terms
 from ernie_pt.objectives.distill_teacher import Teacher, final_states, run_layers
@@ -65,6 +66,16 @@ class DistillObjective(LanguageObjective):
     @property
     def _reports_teacher(self) -> bool:
         return not self.training and self._teacher.has_word_head
+
+    def flops(self, batch: Batch) -> float:
+        """With the teacher's pass. Layer losses make both last layers run at every token."""
+        student, teacher, targets = self.model.config, self._teacher.model.config, len(batch.target_ids)
+        words = word_head_flops(teacher, targets) if self._truth_ratio < 1 else 0.0
+        if not self._joint:
+            encoder = encoder_flops(teacher, batch.lengths, targets) if words else 0.0
+            return super().flops(batch) + encoder + words
+        own = encoder_flops(student, batch.lengths) + word_head_flops(student, targets)
+        return TRAINING * own + encoder_flops(teacher, batch.lengths) + words
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         rows, student = Rows(batch.lengths), self.model

@@ -4,14 +4,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import paddle
 from paddle import Tensor, nn
 
 from ernie_pt.kernels.distill_reference import MapPairs, ScoreMaps
 from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.kernels.rows import Rows
+from ernie_pt.kernels.transfer import upload
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.encoder import dense
+from ernie_pt.model.flops import TRAINING, encoder_flops
 from ernie_pt.model.init import normal_weights
 from ernie_pt.model.pretraining import ErnieModelForPretraining
 from ernie_pt.objectives.distill_teacher import LayerOutput, Teacher, run_layers
@@ -81,7 +84,7 @@ class LayerLosses(nn.Layer):
             attention = ACTIVE.score_divergence(own.qkv, goal.qkv, rows, self._pairs, self._causal)
         sums = paddle.concat([ACTIVE.feature_gaps(states, goal.states).sum(axis=0), attention.reshape([1])])
         scale = [factors.feature, factors.mean, factors.variance, factors.attention]
-        return sums * paddle.to_tensor(scale, "float32")
+        return sums * upload(np.array(scale, np.float32))
 
 
 def named_terms(sums: Tensor) -> dict[str, Tensor]:
@@ -114,6 +117,11 @@ class LayerObjective(Objective):
 
     def counts(self, batch: Batch) -> dict[str, float]:
         return {"tokens": len(batch.token_ids)}
+
+    def flops(self, batch: Batch) -> float:
+        own = encoder_flops(self.student.config, batch.lengths, layers=self._layer + 1)
+        goal = encoder_flops(self._teacher.model.config, batch.lengths, layers=self._teacher_layer + 1)
+        return TRAINING * own + goal
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         rows = Rows(batch.lengths)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from paddle import Tensor
 
 from ernie_pt.kernels.rows import Rows
+from ernie_pt.kernels.transfer import upload
 from ernie_pt.model.encoder import Layout
 from ernie_pt.model.ernie import ErnieModel
 from ernie_pt.model.pretraining import ErnieModelForPretraining
@@ -29,7 +30,7 @@ def run_layers(model: ErnieModel, batch: Batch, rows: Rows, wanted: Sequence[int
 
 def final_states(model: ErnieModel, last: LayerOutput, read: NDArray[np.int64]) -> Tensor:
     """What the heads take, at the tokens `read`, from the last layer's output."""
-    return model.finish(paddle.gather(last.states, paddle.to_tensor(read)))
+    return model.finish(paddle.gather(last.states, upload(read)))
 
 
 def _segments(model: ErnieModel, batch: Batch) -> NDArray[np.int64]:

@@ -7,6 +7,8 @@ from contextlib import closing, contextmanager
 import paddle
 import pytest
 
+from ernie_pt import DistillOptions
+from ernie_pt.jobs.distill import Distillation
 from ernie_pt.jobs.pretrain import plan_run
 from ernie_pt.kernels import cuda, transfer
 from ernie_pt.kernels.operators import ACTIVE
@@ -15,7 +17,8 @@ from ernie_pt.train import loop, ranks
 from ernie_pt.train.ranks import Ranks
 from ernie_pt.train.state import RunState
 from ernie_pt.train.update import Updater
-from tests.pretraining import column, options, write_shard
+from tests.distilling import write_inputs
+from tests.pretraining import column, options, settings, write_shard
 
 READS = ("numpy", "item", "tolist", "cpu", "__bool__", "__int__", "__float__", "__index__", "__array__")
 
@@ -78,6 +81,14 @@ def test_a_step_waits_once_and_copies_each_batch_once(shard, tmp_path, monkeypat
     asked = options(shard, tmp_path, max_steps=3, accum_steps=passes)
     traffic = traffic_of_last_step(monkeypatch, lambda: loop.train(plan_run(asked), asked))
     assert traffic == {"waits": 1, "queued copies": passes}
+
+
+@pytest.mark.parametrize("recipe", [{"layer_steps": 0}, {"layer_steps": 2, "max_steps": 2}])
+def test_a_step_of_distillation_also_waits_once(tmp_path, monkeypatch, gpu_operators, recipe):
+    asked = DistillOptions(**settings(save_dir=tmp_path / "run", **write_inputs(tmp_path) | recipe))
+    traffic = traffic_of_last_step(monkeypatch, lambda: loop.train(Distillation(asked).run, asked))
+    assert (traffic["waits"], traffic["blocking copies"]) == (1, 0)
+    assert min(column(tmp_path / "run", "flops_per_s")) > 0
 
 
 def test_ranks_meet_once_a_step_besides_the_gradients(shard, tmp_path, monkeypatch, gpu_operators):
