@@ -38,9 +38,7 @@ def scan_shards(paths: Sequence[Path], faults: dict[Path, InputError] | None = N
 
     A damaged shard raises, or is entered in `faults` if that is given.
     """
-    cache = (
-        Path(os.environ.get("ERNIE_PT_CACHE") or "~/.cache/ernie-pt").expanduser().absolute() / _CACHE_FOLDER
-    )
+    cache = cache_folder() / _CACHE_FOLDER
     pending = []
     for path in paths:
         if scanned := _load(path, cache):
@@ -93,6 +91,10 @@ def _load_or_scan(path: Path, cache: Path, bar: tqdm, wait: bool) -> Scanned:
         scanned = _load(path, spare) or _scan(path, spare, show)
     show(scanned[0].entry.size)
     return scanned
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("ERNIE_PT_CACHE") or "~/.cache/ernie-pt").expanduser().absolute()
 
 
 @functools.cache

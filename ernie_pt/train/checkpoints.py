@@ -1,7 +1,6 @@
 """Checkpoints: folders that appear whole or not at all, and are verified before use. No Paddle."""
 
 import errno
-import hashlib
 import json
 import logging
 import re
@@ -16,6 +15,7 @@ from safetensors.numpy import load_file, save_file
 from ernie_pt.errors import InputError
 from ernie_pt.train.state import RunState
 from propeller_data.atomic import PARTIAL_SUFFIX, atomic_path, remove
+from propeller_data.shard import file_checksum
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Checkpoint:
             changed = (
                 []
                 if newer
-                else [name for name in files if _digest(self.path / name) != index["sha256"][name]]
+                else [name for name in files if file_checksum(self.path / name) != index["sha256"][name]]
             )
         except FileNotFoundError as error:
             return f"{Path(error.filename).name} is missing"
@@ -129,7 +129,7 @@ def _write(folder: Path, state: RunState, weights: Arrays, moments: Arrays) -> N
     for name, arrays in ((_WEIGHTS, weights), (_MOMENTS, moments)):
         # safetensors silently scrambles an array that is not in C order.
         save_file({key: np.asarray(array, order="C") for key, array in arrays.items()}, folder / name)
-    digests = {name: _digest(folder / name) for name in (_STATE, _WEIGHTS, _MOMENTS)}
+    digests = {name: file_checksum(folder / name) for name in (_STATE, _WEIGHTS, _MOMENTS)}
     (folder / _INDEX).write_text(json.dumps({"format_version": FORMAT_VERSION, "sha256": digests}), "utf-8")
 
 
@@ -141,11 +141,3 @@ def _discard(path: Path) -> None:
 
 def _step_of(path: Path) -> int:
     return int(path.name.removeprefix("step-"))
-
-
-def _digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest.hexdigest()

@@ -17,6 +17,7 @@ from ernie_pt.kernels.machine import usable_cores
 from ernie_pt.kernels.memory import free_disk_bytes, nearest_folder
 from ernie_pt.train.estimate import in_bytes
 from propeller_data.atomic import atomic_path
+from propeller_data.scan import cache_folder
 
 TESTED_PADDLE = "3.3"
 CPU_INSTALL, GPU_INSTALL = "pip install '.[cpu]'", "pip install -r requirements-gpu.txt"
@@ -87,7 +88,7 @@ def _write_speed(folder: Path) -> float:
 
 
 def cache() -> Finding:
-    folder = Path(os.environ.get("ERNIE_PT_CACHE") or "~/.cache/ernie-pt").expanduser()
+    folder = cache_folder()
     try:
         return Finding("cache", "ok", f"{folder}: {in_bytes(free_disk_bytes(folder))} free")
     except OSError as error:
