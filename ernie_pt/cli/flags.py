@@ -12,6 +12,7 @@ import yaml
 from ernie_pt.errors import InputError
 
 T = TypeVar("T")
+_MAX_CONFIG_BYTES = 1 << 20
 _CONFIG_HELP = "Any option can also come from --config FILE.yaml; a flag wins over the file."
 
 
@@ -79,8 +80,14 @@ class _Loader(yaml.BaseLoader):
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        text = file.read(_MAX_CONFIG_BYTES + 1)
+    if len(text) > _MAX_CONFIG_BYTES:
+        raise InputError(f"{path}: a file of options may have at most {_MAX_CONFIG_BYTES >> 20} MB.")
     try:
-        content = yaml.load(path.read_bytes(), Loader=_Loader)
+        content = yaml.load(text, Loader=_Loader)
+    except RecursionError:
+        raise InputError(f"{path}: not valid YAML (it is nested beyond reason).") from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path

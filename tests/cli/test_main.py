@@ -74,6 +74,8 @@ def test_positional_options_come_from_a_file_too(tmp_path):
         (b"lr: 1\nlr: 2", "lr.*twice"),
         (b"lr: \xff", "not valid YAML"),
         (b"lr: {a: b}", "lr must be a value"),
+        pytest.param(b"lr: " + b"[" * 2000, "nested", id="deep"),
+        pytest.param(b"#" * (2**20 + 1), "at most 1 MB", id="huge"),
     ],
 )
 def test_a_bad_config_file_is_explained(tmp_path, content, words):
