@@ -34,7 +34,8 @@ logger = logging.getLogger(__name__)
 
 _LONGEST_DEFAULT_ROW = 512
 # Files may move, so the tasks' settings and the data's fingerprint stand in for the task file's options.
-_FREE_ON_RESUME = FREE_ON_RESUME | {"epochs", "max_steps"} | {each.name for each in fields(TaskFileOptions)}
+_FREE_ON_RESUME = FREE_ON_RESUME | {"epochs", "max_steps", "skip_damaged_shards"}
+_FREE_ON_RESUME |= {each.name for each in fields(TaskFileOptions)}
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,7 @@ class MaskedWords:
         if path.is_file() and _TEXT_SUFFIXES & {suffix.lower() for suffix in path.suffixes}:
             vocab, folder = str(self._model.stored.folder), self._options.save_dir
             return open_corpus(build_once([str(path)], folder, vocab, valid_ratio=0))
-        corpus = open_corpus(path, "valid" if held_out and has_held_out(path) else "train")
+        skip = self._options.skip_damaged_shards
+        corpus = open_corpus(path, "valid" if held_out and has_held_out(path) else "train", skip_damaged=skip)
         check_vocabulary(corpus, self._model.tokenizer, self._model.name)
         return corpus

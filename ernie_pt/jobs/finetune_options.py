@@ -10,6 +10,7 @@ from ernie_pt.errors import InputError, require_choices, require_range
 from ernie_pt.objectives.smart_options import SmartOptions
 from ernie_pt.tasks.mixing import MixOptions
 from ernie_pt.train.options import LoopOptions, OptimizerOptions
+from propeller_data.damage_options import DamageOptions
 
 SHORTEST_ROW = 8
 
@@ -44,7 +45,9 @@ class TaskFileOptions:
 
 
 @dataclass(kw_only=True)
-class FinetuneOptions(LoopOptions, OptimizerOptions, SmartOptions, MixOptions, TaskFileOptions):
+class FinetuneOptions(
+    LoopOptions, OptimizerOptions, SmartOptions, MixOptions, DamageOptions, TaskFileOptions
+):
     epochs: float = 3
     """Passes over the tasks."""
     max_steps: int | None = None

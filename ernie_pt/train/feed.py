@@ -59,4 +59,4 @@ class DamageTally:
 
 
 def _damaged_shards(step: Step) -> list[str]:
-    return [key.removeprefix(DAMAGED) for key in step.state if key.startswith(DAMAGED)]
+    return [key.partition(DAMAGED)[2] for key in step.state if DAMAGED in key]  # a side task adds a prefix

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from ernie_pt import InputError, pretrain
+from ernie_pt import InputError, finetune, pretrain
 from ernie_pt.train import checkpoints, disk, loop, stopping
-from tests import pretraining, small_runs
+from tests import finetuning, pretraining, small_runs
 from tests.pretraining import assert_same_run, column
 from tests.support import GOLDEN
 
@@ -85,3 +85,15 @@ def test_a_run_that_stopped_at_a_bad_shard_goes_on_past_it_and_counts_it(tmp_pat
     for max_time in (0, 0, None):
         train("stopped", skip_damaged_shards=True, max_time=max_time)
     assert_same_run(tmp_path / "stopped", tmp_path / "run")
+
+
+def test_the_side_task_of_fine_tuning_passes_over_a_bad_shard(tmp_path):
+    data = small_runs.built_folder(tmp_path / "data")
+    (data / "train-00001.gz").write_bytes((data / "train-00001.gz").read_bytes()[::-1])
+    labelled = finetuning.made_up(tmp_path, "a", "classification")
+    tasks = finetuning.write_tasks(tmp_path, a=labelled, words={"task_type": "mlm", "train": "data"})
+    same = {"from_pretrained": str(GOLDEN / "model"), "max_steps": 6}
+    with pytest.raises(InputError, match=r"train-00001\.gz"):
+        finetune(finetuning.options(tasks, tmp_path / "run", **same))
+    assert finetune(finetuning.options(tasks, tmp_path / "run", **same, skip_damaged_shards=True)).finished
+    assert column(tmp_path / "run", "damaged_shards")[-1] == 1
