@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup demo test test-interop lint
+.PHONY: setup demo test test-soak test-interop lint
 
 setup: $(INSTALLED)
 
@@ -18,6 +18,9 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
+
+test-soak: setup
+	$(BIN)/pytest --quiet -m soak --numprocesses 2 --dist worksteal
 
 test-interop: setup .peers/torch/.installed .peers/paddlenlp/.installed
 	$(BIN)/pytest --quiet -m interop --numprocesses 2 --dist loadfile

@@ -16,19 +16,11 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "soak: kills and starves real processes for minutes; run by -m soak")
     # Tests must not fill, or depend on, the user's cache.
     if "PYTEST_XDIST_WORKER" not in os.environ:
         cache = tempfile.TemporaryDirectory(prefix="ernie-pt-cache-")
         config.add_cleanup(cache.cleanup)
         os.environ["ERNIE_PT_CACHE"] = cache.name
-
-
-def pytest_collection_modifyitems(config, items):
-    if "soak" not in config.option.markexpr:
-        slow = [item for item in items if item.get_closest_marker("soak")]
-        config.hook.pytest_deselected(items=slow)
-        items[:] = [item for item in items if not item.get_closest_marker("soak")]
 
 
 def pytest_runtest_setup(item):
