@@ -1,0 +1,62 @@
+"""Every released name, argument and flag is still there, and the flag reference is current.
+
+To record additions: `python -m tests.test_interface`. It never drops a line.
+"""
+
+import contextlib
+import inspect
+import io
+import re
+
+import ernie_pt
+from ernie_pt.cli import reference
+from ernie_pt.cli.main import COMMANDS, run_command
+from tests.support import ROOT, STORED
+
+RELEASED = STORED / "interface.txt"
+
+
+def flags_of(command):
+    with contextlib.redirect_stdout(io.StringIO()) as shown, contextlib.suppress(SystemExit):
+        run_command(command.replace("-", "_"), ["--help"])
+    # An option's own line starts with it; the text that explains it is indented further.
+    lines = re.findall(r"^[│|]? {1,2}(--\S.*?)(?: {2}|$)", shown.getvalue(), re.MULTILINE)
+    return {f"{command} {flag}" for line in lines for flag in re.findall(r"--\w[\w-]*", line)}
+
+
+def call_of(name, function):
+    """A positional argument is listed with its place, and one that may be left out with `=`."""
+    entries = {name}
+    for place, each in enumerate(inspect.signature(function).parameters.values()):
+        where = f" at {place}" if each.kind is each.POSITIONAL_OR_KEYWORD else ""
+        entries.add(f"{name}({each.name}{'' if each.default is each.empty else '='}){where}")
+    return entries
+
+
+def interface():
+    entries = set().union(*map(flags_of, [*COMMANDS, "make_pretrain_data"]))
+    for name in ernie_pt.__all__:
+        value = getattr(ernie_pt, name)
+        entries |= {name} if value is ernie_pt.InputError else call_of(name, value)
+        ours = [kind for kind in getattr(value, "__mro__", []) if kind.__module__.startswith("ernie_pt")]
+        for member in {member for kind in ours for member in vars(kind) if not member.startswith("_")}:
+            found = getattr(value, member)
+            if member in inspect.signature(value).parameters:  # a field's default
+                continue
+            entries |= call_of(f"{name}.{member}", found) if callable(found) else {f"{name}.{member}"}
+    return entries
+
+
+def test_nothing_released_has_gone_and_nothing_new_is_unlisted():
+    found, released = interface(), set(RELEASED.read_text().splitlines())
+    assert sorted(released - found) == [], "users' programs depend on these"
+    assert sorted(found - released) == [], "run python -m tests.test_interface"
+
+
+def test_the_flag_reference_is_that_of_the_options():
+    written = (ROOT / "docs" / "flags.md").read_text("utf-8")
+    assert written == reference.page(), "run python -m ernie_pt.cli.reference > docs/flags.md"
+
+
+if __name__ == "__main__":
+    RELEASED.write_text("\n".join(sorted(interface() | set(RELEASED.read_text().splitlines()))) + "\n")
