@@ -7,10 +7,12 @@ import contextlib
 import inspect
 import io
 import re
+from importlib import import_module
 
 import ernie_pt
 from ernie_pt.cli import reference
-from ernie_pt.cli.main import COMMANDS, run_command
+from ernie_pt.cli.flags import parse_flags
+from ernie_pt.cli.main import COMMANDS
 from tests.support import ROOT, STORED
 
 RELEASED = STORED / "interface.txt"
@@ -18,7 +20,9 @@ RELEASED = STORED / "interface.txt"
 
 def flags_of(command):
     with contextlib.redirect_stdout(io.StringIO()) as shown, contextlib.suppress(SystemExit):
-        run_command(command.replace("-", "_"), ["--help"])
+        parse_flags(
+            import_module(f"ernie_pt.cli.{command.replace('-', '_')}").Options, ["--help"], None, None
+        )
     # An option's own line starts with it; the text that explains it is indented further.
     lines = re.findall(r"^[│|]? {1,2}(--\S.*?)(?: {2}|$)", shown.getvalue(), re.MULTILINE)
     return {f"{command} {flag}" for line in lines for flag in re.findall(r"--\w[\w-]*", line)}

@@ -155,6 +155,7 @@ def test_true_labels_alone_are_ordinary_pretraining(inputs, options, tmp_path):
     }
     distill(options(tmp_path / "distilled", **alone))
     same = {name: inputs[name] for name in ("data", "from_pretrained", "model", "max_steps")}
+    same["recipe"] = "plain"  # a student's
     pretrain(PretrainOptions(**settings(save_dir=tmp_path / "plain", vocab=inputs["teacher"], **same)))
     np.testing.assert_equal(*(read_model(tmp_path / name).weights for name in ("distilled", "plain")))
 

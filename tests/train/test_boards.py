@@ -1,7 +1,6 @@
 """What TensorBoard's reader and the files of the Weights & Biases client hold, against metrics.jsonl."""
 
 import json
-import logging
 import shutil
 import socket
 import struct
@@ -68,7 +67,6 @@ def test_a_failing_board_is_named_once_and_catches_up_later(run, tmp_path, caplo
     def full(self):
         raise OSError("No space left")
 
-    monkeypatch.setattr(logging.getLogger("ernie_pt"), "propagate", True)
     with monkeypatch.context() as patch:
         patch.setattr(RecordWriter, "flush", full)
         assert run(tensorboard=True).finished
