@@ -1,4 +1,4 @@
-"""Does distillation pay? Four recipes at equal steps and two rates each, a second seed, and equal time.
+"""Does distillation pay? Five recipes at equal steps and two rates each, a second seed, and equal time.
 
     python benchmarks/distill_recipes.py SHARDS --out DIR
 
@@ -22,8 +22,8 @@ from ernie_pt.jobs.distill import Distillation
 from ernie_pt.jobs.pretrain import plan_run
 from ernie_pt.train.loop import train
 
-ALONE = "alone"
-RECIPES = (ALONE, "end to end", "staged", "joint")
+ALONE, QUICK = "alone", "alone quick"
+RECIPES = (ALONE, QUICK, "end to end", "staged", "joint")
 STUDENT = {"num_hidden_layers": 2, "hidden_size": 64, "num_attention_heads": 2}
 
 
@@ -71,8 +71,11 @@ def trial(options: Options, recipe: str, steps: int, rate: float, seed: int = 0)
         shared: dict[str, Any] = {"data_dir": [options.shards], "model": str(options.out / "student.json")}
         shared |= {"save_dir": folder, "max_seqlen": 64, "bsz": 32, "lr": rate, "seed": seed}
         shared |= {"threads": 1, "num_workers": 0, "eval_examples": 1}
-        if recipe == ALONE:
-            chosen = PretrainOptions(max_steps=steps, **shared)
+        if recipe in (ALONE, QUICK):
+            quick: dict[str, Any] = {"recipe": "quick", "dropout": 0.0}  # as it would be for a preset
+            chosen = PretrainOptions(
+                max_steps=steps, **(quick if recipe == QUICK else {"recipe": "plain"}), **shared
+            )
             run = plan_run(chosen)
         else:
             chosen = DistillOptions(**recipe_options(options, recipe, steps), **shared)
@@ -101,13 +104,13 @@ def main(options: Options) -> None:
         best[recipe] = max(trials, key=lambda each: each.accuracy)
     if options.only:
         return
-    alone = best.pop(ALONE)
+    alone = max(best.pop(ALONE), best.pop(QUICK), key=lambda each: each.accuracy)
     winner = max(best.values(), key=lambda each: each.accuracy)
     winner_again, alone_again = (
         trial(options, each.recipe, each.steps, each.rate, 1) for each in (winner, alone)
     )
     slowdown = (winner.seconds + winner_again.seconds) / (alone.seconds + alone_again.seconds)
-    longer = trial(options, ALONE, round(options.steps * slowdown), alone.rate)
+    longer = trial(options, alone.recipe, round(options.steps * slowdown), alone.rate)
 
     lead = (winner.accuracy + winner_again.accuracy - alone.accuracy - alone_again.accuracy) / 2
     spread = max(abs(winner.accuracy - winner_again.accuracy), abs(alone.accuracy - alone_again.accuracy))
