@@ -22,6 +22,8 @@ class Operators:
     feature_gaps: Callable[..., Tensor] = distill_reference.feature_gaps
     score_divergence: Callable[..., Tensor] = distill_reference.score_divergence
     adamw_group: Callable[..., None] = reference.adamw_group
+    dropout: Callable[..., Tensor] = reference.dropout
+    squared_norm: Callable[..., Tensor] = reference.squared_norm
 
 
 PLAIN = Operators()

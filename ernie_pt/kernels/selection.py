@@ -126,6 +126,11 @@ def _attention_probe(causal: bool) -> Callable[..., Tensor]:
     return probe
 
 
+def _dropout_probe(operator: Operator, draw: Operator) -> Tensor:
+    # Versions draw differently, so the rate is one at which none drops anything, and no seed matters.
+    return operator(draw(21, 64), 1e-12)
+
+
 def _adamw_probe(operator: Operator, draw: Operator) -> Tensor:
     weight, gradient, mean, square = (draw(7, 9).detach() for _ in range(4))
     square = square.abs()
@@ -153,6 +158,8 @@ _PROBES: dict[str, list[Callable[..., Tensor]]] = {
         lambda op, draw: op(draw(21, 64), [draw(64, 32), draw(64, 16)], None),
     ],
     "linear_activation": [lambda op, draw: op(draw(21, 64), draw(64, 32) / 8, draw(32), "gelu")],
+    "dropout": [_dropout_probe],
+    "squared_norm": [lambda op, draw: op(draw(21, 64).detach(), draw(7).detach())],
     "layer_norm": [lambda op, draw: op(draw(21, 64), draw(64), draw(64), 1e-5)],
     "residual_norm": [
         lambda op, draw: op(draw(21, 64), draw(64), draw(21, 64), draw(64), draw(64), 1e-5, 0.0)

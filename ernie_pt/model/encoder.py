@@ -94,7 +94,7 @@ class Block(nn.Layer):
         inner = ops.linear_activation(
             self._enter(x, self.ln2, ops), widen.weight, widen.bias, config.hidden_act
         )
-        inner = reference.dropout(inner, self._rate(config.intermediate_dropout_prob or 0.0))
+        inner = ops.dropout(inner, self._rate(config.intermediate_dropout_prob or 0.0))
         return self._leave(x, inner, self.ffn["o"], self.ln2, ops), qkv
 
     def _enter(self, x: Tensor, norm: nn.LayerNorm, ops: Operators) -> Tensor:
@@ -108,7 +108,7 @@ class Block(nn.Layer):
         inner_rate = self.config.intermediate_dropout_prob
         rate = self._rate(self.config.hidden_dropout_prob if inner_rate is None else inner_rate)
         if self.config.pre_norm:
-            return x + reference.dropout(ops.linear(branch, output.weight, output.bias), rate)
+            return x + ops.dropout(ops.linear(branch, output.weight, output.bias), rate)
         branch = ops.linear(branch, output.weight, None)
         return ops.residual_norm(
             branch, output.bias, x, norm.weight, norm.bias, self.config.layer_norm_eps, rate

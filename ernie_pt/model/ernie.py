@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from paddle import Tensor, nn
 
 from ernie_pt.errors import InputError
-from ernie_pt.kernels import reference
 from ernie_pt.kernels.operators import ACTIVE, PLAIN, Operators
 from ernie_pt.kernels.rows import Rows
 from ernie_pt.kernels.transfer import upload, upload_together
@@ -230,7 +229,7 @@ class ErnieModel(nn.Layer):
         if config.task_type_vocab_size:
             x = x + self.task_emb.weight[config.task_id]
         x = ops.layer_norm(x, self.ln.weight, self.ln.bias, config.layer_norm_eps)
-        x = reference.dropout(x, config.hidden_dropout_prob if self.training else 0.0)
+        x = ops.dropout(x, config.hidden_dropout_prob if self.training else 0.0)
         return ops.linear(x, self.emb_proj.weight, self.emb_proj.bias) if config.embedding_size else x
 
     def finish(self, x: Tensor, ops: Operators = ACTIVE) -> Tensor:

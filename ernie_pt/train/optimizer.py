@@ -9,7 +9,7 @@ import paddle
 from paddle import Tensor
 
 from ernie_pt.kernels.operators import ACTIVE
-from ernie_pt.kernels.reference import AdamStep, Slot, squared_norm
+from ernie_pt.kernels.reference import AdamStep, Slot
 from ernie_pt.train.optimizer_options import OptimizerOptions
 
 UpdateRule = Callable[[Tensor, Tensor, Tensor, Tensor, AdamStep], None]
@@ -51,7 +51,7 @@ class Optimizer:
 
     def squared_gradient_norm(self) -> Tensor:
         gradients = [each.grad for each in self.parameters.values() if each.grad is not None]
-        return squared_norm(*gradients) if gradients else paddle.zeros([])
+        return ACTIVE.squared_norm(*gradients) if gradients else paddle.zeros([])
 
     @paddle.no_grad()
     def update(self, rate: float, gradient_norm: float, loss_scale: float) -> None:

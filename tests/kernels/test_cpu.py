@@ -77,6 +77,27 @@ def test_attention_dropout_keeps_the_right_share_independently():
         assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.015
 
 
+def test_dropout_keeps_the_right_share_and_its_gradient_follows(threads):
+    x = paddle.to_tensor(np.ones((5, 47, 301)), "float32", stop_gradient=False)
+    first, second = (layers.dropout(x, 0.25) for _ in range(2))
+    first.sum().backward()
+    np.testing.assert_array_equal(x.grad.numpy(), first.numpy())
+    np.testing.assert_allclose(np.unique(first), [0, 1 / 0.75], rtol=1e-6)
+    assert (first.numpy() == 0).mean() == pytest.approx(0.25, abs=0.006)
+    for other in (second.numpy(), np.roll(first, 1, 1), np.roll(first, 1, 2)):
+        assert abs(np.corrcoef(first.numpy().ravel(), other.ravel())[0, 1]) < 0.015
+
+
+def test_the_squared_norm_of_several_tensors(threads):
+    random = np.random.default_rng(0)
+    arrays = [random.normal(size=shape).astype(np.float32) for shape in ((301, 235), (7,), (3, 5, 1), ())]
+    first, *rest = map(paddle.to_tensor, arrays)
+    wanted = sum((each.astype(float) ** 2).sum() for each in arrays)
+    assert layers.squared_norm(first.T, *rest).item() == pytest.approx(wanted, rel=1e-6)
+    for bad in (np.nan, np.inf, 1e30):
+        assert not np.isfinite(layers.squared_norm(first, paddle.to_tensor([1.0, bad])).item())
+
+
 @pytest.mark.parametrize("case", ["residual", "attention"])
 def test_the_backward_pass_uses_the_forward_dropout(threads, case):
     name, shapes, settings = CASES[case]

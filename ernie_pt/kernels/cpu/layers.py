@@ -41,6 +41,23 @@ def _wanted(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
     return tuple(None if frozen else gradient for frozen, gradient in zip(ctx.frozen, gradients, strict=True))
 
 
+class _Dropout(PyLayer):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, rate: float) -> Tensor:
+        ctx.settings = _dropout(rate)
+        return _dropped(x, *ctx.settings)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return _dropped(grad.contiguous(), *ctx.settings)
+
+
+def _dropped(x: Tensor, rate: float, seed: int) -> Tensor:
+    out = paddle.empty(x.shape)
+    run_parts(rowwise.dropout, parts_for(x), matrix(x), rate, seed, matrix(out))
+    return out
+
+
 class _LayerNorm(PyLayer):
     @staticmethod
     def forward(ctx: Any, x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> Tensor:
@@ -140,6 +157,10 @@ class _CrossEntropy(PyLayer):
         return out
 
 
+def dropout(x: Tensor, rate: float) -> Tensor:
+    return _Dropout.apply(x.contiguous(), rate) if rate else x
+
+
 def layer_norm(x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> Tensor:
     return _LayerNorm.apply(x.contiguous(), scale, shift, epsilon)
 
@@ -157,6 +178,16 @@ def attention(qkv: Tensor, rows: Rows, heads: Heads, rate: float) -> Tensor:
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     logits = logits.contiguous()
     return _CrossEntropy.apply(logits, class_ids(labels, *matrix(logits).shape))
+
+
+def squared_norm(x: Tensor, *more: Tensor) -> Tensor:
+    total = 0.0
+    for each in (x, *more):
+        rows = matrix(each.contiguous() if each.ndim else each.reshape([1]))
+        squares = np.empty(len(rows), np.float32)  # by row, so that the number of threads does not matter
+        run_parts(rowwise.row_squares, parts_for(each), rows, squares)
+        total += squares.sum(dtype=float)
+    return paddle.to_tensor(total, "float64").astype("float32")  # too large a sum becomes infinite
 
 
 def adamw(weight: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, step: AdamStep) -> None:
@@ -179,5 +210,6 @@ def adamw_group(slots: list[Slot], step: AdamStep) -> None:
 
 def candidates() -> dict[str, Callable[..., Any]]:
     keep_freed_memory()
-    operators = (linear, linear_activation, layer_norm, residual_norm, attention, cross_entropy, adamw)
-    return {each.__name__: each for each in (*operators, adamw_group, *distill_layers.OPERATORS)}
+    passes = (linear, linear_activation, dropout, layer_norm, residual_norm, attention, cross_entropy)
+    update = (squared_norm, adamw, adamw_group)
+    return {each.__name__: each for each in (*passes, *update, *distill_layers.OPERATORS)}

@@ -80,6 +80,25 @@ def column_sums(part: int, parts: int, x: Array, sums: Array) -> None:
 
 
 @kernel
+def row_squares(part: int, parts: int, x: Array, out: Array) -> None:
+    start, stop = span(part, parts, len(x))
+    for row in range(start, stop):
+        total = f32(0)
+        for column in range(x.shape[1]):
+            total += x[row, column] * x[row, column]
+        out[row] = total
+
+
+@kernel
+def dropout(part: int, parts: int, x: Array, rate: float, seed: int, out: Array) -> None:
+    start, stop = span(part, parts, len(x))
+    for row in range(start, stop):
+        key = dropout_key(seed, row)
+        for column in range(x.shape[1]):
+            out[row, column] = x[row, column] * dropout_factor(key, column, rate)
+
+
+@kernel
 def _mean_and_gain(values: Array, epsilon: float) -> tuple[f32, f32]:
     total = squares = f32(0)
     for column in range(values.size):
