@@ -4,12 +4,14 @@ Example number i of a run is a function of the seed, the data, the options and i
 i mod lanes of the corpus that the mix gives it, and a lane reads every lanes-th window of that corpus.
 """
 
+import copy
 import functools
 import hashlib
+import itertools
 import math
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -100,6 +102,14 @@ class PretrainStream:
         if weights is None:
             weights = self._pass_sizes() if len(corpora) > 1 else [1]
         self._mix_edges = np.cumsum(weights)[:-1] / sum(weights)
+        self._early: tuple[PretrainStream, int] | None = None
+
+    def with_early_masking(self, rate: float, steps: int) -> "PretrainStream":
+        """The same rows, masked at `rate` in the first `steps` steps."""
+        early, whole = copy.copy(self), copy.copy(self)
+        early._options, early._early = replace(self._options, mask_rate=rate), None
+        whole._early = early, steps
+        return whole
 
     @property
     def fingerprint(self) -> str:
@@ -111,7 +121,18 @@ class PretrainStream:
         return sum(self._pass_sizes())
 
     def open(self, share: Share, state: StreamState | None = None) -> Generator[Step, None, None]:
-        done = 0 if state is None else _examples_done(state)
+        if self._early:
+            early, steps = self._early
+            # Rows are laid out before they are masked, so a place in the data holds at any rate.
+            with closing(early.open(share, state)) as first:
+                left = max(steps - _examples_done(state) // share.global_batch, 0)
+                for step in itertools.islice(first, left):
+                    state = step.state
+                    yield step
+        yield from self._steps(share, state)
+
+    def _steps(self, share: Share, state: StreamState | None) -> Generator[Step, None, None]:
+        done = _examples_done(state)
         lanes, sources = self._lanes(share, state)
         damaged = {f"{DAMAGED}{path}": True for corpus in self._corpora for path in corpus.damaged}
         damaged |= {key: True for key in state or () if key.startswith(DAMAGED)}
@@ -141,7 +162,7 @@ class PretrainStream:
         lanes, sources = self._lanes(share, state)
         prefetcher = Prefetcher(sources)
         of_window = functools.cache(lambda corpus, window: sources[corpus].origins(window))
-        for corpus, number, _ in self._turns(share, 0 if state is None else _examples_done(state), sources):
+        for corpus, number, _ in self._turns(share, _examples_done(state), sources):
             lane = lanes[corpus, number]
             lane.take(prefetcher)
             found.append(of_window(corpus, lane.window)[lane.row - 1])
@@ -183,7 +204,9 @@ class PretrainStream:
         return np.searchsorted(self._mix_edges, numbers.astype(np.uint64) * _GOLDEN_RATIO / 2.0**64, "right")
 
 
-def _examples_done(state: StreamState) -> int:
+def _examples_done(state: StreamState | None) -> int:
+    if state is None:
+        return 0
     if state.get("version") != STATE_VERSION:
         raise InputError(
             f"the saved place in the data has format version {state.get('version')}, and this release reads "

@@ -53,8 +53,14 @@ def plan_run(options: PretrainOptions) -> Run:
     steps = count_steps(options, stream, share)
     is_preset = (options.model or start.DEFAULT_PRESET) in PRESETS
     recipe = choose_recipe(
-        options, is_preset, lambda: steps * share.global_batch / max(stream.examples_per_pass(), 1)
+        options, is_preset, lambda: steps * share.global_batch / max(stream.examples_per_pass(), 1), steps
     )
+    if recipe.early_mask_rate is not None and recipe.early_mask_steps:
+        stream = stream.with_early_masking(recipe.early_mask_rate, recipe.early_mask_steps)
+        logger.info(
+            f"The mask rate is {recipe.early_mask_rate:g} through step {recipe.early_mask_steps:,}, and then "
+            f"{options.mask_rate:g}, as in evaluation. --early_mask_steps sets that."
+        )
     if stored:
         model = start.load_model(stored, tokenizer, options)
         config = model.config
@@ -102,7 +108,7 @@ def plan_run(options: PretrainOptions) -> Run:
         share=share,
         network=model,
         identity=identity,
-        defaults=defaults | {"recipe": recipe.name},
+        defaults=defaults | recipe.options,
         publish=lambda folder: publish(folder, model, tokenizer, config),
     )
 

@@ -73,8 +73,13 @@ class PretrainOptions(LoopOptions, OptimizerOptions, ModelOptions, DataOptions):
     """Passes over the data, instead of --max_steps."""
     recipe: Literal["quick", "plain"] | None = None
     """quick, the default for a new model, needs fewer steps: --init local also takes word vectors from the
-    text, the word table has 3 times the rate, and a preset has no dropout in a run of up to 5 passes.
-    plain has none of that, and is what a loaded model and a student get."""
+    text, the word table has 3 times the rate, more is masked at first, and a preset has no dropout in a run
+    of up to 5 passes. plain has none of that, and is what a loaded model and a student get."""
+    early_mask_rate: float | None = None
+    """The mask rate of the first --early_mask_steps. Default: twice --mask_rate, up to 0.3."""
+    early_mask_steps: int | None = None
+    """Steps at --early_mask_rate; 0 for none. Default: 70% of the run if that rate is given, or with
+    --recipe quick and a learning rate that falls over the run's steps; else none."""
     pair_weight: float = 1.0
     """The pair loss's factor in the loss."""
     pair_warmup_steps: int = 0
@@ -90,11 +95,18 @@ class PretrainOptions(LoopOptions, OptimizerOptions, ModelOptions, DataOptions):
         OptimizerOptions.__post_init__(self)
         LoopOptions.__post_init__(self)
         require_range(self, "max_steps", low=1)
-        require_range(self, "epochs", "pair_weight", "pair_warmup_steps", low=0)
+        require_range(self, "epochs", "pair_weight", "pair_warmup_steps", "early_mask_steps", low=0)
+        require_range(self, "early_mask_rate", low=0, high=1)
         if self.max_steps is not None and self.epochs is not None:
             raise InputError("--max_steps and --epochs both set the run's length; give only one.")
         if self.recipe == "quick" and (self.from_pretrained or getattr(self, "teacher", None)):
             raise InputError("--recipe quick is for a new model without a teacher. Leave it out.")
+        masks_early = self.early_mask_rate is not None or self.early_mask_steps
+        if masks_early and (self.objective != "mlm" or getattr(self, "teacher", None)):
+            raise InputError(
+                "--early_mask_rate and --early_mask_steps are for a masked LM without a teacher. "
+                "Leave them out."
+            )
 
 
 def _names(given: list[str] | str | Path) -> list[str]:

@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 
 from ernie_pt import DistillOptions, InputError, pretrain
+from ernie_pt.jobs.inspect_step import inspect_step
 from ernie_pt.jobs.pretrain import plan_run
 from ernie_pt.model.formats import read_model
+from propeller_data.protocol import Share
 from tests.pretraining import assert_same_run, column, options, settings, write_shard
+from tests.stream_checks import take
 from tests.support import GOLDEN, ROOT
 
 NEW = {"from_pretrained": None, "model": "tiny", "vocab": str(GOLDEN / "vocab.txt"), "bsz": 2, "max_steps": 2}
@@ -32,6 +35,54 @@ def test_what_a_run_gets_by_default(data, tmp_path, change, dropout, word_factor
     run = plan_run(options(data, tmp_path, **NEW | change))
     assert run.network.config.hidden_dropout_prob == dropout
     assert run.stages[0].optimizer.rate_factors.get("word_emb.weight", 1) == word_factor
+
+
+@pytest.mark.parametrize(
+    "change, early_rate, early_steps, rate",
+    [
+        ({}, 0.3, 7, 0.15),
+        ({"mask_rate": 0.1}, 0.2, 7, 0.1),
+        ({"mask_rate": 0.4}, None, 0, 0.4),
+        ({"early_mask_steps": 0}, None, 0, 0.15),
+        ({"schedule": "constant"}, None, 0, 0.15),
+        ({"decay_tokens": 1000, "warmup_steps": None}, None, 0, 0.15),
+        ({"schedule": "constant", "early_mask_steps": 2}, 0.3, 2, 0.15),
+        ({"recipe": "plain"}, None, 0, 0.15),
+        ({"model": None, "from_pretrained": str(GOLDEN / "model")}, None, 0, 0.15),
+        ({"model": None, "from_pretrained": str(GOLDEN / "model"), "early_mask_rate": 0.5}, 0.5, 7, 0.15),
+    ],
+)
+def test_the_share_of_tokens_that_each_step_predicts(data, tmp_path, change, early_rate, early_steps, rate):
+    run = plan_run(options(data, tmp_path, **NEW | {"max_steps": 10, "bsz": 200, "init": "normal"} | change))
+    batches = [step.batches[0] for step in take(run.stages[0].stream, Share(200, 200), 10)]
+    found = [len(batch.target_ids) / (batch.lengths - 3).sum() for batch in batches]
+    assert found == pytest.approx([early_rate] * early_steps + [rate] * (10 - early_steps), abs=0.025)
+
+
+def test_early_masking_leaves_the_evaluation_alone_and_ends_where_it_was_first_planned(data, tmp_path):
+    frozen = NEW | {"lr": 0.0, "eval_data": str(data), "eval_examples": 20, "max_steps": 3}
+    early = pretrain(options(data, tmp_path / "early", **frozen))
+    assert early.metrics == pretrain(options(data, tmp_path / "never", **frozen, early_mask_steps=0)).metrics
+    assert early.metrics["eval_mlm_loss"] > 0
+
+    pretrain(options(data, tmp_path / "early", **frozen | {"max_steps": 10}))
+    recorded = json.loads((tmp_path / "early" / "run.json").read_text())["options"]
+    assert (recorded["early_mask_rate"], recorded["early_mask_steps"]) == (0.3, 2)
+    same = [inspect_step(tmp_path / "early", n) == inspect_step(tmp_path / "never", n) for n in (2, 3)]
+    assert same == [False, True]
+    with pytest.raises(InputError, match="--early_mask_steps: was 2, now 5"):
+        plan_run(options(data, tmp_path / "early", **frozen, early_mask_steps=5))
+
+
+def test_a_stored_quick_run_without_early_masking_does_not_take_it_up(tmp_path):
+    folder = shutil.copytree(ROOT / "tests" / "stored" / "run-1-quick", tmp_path / "run")
+    shape = str(ROOT / "tests" / "stored" / "run-1" / "shape.json")
+    new = {"from_pretrained": None, "model": shape, "vocab": NEW["vocab"], "dropout": 0.0}
+    with pytest.raises(InputError, match="--early_mask_rate: was None"):
+        pretrain(options(GOLDEN / "shard.gz", folder, **new, early_mask_rate=0.3))
+    pretrain(options(GOLDEN / "shard.gz", folder, **new))
+    expected = json.loads((folder / "expected_losses.json").read_text())
+    np.testing.assert_allclose(column(folder, "loss"), expected, atol=1e-5)
 
 
 def test_the_quick_start_knows_which_words_go_together(data, tmp_path):
@@ -78,3 +129,7 @@ def test_quick_is_refused_where_it_does_not_apply(data, tmp_path):
         options(data, tmp_path, recipe="quick")
     with pytest.raises(InputError, match="without a teacher"):
         DistillOptions(**settings(data, tmp_path, **NEW, recipe="quick", teacher=str(GOLDEN / "model")))
+    with pytest.raises(InputError, match="for a masked LM"):
+        options(data, tmp_path, objective="causal", early_mask_rate=0.3)
+    with pytest.raises(InputError, match="for a masked LM without a teacher"):
+        DistillOptions(**settings(data, tmp_path, **NEW, early_mask_steps=5, teacher=str(GOLDEN / "model")))

@@ -35,6 +35,25 @@ def mix(prose, tiny):
     return make
 
 
+@pytest.mark.parametrize("workers", [0, 1])
+def test_early_masking_changes_the_rate_of_the_first_steps_and_no_row(prose, workers):
+    share = Share(100, 100)
+    found = take(prose.stream(num_workers=workers).with_early_masking(0.4, steps=3), share, 5)
+    usual = take(prose.stream(), share, 5)
+    rates = [len(step.batches[0].target_ids) / len(step.batches[0].token_ids) for step in found]
+    assert rates == pytest.approx([0.4, 0.4, 0.4, 0.15, 0.15], abs=0.03)
+    assert [row.original for row in rows_in(found)] == [row.original for row in rows_in(usual)]
+    assert plain(found[3:]) == plain(usual[3:])
+
+
+def test_early_masking_ends_at_the_same_step_after_a_resume_and_on_any_ranks(prose):
+    def stream():
+        return prose.stream().with_early_masking(0.4, steps=3)
+
+    check_resume(stream, Share(20, 8), steps=5, stops=range(1, 5))
+    check_ranks(stream, rows_of, 21, steps=2, rank_counts=[2, 3, 1])
+
+
 def test_resume_across_windows_and_passes(prose, tiny, mix):
     check_resume(lambda: prose.stream(max_seqlen=512), Share(150, 64), steps=8, stops=[1, 5])
     check_resume(lambda: tiny.stream(pair_task="nsp"), Share(3, 2), steps=12, stops=range(1, 12))
