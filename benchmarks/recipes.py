@@ -3,7 +3,7 @@
     python benchmarks/recipes.py sweep SHARDS --out FOLDER
     python benchmarks/recipes.py compare SHARDS --out FOLDER [--plot FILE.svg] [--task_data DATA]
 
-DATA is as for finetune.py. Finished runs in FOLDER are reused, so keep one folder for each corpus.
+DATA is as for finetune.py. Finished runs in FOLDER are reused, so keep one folder for each corpus and seed.
 """
 
 import shutil
@@ -44,6 +44,7 @@ class Options:
     tasks: tuple[Literal["sst2", "stsb", "chnsenti"], ...] = ("sst2", "stsb")
     seeds: tuple[int, ...] = (0,)
     """Of fine-tuning."""
+    pretraining_seed: int = 0
 
 
 def pretrained(options: Options, name: str, **changes: Any) -> Curve:
@@ -55,7 +56,7 @@ def pretrained(options: Options, name: str, **changes: Any) -> Curve:
         settings: dict[str, Any] = {"data_dir": [options.shards], "save_dir": folder, "max_steps": steps}
         settings |= {"model": "tiny", "max_seqlen": 64, "bsz": 32, "threads": 1, "num_workers": 0}
         settings |= {"eval_steps": max(steps // 16, 250), "save_steps": 0, "save_minutes": 0, "log_steps": 50}
-        train_timed(PretrainOptions(**settings | STARTS[start] | changes))
+        train_timed(PretrainOptions(seed=options.pretraining_seed, **settings | STARTS[start] | changes))
     return [record for record in read_metrics(folder) if LOSS in record]
 
 

@@ -14,11 +14,10 @@ from ernie_pt.model.init import (
     normal_weights,
     why_not_local,
 )
-from ernie_pt.model.tensors import Weights, all_shapes
+from ernie_pt.model.tensors import TABLES, Weights, all_shapes
 
 logger = logging.getLogger(__name__)
 
-_TABLES = ("word_emb.weight", "pos_emb.weight", "sent_emb.weight", "task_emb.weight")
 _WORD_NORM = 0.7  # about that of the position code; at 0.2 a student learns much more slowly
 
 
@@ -53,7 +52,7 @@ def starting_weights(
     else:
         table = teacher.weights["word_emb.weight"]
         mean, directions = _principal_directions(table, token_counts, width)
-        tables = {name: teacher.weights[name] @ directions for name in _TABLES if name in teacher.weights}
+        tables = {name: teacher.weights[name] @ directions for name in TABLES if name in teacher.weights}
         tables["word_emb.weight"] -= mean @ directions
         _copy(tables, weights)
         logger.info("Embeddings: the teacher's tables, on the %d principal directions of its words.", width)
@@ -63,7 +62,7 @@ def starting_weights(
 def _copy(source: Weights, target: Weights) -> None:
     """By name. Tables of other lengths share the rows that both have."""
     for name in source.keys() & target.keys():
-        if name in _TABLES:
+        if name in TABLES:
             rows = min(len(source[name]), len(target[name]))
             target[name][:rows] = source[name][:rows]
         elif name.startswith(("ln.", "emb_proj.")) and source[name].shape == target[name].shape:

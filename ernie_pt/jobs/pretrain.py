@@ -15,6 +15,7 @@ from ernie_pt.model.config import PRESETS, ErnieConfig
 from ernie_pt.model.formats import read_model, write_ernie, write_pdparams
 from ernie_pt.model.init import log_frequencies
 from ernie_pt.model.pretraining import ErnieModelForPretraining
+from ernie_pt.model.table_scale import with_small_tables
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.text.tokenizer import ErnieTokenizer
 from ernie_pt.train.loop import Result, train
@@ -109,7 +110,7 @@ def plan_run(options: PretrainOptions) -> Run:
         network=model,
         identity=identity,
         defaults=defaults | recipe.options,
-        publish=lambda folder: publish(folder, model, tokenizer, config),
+        publish=lambda folder: publish(folder, model, tokenizer, config, small_tables=recipe.is_quick),
     )
 
 
@@ -155,9 +156,11 @@ def publish(
     model: ErnieModelForPretraining,
     tokenizer: ErnieTokenizer,
     config: ErnieConfig | None = None,
+    *,
+    small_tables: bool = False,
 ) -> None:
     """`config` is written in place of the model's own."""
-    weights = model.weights()
+    weights = with_small_tables(model.weights(), model.config) if small_tables else model.weights()
     tokenizer.save_pretrained(folder)
     write_ernie(folder, config or model.config, weights)
     write_pdparams(folder / "ckpt.bin", weights)  # the one file that an upstream run leaves

@@ -73,8 +73,9 @@ class PretrainOptions(LoopOptions, OptimizerOptions, ModelOptions, DataOptions):
     """Passes over the data, instead of --max_steps."""
     recipe: Literal["quick", "plain"] | None = None
     """quick, the default for a new model, needs fewer steps: --init local also takes word vectors from the
-    text, the word table has 3 times the rate, more is masked at first, and a preset has no dropout in a run
-    of up to 5 passes. plain has none of that, and is what a loaded model and a student get."""
+    text, the word table has 3 times the rate, more is masked at first, a preset has no dropout in a run of
+    up to 5 passes, and the saved tables are scaled for fine-tuning. plain has none of that, and is what a
+    loaded model and a student get."""
     early_mask_rate: float | None = None
     """The mask rate of the first --early_mask_steps. Default: twice --mask_rate, up to 0.3."""
     early_mask_steps: int | None = None

@@ -9,6 +9,7 @@ Shapes = dict[str, tuple[int, ...]]
 Weights = dict[str, NDArray[np.float32]]
 
 PAIR_HEAD = "pooler_heads.0.nsp"
+TABLES = ("word_emb.weight", "pos_emb.weight", "sent_emb.weight", "task_emb.weight")
 
 
 def block_name(index: int) -> str:

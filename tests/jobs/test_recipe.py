@@ -8,6 +8,7 @@ from ernie_pt import DistillOptions, InputError, pretrain
 from ernie_pt.jobs.inspect_step import inspect_step
 from ernie_pt.jobs.pretrain import plan_run
 from ernie_pt.model.formats import read_model
+from ernie_pt.train import checkpoints
 from propeller_data.protocol import Share
 from tests.pretraining import assert_same_run, column, options, settings, write_shard
 from tests.stream_checks import take
@@ -93,6 +94,17 @@ def test_the_quick_start_knows_which_words_go_together(data, tmp_path):
         return (words[1:] * words[:-1]).sum(axis=1).mean()
 
     assert abs(likeness("plain")) < 0.05 and likeness("quick") > 0.2
+
+
+@pytest.mark.parametrize("recipe, divisor", [("quick", 2), ("plain", 1)])
+def test_a_quick_run_saves_small_tables_that_score_as_the_trained_ones(data, tmp_path, recipe, divisor):
+    held_out = {"eval_data": str(data), "eval_examples": 20}
+    result = pretrain(options(data, tmp_path / "run", **NEW | held_out, recipe=recipe))
+    trained = checkpoints.newest_intact(tmp_path / "run").weights()["word_emb.weight"]
+    np.testing.assert_array_equal(read_model(tmp_path / "run").weights["word_emb.weight"], trained / divisor)
+    loaded = {"from_pretrained": str(tmp_path / "run"), "lr": 0.0, "max_steps": 1, "bsz": 2}
+    again = pretrain(options(data, tmp_path / "again", **loaded | held_out))
+    assert again.metrics == pytest.approx(result.metrics, rel=1e-6)
 
 
 def test_a_quick_run_resumes_exactly_and_saves_the_presets_dropout(data, tmp_path):
