@@ -7,6 +7,9 @@ from pathlib import Path
 
 import psutil
 
+# The fastest first. MKL takes the path without looking whether the processor has its instructions.
+_MKL_PATHS = {"7": {"avx512f", "avx512cd", "avx512bw", "avx512dq", "avx512vl"}, "5": {"avx2"}}
+
 
 def _threads_asked_for() -> int | None:
     value = os.environ.get("OMP_NUM_THREADS", "")
@@ -24,10 +27,12 @@ _ASKED_FOR = _threads_asked_for()
 
 
 def choose_mkl_path() -> None:
-    """Paddle's MKL is several times slower on AMD unless it is told, before its first call, to use AVX2."""
-    description = _read("/proc/cpuinfo")
-    if "AuthenticAMD" in description and "avx2" in description.split():
-        os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5")
+    """Paddle's MKL is several times slower on AMD unless it is told, before its first call, what to use."""
+    description = set(_read("/proc/cpuinfo").split())
+    if "AuthenticAMD" in description:
+        for path, needs in _MKL_PATHS.items():
+            if needs <= description:
+                os.environ.setdefault("MKL_DEBUG_CPU_TYPE", path)
 
 
 def usable_cores() -> int:

@@ -136,7 +136,7 @@ def test_a_run_follows_fp32_and_resumes_exactly(tmp_path, monkeypatch):
     shard = write_shard(tmp_path / "a.gz")
     shared = {
         "max_steps": 6,
-        "lr": 1e-2,
+        "lr": 3e-3,  # rounding then moves the losses by 0.2%, and stale rounded weights would by 4%
         "accum_steps": 2,
         "save_steps": 3,
         "eval_steps": 2,

@@ -9,12 +9,14 @@ from tests.support import run_python
 @pytest.mark.parametrize(
     "description, chosen",
     [
+        ("AuthenticAMD\nflags: avx avx2 avx512f avx512dq avx512cd avx512bw avx512vl", "7"),
+        ("AuthenticAMD\nflags: avx avx2 avx512f avx512cd", "5"),
         ("AuthenticAMD\nflags: avx avx2", "5"),
         ("AuthenticAMD\nflags: avx", None),
         ("GenuineIntel\nflags: avx2", None),
     ],
 )
-def test_the_mkl_setting_is_only_for_amd_with_avx2(monkeypatch, description, chosen):
+def test_the_mkl_setting_is_the_widest_that_an_amd_processor_has(monkeypatch, description, chosen):
     monkeypatch.setattr(os, "environ", {})
     monkeypatch.setattr(machine, "_read", lambda path: description)
     machine.choose_mkl_path()
