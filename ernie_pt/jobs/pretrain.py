@@ -18,6 +18,7 @@ from ernie_pt.model.pretraining import ErnieModelForPretraining
 from ernie_pt.model.table_scale import with_small_tables
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.train import checkpoints
 from ernie_pt.train.loop import Result, train
 from ernie_pt.train.options import FREE_ON_RESUME
 from ernie_pt.train.ranks import Ranks
@@ -35,6 +36,7 @@ _FREE_ON_RESUME = FREE_ON_RESUME | {"max_steps", "epochs", "num_workers", "check
 _FREE_ON_RESUME |= {"eval_data", "eval_examples", "recompute", "skip_damaged_shards"}
 # Files may move; their fingerprints stand in for these.
 _FILE_OPTIONS = {"data_dir", "text", "vocab", "vocab_size", "from_pretrained", "weights", "model"}
+_DEFAULT_RATE = "the default rate"
 
 
 def pretrain(options: PretrainOptions) -> Result:
@@ -123,14 +125,23 @@ def count_steps(options: PretrainOptions, stream: PretrainStream, share: Share) 
 def rate_and_warmup(
     options: PretrainOptions, model: ErnieModelForPretraining, steps: int
 ) -> tuple[float, int]:
-    """A loaded model has upstream's defaults. A new one's rate is 2e-3 for `tiny` and falls with width."""
-    rate, warmup = UPSTREAM_RATE, UPSTREAM_WARMUP
-    if not options.from_pretrained:
-        rate, warmup = 0.256 / max(model.config.hidden_size, 128), min(steps // 20, warmup)
+    """A loaded model has upstream's defaults."""
+    warmup = UPSTREAM_WARMUP if options.from_pretrained else min(steps // 20, UPSTREAM_WARMUP)
     return (
-        rate if options.lr is None else options.lr,
+        default_rate(options, model.config) if options.lr is None else options.lr,
         warmup if options.warmup_steps is None else options.warmup_steps,
     )
+
+
+def default_rate(options: PretrainOptions, config: ErnieConfig) -> float:
+    """For a new model, 2e-3 for `tiny`, falling with width and depth. A stored run keeps its own."""
+    if options.from_pretrained:
+        return UPSTREAM_RATE
+    by_width = 0.256 / max(config.hidden_size, 128)
+    if stored := checkpoints.newest_state(options.save_dir):
+        return stored.identity.get(_DEFAULT_RATE, by_width)  # a run that names none went by width alone
+    # At the rate for its width, a deeper model collapses to the word frequencies within a few steps.
+    return by_width * min(1, 6 / config.num_hidden_layers)
 
 
 def announce(model: ErnieModelForPretraining, steps: int, share: Share) -> None:
@@ -148,6 +159,8 @@ def run_identity(
     ignored = _FREE_ON_RESUME | _FILE_OPTIONS
     identity = {f"--{name}": value for name, value in asdict(options).items() if name not in ignored}
     identity |= {f"the model's {name}": value for name, value in asdict(model.config).items()}
+    if options.lr is None:
+        identity[_DEFAULT_RATE] = default_rate(options, model.config)
     return identity | {"data": stream.fingerprint, "vocabulary": tokenizer.fingerprint}
 
 

@@ -86,6 +86,24 @@ def test_a_stored_quick_run_without_early_masking_does_not_take_it_up(tmp_path):
     np.testing.assert_allclose(column(folder, "loss"), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("layers, rate", [(2, 2e-3), (6, 2e-3), (12, 1e-3), (24, 5e-4)])
+def test_the_default_rate_falls_with_depth_and_a_resumed_run_keeps_it(data, tmp_path, layers, rate):
+    shape = tmp_path / "shape.json"
+    shape.write_text(json.dumps({"num_hidden_layers": layers, "hidden_size": 8, "num_attention_heads": 1}))
+    new = NEW | {"model": str(shape), "lr": None, "schedule": "constant", "warmup_steps": 0}
+    for steps in (1, 2):
+        pretrain(options(data, tmp_path / "run", **new | {"max_steps": steps}))
+    assert column(tmp_path / "run", "lr") == [rate, rate]
+
+
+def test_a_stored_deep_run_that_names_no_default_rate_keeps_that_of_its_width(tmp_path):
+    folder = shutil.copytree(ROOT / "tests" / "stored" / "run-1-deep", tmp_path / "run")
+    new = NEW | {"model": str(folder / "shape.json"), "lr": None, "schedule": "constant", "warmup_steps": 0}
+    for steps in (2, 3):
+        pretrain(options(GOLDEN / "shard.gz", folder, **new | {"max_steps": steps}))
+    assert column(folder, "lr") == [2e-3] * 3
+
+
 def test_the_quick_start_knows_which_words_go_together(data, tmp_path):
     def likeness(recipe):
         """In this text, ids that are next to each other have mostly the same words near them."""
