@@ -2,22 +2,27 @@
 
     python benchmarks/recipes.py sweep SHARDS --out FOLDER
     python benchmarks/recipes.py compare SHARDS --out FOLDER [--plot FILE.svg] [--task_data DATA]
+    python benchmarks/recipes.py precision SHARDS --out FOLDER
 
 DATA is as for finetune.py. Finished runs in FOLDER are reused, so keep one folder for each corpus and seed.
 """
 
 import shutil
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, Literal
 
+import psutil
 import tyro
 from finetune_runs import our_run, spread, task_entry
 from recipes_plot import Curve, draw
 
 from ernie_pt.jobs.pretrain import plan_run
 from ernie_pt.jobs.pretrain_options import PretrainOptions
+from ernie_pt.kernels.precision import choose_precision
 from ernie_pt.train.loop import train
 from ernie_pt.train.ranks import Ranks
 from ernie_pt.train.sinks import read_metrics
@@ -34,7 +39,7 @@ LOSS = "eval_mask_loss"
 
 @dataclass
 class Options:
-    study: tyro.conf.Positional[Literal["sweep", "compare"]]
+    study: tyro.conf.Positional[Literal["sweep", "compare", "precision"]]
     shards: tyro.conf.Positional[Path]
     out: Path
     runs: tuple[str, ...] = ("normal-16000", "normal-4000", "local-4000", "quick-4000")
@@ -71,6 +76,7 @@ def train_timed(settings: PretrainOptions) -> None:
         nonlocal zero
         began = time.process_time()
         scores = evaluation.measure(ranks) | {"cpu_s": round(began - zero, 1)}
+        scores["resident_mb"] = psutil.Process().memory_info().rss / 1e6
         zero += time.process_time() - began
         return scores
 
@@ -104,6 +110,18 @@ def compare(options: Options) -> None:
                 fine_tune(options, name, task, task_entry(options.task_data, task))
 
 
+def precision(options: Options) -> None:
+    if choose_precision("bf16").name != "bf16":
+        raise SystemExit("This machine cannot run bf16.")
+    for name in ("fp32", "bf16"):
+        with ProcessPoolExecutor(1, get_context("spawn")) as own:  # so that the memory is this run's alone
+            curve = own.submit(
+                pretrained, options, f"quick-500-{name}", precision=name, eval_steps=100
+            ).result()
+        end, memory = curve[-1], ", ".join(f"{each['resident_mb']:.0f}" for each in curve)
+        print(f"{name}: loss {end[LOSS]:.3f}, {end['cpu_s']:.0f} CPU s, resident MB each 100 steps: {memory}")
+
+
 def fine_tune(options: Options, name: str, task: str, entry: dict[str, Any]) -> None:
     model = options.out / name
     results = [
@@ -116,4 +134,4 @@ def fine_tune(options: Options, name: str, task: str, entry: dict[str, Any]) -> 
 if __name__ == "__main__":
     given = tyro.cli(Options, description=__doc__, use_underscores=True)
     given.out.mkdir(parents=True, exist_ok=True)
-    (sweep if given.study == "sweep" else compare)(given)
+    {"sweep": sweep, "compare": compare, "precision": precision}[given.study](given)

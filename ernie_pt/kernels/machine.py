@@ -35,6 +35,11 @@ def choose_mkl_path() -> None:
                 os.environ.setdefault("MKL_DEBUG_CPU_TYPE", path)
 
 
+def lists_bf16() -> bool:
+    """Whether the processor says that it has bf16 instructions. `choose_precision` tries them."""
+    return "avx512_bf16" in _read("/proc/cpuinfo").split()
+
+
 def usable_cores() -> int:
     """The cores that this process may run on, within its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import paddle
 
 from ernie_pt.errors import InputError
+from ernie_pt.kernels import machine
 from ernie_pt.kernels.operators import set_threads
 from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
@@ -88,6 +89,8 @@ def _prepare_device(options: LoopOptions) -> Precision:
     logger.info(
         "Device %s, %s, CPU threads %d, fused operators %d.", device, precision.name, threads, len(fused)
     )
+    if fused and not options.precision and device == "cpu" and machine.lists_bf16():
+        logger.info("This processor has bf16 instructions, so --precision bf16 should be faster.")
     return precision
 
 

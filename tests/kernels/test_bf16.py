@@ -5,13 +5,14 @@ import paddle
 import pytest
 
 from ernie_pt import ErnieConfig, ErnieModelForPretraining, pretrain
-from ernie_pt.kernels import reference, selection
+from ernie_pt.kernels import machine, reference, selection
 from ernie_pt.kernels.cpu import bf16, layers, onednn
 from ernie_pt.kernels.operators import ACTIVE, set_threads
 from ernie_pt.kernels.precision import ROUNDED_WEIGHTS, Precision, choose_precision
 from ernie_pt.kernels.rows import Rows
 from ernie_pt.train.update import Updater
 from tests.pretraining import assert_same_run, column, options, write_shard
+from tests.support import GOLDEN
 
 DENSE = bf16.Bf16Dense()
 
@@ -168,6 +169,18 @@ def test_without_the_instructions_fp32_runs_and_says_so(monkeypatch, caplog):
     monkeypatch.setattr(onednn, "has_bf16_instructions", lambda: False)
     assert choose_precision("bf16") == Precision("fp32")
     assert "fp32 runs instead" in caplog.text and "AVX-512 BF16" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "has_them, precision, told", [(True, None, True), (True, "fp32", False), (False, None, False)]
+)
+def test_a_run_that_names_no_precision_is_told_of_bf16(
+    tmp_path, monkeypatch, caplog, has_them, precision, told
+):
+    monkeypatch.setattr(machine, "lists_bf16", lambda: has_them)
+    with caplog.at_level("INFO", "ernie_pt"):
+        pretrain(options(GOLDEN / "shard.gz", tmp_path, max_steps=1, precision=precision))
+    assert ("--precision bf16" in caplog.text) == told
 
 
 def test_without_fused_operators_fp32_runs_and_says_so(caplog):
