@@ -75,6 +75,7 @@ def local_weights(
         for layer in range(layers):
             _aim_heads(weights, config, layer)
             _carry_neighbour(weights, config, layer, random)
+        _quieten_later_layers(weights, config)
     return weights
 
 
@@ -120,6 +121,13 @@ def _carry_neighbour(weights: Weights, config: ErnieConfig, layer: int, random: 
     attention = f"{block_name(layer)}.attn"
     weights[f"{attention}.v.weight"][POSITION_DIMENSIONS:] += _orthonormal(words, values, random)
     weights[f"{attention}.o.weight"][:, POSITION_DIMENSIONS:] += _orthonormal(values, words, random)
+
+
+def _quieten_later_layers(weights: Weights, config: ErnieConfig) -> None:
+    """At full strength, a deep stack's random branches drown the neighbours and training drops them."""
+    for layer in range(_LOCAL_LAYERS, config.block_count):
+        for branch in ("attn", "ffn"):
+            weights[f"{block_name(layer)}.{branch}.o.weight"] *= (2 * config.block_count) ** -0.5
 
 
 def _orthonormal(rows: int, columns: int, random: np.random.Generator) -> NDArray[np.floating]:

@@ -38,6 +38,16 @@ def test_only_a_free_summary_spreads_the_first_tokens_attention_over_the_row(fre
         assert (tokens_seen > 50).all() if free_summary else (tokens_seen < 5).all()
 
 
+def test_what_the_local_layers_find_reaches_the_top_of_a_deep_model():
+    config = ErnieConfig.preset("small", vocab_size=500, num_hidden_layers=24, intermediate_size=512)
+    weights = local_weights(config, np.ones(500, int), seed=0)
+    model = ErnieModelForPretraining(config.with_dropout(0), weights=weights)
+    rows, ids = Rows([30]), np.random.default_rng(0).integers(0, 500, 30)
+    layers = model.encoder_stack.layers(model.embed(ids, ids * 0, rows.positions), Layout.flat(rows))
+    _, found, *_, top = (states.numpy().ravel() for states, _ in layers)
+    assert np.corrcoef(found, top)[0, 1] > 0.98
+
+
 def test_a_shape_that_cannot_be_local_still_starts_at_the_word_frequencies():
     config = ErnieConfig.preset("tiny", vocab_size=4, embedding_size=16)
     assert "factorised" in why_not_local(config)
