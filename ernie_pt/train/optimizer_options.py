@@ -9,7 +9,7 @@ from ernie_pt.errors import InputError, require_range
 @dataclass(kw_only=True)
 class OptimizerOptions:
     lr: float | None = None
-    """Peak learning rate. Default: 1e-4 for a loaded model, and a rate that suits the width for a new one."""
+    """Peak learning rate. Default: 1e-4 for a loaded model; a new one's depends on its width and depth."""
     warmup_steps: int | None = None
     """Steps in which the rate rises to its peak. Default: 10,000 for a loaded model, as upstream;
     for a new one a twentieth of the run, up to that."""
