@@ -23,15 +23,15 @@ import numpy as np
 
 from ernie_pt.text.tokenizer import ErnieTokenizer
 from propeller_data.batch import NO_PAIR
-from propeller_data.corpus import Corpus, open_corpus
 from propeller_data.options import ExampleOptions
-from propeller_data.passage import SENTENCE, Passage
 from propeller_data.protocol import Share
-from propeller_data.records import Document, Documents, read_documents
-from propeller_data.shard import Shard
-from propeller_data.stream import PretrainStream
+from propeller_data.shards.passage import SENTENCE, Passage
+from propeller_data.shards.records import Document, Documents, read_documents
+from propeller_data.shards.shard import Shard
+from propeller_data.shards.shard_set import Corpus, open_corpus
+from propeller_data.shards.writer import ShardWriter, pack_blocks
+from propeller_data.streams.pretraining import PretrainStream
 from propeller_data.tokens import TokenSpace
-from propeller_data.writer import ShardWriter, pack_blocks
 
 BATCH = 64
 TIMED_TOKENS = 12_000_000

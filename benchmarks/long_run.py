@@ -22,11 +22,11 @@ import psutil
 from ernie_pt.text.tokenizer import ErnieTokenizer
 from ernie_pt.train import checkpoints
 from ernie_pt.train.sinks import read_metrics
-from propeller_data.corpus import open_corpus
-from propeller_data.manifest import Manifest
-from propeller_data.records import read_documents
-from propeller_data.windows import Windows
-from propeller_data.writer import ShardWriter, pack_blocks
+from propeller_data.examples.windows import Windows
+from propeller_data.shards.manifest import Manifest
+from propeller_data.shards.records import read_documents
+from propeller_data.shards.shard_set import open_corpus
+from propeller_data.shards.writer import ShardWriter, pack_blocks
 
 STEPS = 20
 FLAGS = ["--model", "tiny", "--max_seqlen", "128", "--bsz", "64", "--threads", "1", "--log_steps", "1"]

@@ -22,7 +22,7 @@ from ernie_pt.train.stage import Run
 from ernie_pt.train.state import RunState
 from ernie_pt.train.update import Updater
 from propeller_data.batch import Batch
-from propeller_data.windows import MAX_LANES
+from propeller_data.examples.windows import MAX_LANES
 
 import paddle  # isort: skip  # after ernie_pt, which reads the thread setting that Paddle overwrites
 

@@ -1,7 +1,7 @@
 """The same small run of each training job, for the promises that hold for all three."""
 
 import ernie_pt
-from propeller_data.records import read_documents
+from propeller_data.shards.records import read_documents
 from tests import distilling, finetuning, pretraining
 from tests.propeller_data.corpora import write_built
 from tests.support import GOLDEN, ROOT, launcher_arguments

@@ -20,7 +20,7 @@ from ernie_pt.model.formats import read_model, read_new_config
 from ernie_pt.model.formats.task_heads import read_heads
 from ernie_pt.tasks.task_file import read_task_file
 from ernie_pt.text.peers import save_for_transformers
-from propeller_data.records import read_documents
+from propeller_data.shards.records import read_documents
 from tests import finetuning
 from tests.support import GOLDEN, STORED
 

@@ -1,7 +1,7 @@
 """Turn a Chinese or English corpus into shards for pretraining."""
 
 from ernie_pt.text.build import BuildOptions, build_shards
-from propeller_data.manifest import Counts
+from propeller_data.shards.manifest import Counts
 
 Options = BuildOptions
 

@@ -15,7 +15,7 @@ from ernie_pt.text.build import BuildOptions, build_shards
 from ernie_pt.text.docstrings import standard_library_prose
 from ernie_pt.text.vocab import VocabOptions, train_vocab
 from propeller_data.atomic import write_text
-from propeller_data.manifest import MANIFEST_NAME
+from propeller_data.shards.manifest import MANIFEST_NAME
 
 logger = logging.getLogger(__name__)
 

@@ -18,12 +18,12 @@ from ernie_pt.train.evaluation import mean_terms
 from ernie_pt.train.objective import Objective
 from ernie_pt.train.ranks import Ranks
 from ernie_pt.train.stage import Evaluation
-from propeller_data.corpus import Corpus, Source, has_held_out, open_corpus
-from propeller_data.held_out import held_out_batches
+from propeller_data.examples.suitability import check_ids
 from propeller_data.protocol import Share, Step, Stream, StreamState, Traceable
-from propeller_data.scan import add_counts
-from propeller_data.stream import PretrainStream
-from propeller_data.suitability import check_ids
+from propeller_data.shards.scan import add_counts
+from propeller_data.shards.shard_set import Corpus, Source, has_held_out, open_corpus
+from propeller_data.streams.held_out import held_out_batches
+from propeller_data.streams.pretraining import PretrainStream
 
 logger = logging.getLogger(__name__)
 

@@ -26,9 +26,9 @@ from ernie_pt.text.corpus import ReadingOptions
 from ernie_pt.train.evaluation import mean_terms
 from ernie_pt.train.ranks import Ranks
 from propeller_data.batch import Batch
-from propeller_data.corpus import Corpus, has_held_out, open_corpus
-from propeller_data.held_out import held_out_batches
 from propeller_data.options import ExampleOptions, in_effect
+from propeller_data.shards.shard_set import Corpus, has_held_out, open_corpus
+from propeller_data.streams.held_out import held_out_batches
 
 logger = logging.getLogger(__name__)
 

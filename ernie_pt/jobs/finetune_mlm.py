@@ -14,10 +14,10 @@ from ernie_pt.tasks.stream import SideTask
 from ernie_pt.tasks.task import TaskEntry
 from ernie_pt.train.evaluation import mean_terms
 from ernie_pt.train.ranks import Ranks
-from propeller_data.corpus import Corpus, has_held_out, open_corpus
-from propeller_data.held_out import held_out_batches
 from propeller_data.options import ExampleOptions
-from propeller_data.stream import PretrainStream
+from propeller_data.shards.shard_set import Corpus, has_held_out, open_corpus
+from propeller_data.streams.held_out import held_out_batches
+from propeller_data.streams.pretraining import PretrainStream
 
 logger = logging.getLogger(__name__)
 

@@ -18,13 +18,13 @@ from ernie_pt.train.loop import Result, train
 from ernie_pt.train.optimizer import OptimizerSettings
 from ernie_pt.train.options import FREE_ON_RESUME
 from ernie_pt.train.ranks import Ranks
-from ernie_pt.train.row_stream import RowStream, own_batches, shuffled
 from ernie_pt.train.run_folder import plan_share
 from ernie_pt.train.schedule import make_schedule
 from ernie_pt.train.sinks import read_metrics
 from ernie_pt.train.stage import Evaluation, Run, Stage
 from propeller_data.atomic import atomic_path
 from propeller_data.protocol import Share
+from propeller_data.streams.numbered_rows import RowStream, own_batches, shuffled
 
 WEIGHTS_FILE = "model.pdparams"
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ernie_pt.errors import InputError
 from ernie_pt.objectives.labels import LabelledBatch
-from ernie_pt.train.row_stream import RowNumbers
+from propeller_data.streams.numbered_rows import RowNumbers
 
 _ROWS_SAMPLED = 256
 

@@ -16,12 +16,12 @@ from ernie_pt.errors import InputError, require_range
 from ernie_pt.jobs.inspect_rows import pretraining_example
 from ernie_pt.text.tokenizer import ErnieTokenizer
 from propeller_data.batch import NO_PAIR
-from propeller_data.corpus import Corpus, Split, has_held_out, open_corpus
+from propeller_data.examples.suitability import check_ids, few_pairs_message, usable_documents
 from propeller_data.options import ExampleOptions, in_effect
-from propeller_data.passage import DOCUMENT, SENTENCE, UNIT, Passage
 from propeller_data.protocol import Share
-from propeller_data.stream import PretrainStream
-from propeller_data.suitability import check_ids, few_pairs_message, usable_documents
+from propeller_data.shards.passage import DOCUMENT, SENTENCE, UNIT, Passage
+from propeller_data.shards.shard_set import Corpus, Split, has_held_out, open_corpus
+from propeller_data.streams.pretraining import PretrainStream
 
 logger = logging.getLogger(__name__)
 _LENGTHS = {"document_tokens": DOCUMENT, "sentence_tokens": SENTENCE, "unit_tokens": UNIT}

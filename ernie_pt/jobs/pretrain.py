@@ -27,7 +27,7 @@ from ernie_pt.train.schedule import make_schedule
 from ernie_pt.train.stage import Run, Stage
 from propeller_data.options import in_effect
 from propeller_data.protocol import Share
-from propeller_data.stream import PretrainStream
+from propeller_data.streams.pretraining import PretrainStream
 
 logger = logging.getLogger(__name__)
 

@@ -18,8 +18,8 @@ from ernie_pt.model.init import add_word_meanings, local_weights, why_not_local
 from ernie_pt.model.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import Weights
 from ernie_pt.text.tokenizer import ErnieTokenizer
+from propeller_data.examples.windows import Windows
 from propeller_data.options import ExampleOptions, in_effect
-from propeller_data.windows import Windows
 
 logger = logging.getLogger(__name__)
 

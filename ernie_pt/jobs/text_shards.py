@@ -13,7 +13,7 @@ from ernie_pt.text.build import BuildOptions, build_shards
 from ernie_pt.text.corpus import find_files
 from ernie_pt.text.tokenizer import ErnieTokenizer
 from ernie_pt.text.vocab import VocabOptions, train_vocab
-from propeller_data.manifest import MANIFEST_NAME
+from propeller_data.shards.manifest import MANIFEST_NAME
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError, require_range
-from ernie_pt.train.row_stream import RowNumbers, cut
+from propeller_data.streams.numbered_rows import RowNumbers, cut
 
 
 @dataclass(kw_only=True)

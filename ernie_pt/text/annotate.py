@@ -14,7 +14,7 @@ from ernie_pt.text.documents import RawDocument
 from ernie_pt.text.lexicon import Lexicon
 from ernie_pt.text.sentences import sentence_starts, unwrap
 from ernie_pt.text.words import ChineseWords, continues_word
-from propeller_data.records import Document
+from propeller_data.shards.records import Document
 
 _LINE_END = re.compile("\n")
 

@@ -26,8 +26,8 @@ from ernie_pt.text.tokenizer import ErnieTokenizer
 from ernie_pt.text.words import ChineseWords
 from ernie_pt.text.workers import map_in_order
 from propeller_data.atomic import write_text
-from propeller_data.manifest import Counts, Manifest
-from propeller_data.writer import PackedBlock, ShardWriter, pack_blocks
+from propeller_data.shards.manifest import Counts, Manifest
+from propeller_data.shards.writer import PackedBlock, ShardWriter, pack_blocks
 
 log = logging.getLogger(__name__)
 

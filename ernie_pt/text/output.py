@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from ernie_pt.errors import InputError
 from ernie_pt.text.tokenizer import ErnieTokenizer
 from propeller_data.atomic import PARTIAL_SUFFIX, remove
-from propeller_data.manifest import MANIFEST_NAME, Manifest
+from propeller_data.shards.manifest import MANIFEST_NAME, Manifest
 
 PHRASES = "phrases.txt"
 MODEL_FILES = ("config.json", "ernie_config.json")

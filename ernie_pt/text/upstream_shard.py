@@ -16,9 +16,9 @@ from ernie_pt.errors import InputError
 from ernie_pt.text.cutters import ERNIE_ATOM, ErnieCutter
 from ernie_pt.text.lines import display_name, read_lines
 from ernie_pt.text.tokenizer import ErnieTokenizer
-from propeller_data.manifest import Counts
-from propeller_data.records import Document
-from propeller_data.writer import BLOCK_TOKENS, ShardWriter, pack_blocks
+from propeller_data.shards.manifest import Counts
+from propeller_data.shards.records import Document
+from propeller_data.shards.writer import BLOCK_TOKENS, ShardWriter, pack_blocks
 
 log = logging.getLogger(__name__)
 

@@ -26,7 +26,7 @@ from ernie_pt.text.sentences import MAX_SENTENCE_CHARACTERS, sentence_starts, un
 from ernie_pt.text.spec import SPECIAL_TOKENS, TokenizerSpec
 from ernie_pt.text.tokenizer import ErnieTokenizer
 from ernie_pt.text.vocab_files import sentencepiece_spec
-from propeller_data.manifest import MANIFEST_NAME
+from propeller_data.shards.manifest import MANIFEST_NAME
 
 log = logging.getLogger(__name__)
 

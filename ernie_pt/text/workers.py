@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
 from contextlib import closing
 
-from propeller_data.worker import R, T, WorkerPool
+from propeller_data.workers import R, T, WorkerPool
 
 
 def map_in_order(function: Callable[[T], R], items: Iterable[T], processes: int) -> Generator[R, None, None]:

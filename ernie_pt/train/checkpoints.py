@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save_file
 from ernie_pt.errors import InputError
 from ernie_pt.train.state import RunState
 from propeller_data.atomic import PARTIAL_SUFFIX, atomic_path, remove
-from propeller_data.shard import file_checksum
+from propeller_data.shards.shard import file_checksum
 
 logger = logging.getLogger(__name__)
 

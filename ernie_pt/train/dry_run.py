@@ -20,10 +20,10 @@ from ernie_pt.train import checkpoints, run_folder
 from ernie_pt.train.estimate import Estimate
 from ernie_pt.train.options import LoopOptions
 from ernie_pt.train.ranks import Ranks
-from ernie_pt.train.row_stream import RowStream
 from ernie_pt.train.sinks import Record
 from ernie_pt.train.stage import Run, Stage
 from propeller_data.protocol import Share
+from propeller_data.streams.numbered_rows import RowStream
 
 logger = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from ernie_pt.errors import InputError
 from ernie_pt.jobs.inspect import InspectOptions, inspect
 from ernie_pt.jobs.inspect_text import format_report
 from ernie_pt.text.tokenizer import ErnieTokenizer
-from propeller_data.corpus import open_corpus
 from propeller_data.options import ExampleOptions
 from propeller_data.protocol import Share
-from propeller_data.records import read_documents
-from propeller_data.stream import PretrainStream
+from propeller_data.shards.records import read_documents
+from propeller_data.shards.shard_set import open_corpus
+from propeller_data.streams.pretraining import PretrainStream
 from tests.propeller_data.corpora import Text, rows_in, write_built
 from tests.stream_checks import take
 from tests.support import GOLDEN, refusal, run_python

@@ -9,7 +9,7 @@ import pytest
 from ernie_pt import ErnieTokenizer, InputError, InspectOptions, finetune, inspect, pretrain
 from ernie_pt.jobs.inspect_text import format_report
 from ernie_pt.train.update import Updater
-from propeller_data.stream import PretrainStream
+from propeller_data.streams.pretraining import PretrainStream
 from tests import finetuning, pretraining, small_runs
 from tests.support import GOLDEN
 

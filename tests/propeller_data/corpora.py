@@ -7,14 +7,14 @@ from collections import namedtuple
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
-from propeller_data.corpus import open_corpus
-from propeller_data.held_out import held_out_batches
-from propeller_data.manifest import Manifest
 from propeller_data.options import ExampleOptions
-from propeller_data.records import Document
-from propeller_data.stream import PretrainStream
+from propeller_data.shards.manifest import Manifest
+from propeller_data.shards.records import Document
+from propeller_data.shards.shard_set import open_corpus
+from propeller_data.shards.writer import ShardWriter, pack_blocks
+from propeller_data.streams.held_out import held_out_batches
+from propeller_data.streams.pretraining import PretrainStream
 from propeller_data.tokens import TokenSpace
-from propeller_data.writer import ShardWriter, pack_blocks
 
 PAD, CLS, SEP, MASK, UNK = range(5)
 FIRST_ID = 5

@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import strategies
 
 from ernie_pt import BuildOptions, ErnieTokenizer, build_shards
-from propeller_data.records import read_documents
+from propeller_data.shards.records import read_documents
 
 _ENGLISH = (
     ["The keeper", "Nobody", "A café owner", "Her brother", "Dr. Smith", "The well-known painter"],

@@ -16,7 +16,7 @@ from tokenizers import BertWordPieceTokenizer
 
 from ernie_pt import BuildOptions, ErnieTokenizer, InputError, build_shards
 from ernie_pt.text import bulk
-from propeller_data.records import read_documents
+from propeller_data.shards.records import read_documents
 from tests.support import GOLDEN, refusal, run_python
 from tests.text.samples import AWKWARD_TEXT, build, ids_in, made_up_documents, made_up_sentences, write_jsonl
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from ernie_pt import ErnieTokenizer, InputError
-from propeller_data.corpus import open_corpus
 from propeller_data.options import ExampleOptions
 from propeller_data.protocol import Share
-from propeller_data.stream import PretrainStream
+from propeller_data.shards.shard_set import open_corpus
+from propeller_data.streams.pretraining import PretrainStream
 from tests.support import run_cli
 from tests.text.samples import build, ids_in, units_in, write_jsonl
 

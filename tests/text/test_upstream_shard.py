@@ -5,7 +5,7 @@ import pytest
 
 from ernie_pt.errors import InputError
 from ernie_pt.text.upstream_shard import UpstreamShardOptions, make_pretrain_data
-from propeller_data.records import read_documents
+from propeller_data.shards.records import read_documents
 from tests.support import GOLDEN, ROOT, run_python
 
 

@@ -17,7 +17,7 @@ from ernie_pt.kernels.machine import usable_cores
 from ernie_pt.kernels.memory import free_disk_bytes, nearest_folder
 from ernie_pt.train.estimate import in_bytes
 from propeller_data.atomic import atomic_path
-from propeller_data.scan import cache_folder
+from propeller_data.shards.scan import cache_folder
 
 TESTED_PADDLE = "3.3"
 CPU_INSTALL, GPU_INSTALL = "pip install '.[cpu]'", "pip install -r requirements-gpu.txt"

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from propeller_data.batch import NO_PAIR
-from propeller_data.manifest import Counts
 from propeller_data.ragged import offsets_of
-from propeller_data.records import Documents
+from propeller_data.shards.manifest import Counts
+from propeller_data.shards.records import Documents
 
 UNIT, SENTENCE, DOCUMENT = 1, 2, 3
 """Each kind of boundary is also one of every lower kind."""

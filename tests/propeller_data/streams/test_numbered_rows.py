@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from ernie_pt.errors import InputError
-from ernie_pt.train.row_stream import RowStream, cut, shuffled
 from propeller_data.protocol import Share
+from propeller_data.streams.numbered_rows import RowStream, cut, shuffled
 from tests.stream_checks import check_resume, merged_state, take
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from propeller_data.batch import Batch
-from propeller_data.corpus import Corpus
-from propeller_data.examples import Example, Examples, ExampleSource, to_batches
+from propeller_data.examples.assemble import Example, Examples, ExampleSource, to_batches
+from propeller_data.examples.suitability import check_ids
 from propeller_data.options import ExampleOptions
-from propeller_data.suitability import check_ids
+from propeller_data.shards.shard_set import Corpus
 from propeller_data.tokens import TokenSpace
 
 logger = logging.getLogger(__name__)

@@ -35,7 +35,7 @@ def loaders(parent=None):
     return [
         child
         for child in psutil.Process(parent).children()
-        if "propeller_data.worker" in str(child.cmdline())
+        if "propeller_data.workers" in str(child.cmdline())
     ]
 
 

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from propeller_data.masking import Masker
+from propeller_data.examples.masking import Masker
 from propeller_data.options import ExampleOptions
 from propeller_data.protocol import Share
 from propeller_data.tokens import TokenSpace

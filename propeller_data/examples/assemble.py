@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from propeller_data.batch import Batch
-from propeller_data.corpus import Corpus
-from propeller_data.masking import Masker
+from propeller_data.examples.masking import Masker
+from propeller_data.examples.pairs import plan_rows
+from propeller_data.examples.suitability import has_word_boundaries
+from propeller_data.examples.windows import Windows
 from propeller_data.options import ExampleOptions, in_effect
-from propeller_data.pairs import plan_rows
-from propeller_data.passage import Passage
 from propeller_data.ragged import concatenated_ranges, offsets_of
-from propeller_data.suitability import has_word_boundaries
+from propeller_data.shards.passage import Passage
+from propeller_data.shards.shard_set import Corpus
 from propeller_data.tokens import TokenSpace
-from propeller_data.windows import Windows
 
 _SAMPLED_WINDOWS = 8
 

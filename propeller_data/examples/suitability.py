@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from propeller_data.corpus import Corpus
 from propeller_data.errors import InputError
-from propeller_data.manifest import Counts
 from propeller_data.options import PairTask
+from propeller_data.shards.manifest import Counts
+from propeller_data.shards.shard_set import Corpus
 from propeller_data.tokens import TokenSpace
 
 logger = logging.getLogger(__name__)

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from zlib_ng import zlib_ng
 
 from propeller_data.errors import InputError
-from propeller_data.manifest import MAX_BLOCK_BYTES, ShardEntry
 from propeller_data.ragged import offsets_of
-from propeller_data.records import Documents, InflateError, decode_records, read_records
-from propeller_data.seek_points import read_inflated
+from propeller_data.shards.manifest import MAX_BLOCK_BYTES, ShardEntry
+from propeller_data.shards.records import Documents, InflateError, decode_records, read_records
+from propeller_data.shards.seek_points import read_inflated
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from propeller_data.errors import InputError
-from propeller_data.records import MAX_TOKEN_ID, Document, decode_records, encode_document, read_documents
-from propeller_data.writer import ShardWriter, pack_blocks
+from propeller_data.shards.records import (
+    MAX_TOKEN_ID,
+    Document,
+    decode_records,
+    encode_document,
+    read_documents,
+)
+from propeller_data.shards.writer import ShardWriter, pack_blocks
 from tests.propeller_data.corpora import FullExample, Text, framed, full_example, sentences_of
 from tests.support import GOLDEN
 

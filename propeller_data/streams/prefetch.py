@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from functools import partial
 
-from propeller_data.examples import Examples, ExampleSource
-from propeller_data.worker import WorkerPool
+from propeller_data.examples.assemble import Examples, ExampleSource
+from propeller_data.workers import WorkerPool
 
 WindowKey = tuple[int, int]
 """The number of a corpus, and of one of its windows."""

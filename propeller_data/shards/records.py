@@ -15,8 +15,8 @@ from zlib_ng import gzip_ng, zlib_ng
 from propeller_data.batch import NO_PAIR
 from propeller_data.errors import InputError
 from propeller_data.ragged import offsets_of
-from propeller_data.schema import SequenceExample
-from propeller_data.wire import FIELD_1, FIELD_2, FIELD_3, decode_features, encode_features, field
+from propeller_data.shards.schema import SequenceExample
+from propeller_data.shards.wire import FIELD_1, FIELD_2, FIELD_3, decode_features, encode_features, field
 
 MAX_RECORD_BYTES = 32 << 20
 """Some ten million tokens in one document."""

@@ -12,9 +12,9 @@ import numpy as np
 from zlib_ng import gzip_ng, zlib_ng
 
 from propeller_data.atomic import atomic_path
-from propeller_data.manifest import BLOCK, Counts, ShardEntry
-from propeller_data.passage import Passage
-from propeller_data.records import Document, Documents, encode_documents
+from propeller_data.shards.manifest import BLOCK, Counts, ShardEntry
+from propeller_data.shards.passage import Passage
+from propeller_data.shards.records import Document, Documents, encode_documents
 
 BLOCK_TOKENS = 16_000
 _GZIP_LEVEL = 2  # level 1 of zlib-ng has fixed codes, which suit varints badly

@@ -6,16 +6,16 @@ from contextlib import closing
 
 import pytest
 
-from propeller_data import prefetch
-from propeller_data.corpus import open_corpus
 from propeller_data.errors import InputError
-from propeller_data.held_out import held_out_batches
 from propeller_data.options import ExampleOptions
 from propeller_data.protocol import DAMAGED, Share
-from propeller_data.records import read_documents
-from propeller_data.stream import PretrainStream
+from propeller_data.shards.records import read_documents
+from propeller_data.shards.shard_set import open_corpus
+from propeller_data.streams import prefetch
+from propeller_data.streams.held_out import held_out_batches
+from propeller_data.streams.pretraining import PretrainStream
 from tests.propeller_data.corpora import Text, rows_in, rows_of, write_built, write_upstream
-from tests.propeller_data.test_prefetch import loaders
+from tests.propeller_data.streams.test_prefetch import loaders
 from tests.stream_checks import check_ranks, check_resume, merged_state, plain, take
 
 OPTIONS = ExampleOptions(max_seqlen=512)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ernie_pt.errors import InputError
+from propeller_data.errors import InputError
 from propeller_data.protocol import Share, Step, StreamState
 
 RowNumbers = NDArray[np.int64]

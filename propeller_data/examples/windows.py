@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from propeller_data.corpus import Corpus
 from propeller_data.errors import InputError
-from propeller_data.passage import DOCUMENT, Passage
 from propeller_data.ragged import offsets_of
-from propeller_data.shard import Shard
+from propeller_data.shards.passage import DOCUMENT, Passage
+from propeller_data.shards.shard import Shard
+from propeller_data.shards.shard_set import Corpus
 
 WINDOW_TOKENS = 64_000
 MAX_LANES = 64

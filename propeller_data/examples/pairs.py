@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from propeller_data.batch import NO_PAIR
 from propeller_data.options import ExampleOptions
-from propeller_data.passage import DOCUMENT, SENTENCE, UNIT, Passage
+from propeller_data.shards.passage import DOCUMENT, SENTENCE, UNIT, Passage
 
 Row = tuple[int, int, int, int, int]
 """The start and end of the first segment, those of the second (0, 0 if there is none), and the label."""

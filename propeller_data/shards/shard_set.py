@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from propeller_data.errors import InputError
-from propeller_data.manifest import MANIFEST_NAME, Counts, Manifest, ShardEntry
-from propeller_data.records import GZIP_MAGIC
-from propeller_data.scan import add_counts, scan_shards
-from propeller_data.shard import Shard
+from propeller_data.shards.manifest import MANIFEST_NAME, Counts, Manifest, ShardEntry
+from propeller_data.shards.records import GZIP_MAGIC
+from propeller_data.shards.scan import add_counts, scan_shards
+from propeller_data.shards.shard import Shard
 
 logger = logging.getLogger(__name__)
 _LISTED_FAULTS = 20

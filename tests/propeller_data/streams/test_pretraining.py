@@ -5,14 +5,14 @@ import json
 import numpy as np
 import pytest
 
-from propeller_data import windows
-from propeller_data.corpus import open_corpus
 from propeller_data.errors import InputError
-from propeller_data.held_out import held_out_batches
+from propeller_data.examples import windows
 from propeller_data.options import ExampleOptions
 from propeller_data.protocol import Share
-from propeller_data.shard import Shard
-from propeller_data.stream import PretrainStream
+from propeller_data.shards.shard import Shard
+from propeller_data.shards.shard_set import open_corpus
+from propeller_data.streams.held_out import held_out_batches
+from propeller_data.streams.pretraining import PretrainStream
 from propeller_data.tokens import TokenSpace
 from tests.propeller_data.corpora import Text, rows_in, rows_of, write_upstream
 from tests.stream_checks import check_ranks, check_resume, plain, take
@@ -91,7 +91,7 @@ def test_masks_are_drawn_afresh_each_pass(tmp_path):
 def test_64_ranks_share_a_pass_and_each_decodes_little_more_than_its_own(tmp_path, monkeypatch):
     # Windows and blocks at a sixteenth of their size, to keep the corpus small.
     monkeypatch.setattr(windows, "WINDOW_TOKENS", 4000)
-    monkeypatch.setattr("propeller_data.writer.BLOCK_TOKENS", 1000)
+    monkeypatch.setattr("propeller_data.shards.writer.BLOCK_TOKENS", 1000)
     text = Text([[[10, 10], [10, 10]]] * 11_000, labels=[1] * 11_000).build(tmp_path, shards=7)
     decoded, read_block = [], Shard.read_block
 

@@ -16,13 +16,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from propeller_data.corpus import Corpus
 from propeller_data.errors import InputError
-from propeller_data.examples import Example, Examples, ExampleSource, to_batches
+from propeller_data.examples.assemble import Example, Examples, ExampleSource, to_batches
+from propeller_data.examples.suitability import check_ids, check_pairs, check_units
 from propeller_data.options import ExampleOptions, in_effect
-from propeller_data.prefetch import Prefetcher
 from propeller_data.protocol import DAMAGED, Share, Step, StreamState
-from propeller_data.suitability import check_ids, check_pairs, check_units
+from propeller_data.shards.shard_set import Corpus
+from propeller_data.streams.prefetch import Prefetcher
 from propeller_data.tokens import TokenSpace
 
 STATE_VERSION = 1

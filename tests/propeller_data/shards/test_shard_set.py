@@ -9,9 +9,9 @@ import sys
 import numpy as np
 import pytest
 
-from propeller_data.corpus import has_held_out, open_corpus
 from propeller_data.errors import InputError
-from propeller_data.manifest import Manifest
+from propeller_data.shards.manifest import Manifest
+from propeller_data.shards.shard_set import has_held_out, open_corpus
 from tests.propeller_data.corpora import Text, write_built, write_upstream
 from tests.support import GOLDEN
 
@@ -104,7 +104,7 @@ def test_an_unwritable_cache_costs_only_a_warning(cache, warnings):
 def test_ranks_can_scan_at_once(tmp_path):
     for number in range(12):
         write_upstream(tmp_path / f"{number}.gz", Text.random(5, seed=number).documents)
-    code = "import sys, propeller_data.corpus as c; print(c.open_corpus(sys.argv[1]).fingerprint)"
+    code = "import sys, propeller_data.shards.shard_set as c; print(c.open_corpus(sys.argv[1]).fingerprint)"
     ranks = [
         subprocess.Popen([sys.executable, "-c", code, tmp_path], stdout=subprocess.PIPE) for _ in range(3)
     ]

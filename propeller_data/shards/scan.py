@@ -20,12 +20,12 @@ from zlib_ng import zlib_ng
 
 from propeller_data.atomic import atomic_path
 from propeller_data.errors import InputError
-from propeller_data.manifest import BLOCK, Counts, ShardEntry
-from propeller_data.passage import Passage
 from propeller_data.ragged import offsets_of
-from propeller_data.records import FRAME, InflateError, read_runs
-from propeller_data.seek_points import write_seek_points
-from propeller_data.shard import Shard, file_checksum
+from propeller_data.shards.manifest import BLOCK, Counts, ShardEntry
+from propeller_data.shards.passage import Passage
+from propeller_data.shards.records import FRAME, InflateError, read_runs
+from propeller_data.shards.seek_points import write_seek_points
+from propeller_data.shards.shard import Shard, file_checksum
 
 logger = logging.getLogger(__name__)
 Scanned = tuple[Shard, NDArray[np.int64]]

@@ -1,0 +1,1 @@
+"""Turns the text of shards into masked, paired training examples."""

@@ -1,0 +1,1 @@
+"""The shard format, and the sets of shards that a run reads."""
