@@ -19,7 +19,7 @@ from tokenizers import BertWordPieceTokenizer
 
 from benchmarks.make_corpus import make_corpus
 from ernie_pt.kernels.machine import usable_cores
-from ernie_pt.text.vocab import VocabOptions, train_vocab
+from ernie_pt.prepare.vocab import VocabOptions, train_vocab
 
 
 @dataclass(kw_only=True)

@@ -17,7 +17,7 @@ from ernie_pt.hub import locate
 from ernie_pt.model.formats import read_model, write_ernie
 from ernie_pt.model.init import normal_weights
 from ernie_pt.model.tensors import all_shapes
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 TOGETHER = ("mrpc", "stsb", "sst2", "wnut")
 

@@ -21,7 +21,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.batch import NO_PAIR
 from propeller_data.options import ExampleOptions
 from propeller_data.protocol import Share

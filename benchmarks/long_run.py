@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from ernie_pt.train import checkpoints
 from ernie_pt.train.sinks import read_metrics
 from propeller_data.examples.windows import Windows

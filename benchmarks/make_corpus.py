@@ -9,8 +9,8 @@ import random
 import sys
 from pathlib import Path
 
-from ernie_pt.text.corpus import Corpus, CorpusOptions
-from ernie_pt.text.sentences import sentence_starts
+from ernie_pt.prepare.corpus import Corpus, CorpusOptions
+from ernie_pt.prepare.segment.sentences import sentence_starts
 
 
 def make_corpus(inputs: list[str], out: Path, megabytes: float) -> None:

@@ -11,7 +11,7 @@ from ernie_pt.model.init import normal_weights
 from ernie_pt.model.tensors import all_shapes
 from ernie_pt.tasks.dataset import read_dataset
 from ernie_pt.tasks.task import Task
-from ernie_pt.text.spec import TokenizerSpec
+from ernie_pt.tokenizer.spec import TokenizerSpec
 from tests.support import ROOT
 
 SCRIPT = ROOT / "tools" / "finetune.py"

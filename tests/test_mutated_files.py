@@ -19,7 +19,7 @@ from ernie_pt.jobs.finetune_data import load_task
 from ernie_pt.model.formats import read_model, read_new_config
 from ernie_pt.model.formats.task_heads import read_heads
 from ernie_pt.tasks.task_file import read_task_file
-from ernie_pt.text.peers import save_for_transformers
+from ernie_pt.tokenizer.formats.export import save_for_transformers
 from propeller_data.shards.records import read_documents
 from tests import finetuning
 from tests.support import GOLDEN, STORED

@@ -1,6 +1,6 @@
 """Turn a Chinese or English corpus into shards for pretraining."""
 
-from ernie_pt.text.build import BuildOptions, build_shards
+from ernie_pt.prepare.build import BuildOptions, build_shards
 from propeller_data.shards.manifest import Counts
 
 Options = BuildOptions

@@ -11,9 +11,9 @@ from ernie_pt.jobs.demo_task import write_order_task
 from ernie_pt.jobs.finetune_options import FinetuneOptions
 from ernie_pt.jobs.pretrain_options import PretrainOptions
 from ernie_pt.jobs.use_options import FillMaskOptions
-from ernie_pt.text.build import BuildOptions, build_shards
+from ernie_pt.prepare.build import BuildOptions, build_shards
+from ernie_pt.prepare.vocab import VocabOptions, train_vocab
 from ernie_pt.text.docstrings import standard_library_prose
-from ernie_pt.text.vocab import VocabOptions, train_vocab
 from propeller_data.atomic import write_text
 from propeller_data.shards.manifest import MANIFEST_NAME
 

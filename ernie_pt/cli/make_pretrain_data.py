@@ -1,6 +1,6 @@
 """Turn one file of split sentences and words into one shard, as upstream's script does."""
 
-from ernie_pt.text.upstream_shard import UpstreamShardOptions, make_pretrain_data
+from ernie_pt.prepare.upstream_shard import UpstreamShardOptions, make_pretrain_data
 
 Options = UpstreamShardOptions
 

@@ -1,6 +1,6 @@
 """Train a WordPiece or SentencePiece vocabulary on a corpus."""
 
-from ernie_pt.text.vocab import VocabOptions, train_vocab
+from ernie_pt.prepare.vocab import VocabOptions, train_vocab
 
 Options = VocabOptions
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.pretrain_options import DataOptions
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from ernie_pt.train.evaluation import mean_terms
 from ernie_pt.train.objective import Objective
 from ernie_pt.train.ranks import Ranks

@@ -17,10 +17,10 @@ from ernie_pt.jobs.use_options import EncodeOptions, Pooling
 from ernie_pt.jobs.vector_file import growing_array
 from ernie_pt.kernels.rows import Rows
 from ernie_pt.model.ernie import ErnieModel
-from ernie_pt.text.corpus import find_files
-from ernie_pt.text.line_texts import line_texts
+from ernie_pt.prepare.corpus import find_files
+from ernie_pt.prepare.line_texts import line_texts
 from ernie_pt.text.lines import display_name
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 logger = logging.getLogger(__name__)
 

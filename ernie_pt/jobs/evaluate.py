@@ -21,8 +21,8 @@ from ernie_pt.jobs.use_options import EvaluateOptions
 from ernie_pt.model.formats.task_heads import TASKS_FILE
 from ernie_pt.model.init import log_frequencies
 from ernie_pt.objectives.language import LanguageObjective
-from ernie_pt.text.build import BuildOptions, build_shards
-from ernie_pt.text.corpus import ReadingOptions
+from ernie_pt.prepare.build import BuildOptions, build_shards
+from ernie_pt.prepare.corpus import ReadingOptions
 from ernie_pt.train.evaluation import mean_terms
 from ernie_pt.train.ranks import Ranks
 from propeller_data.batch import Batch

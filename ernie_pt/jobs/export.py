@@ -14,9 +14,9 @@ from ernie_pt.model.formats.conversion import TOOLS, Conversion, Target, convert
 from ernie_pt.model.formats.settings import read_settings, write_settings
 from ernie_pt.model.formats.task_heads import TaskHead, choose_head, read_heads
 from ernie_pt.tasks.task import Task
-from ernie_pt.text import peers
-from ernie_pt.text.spec import TokenizerSpec
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.formats import export as peers
+from ernie_pt.tokenizer.spec import TokenizerSpec
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.ernie import ErnieModel
 from ernie_pt.model.formats.conversion import Conversion
 from ernie_pt.model.pretraining import ErnieModelForPretraining
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 _ROWS, _LENGTH = 4, 32
 

@@ -11,7 +11,7 @@ from ernie_pt.jobs.trained_model import TrainedModel
 from ernie_pt.jobs.use_options import FillMaskOptions
 from ernie_pt.kernels.rows import Rows
 from ernie_pt.model.pretraining import ErnieModelForPretraining
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from ernie_pt.jobs.finetune_options import FinetuneOptions
 from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.tasks import soft_labels
 from ernie_pt.tasks.dataset import Dataset, make_dataset, read_dataset
-from ernie_pt.tasks.examples import read_examples
 from ernie_pt.tasks.features import FeatureMaker
 from ernie_pt.tasks.labels import find_labels, resolve_labels
+from ernie_pt.tasks.readers.detect import read_examples
 from ernie_pt.tasks.scores import metric_names
-from ernie_pt.tasks.source import Source, listing
 from ernie_pt.tasks.task import ROW_TYPES, Task, TaskEntry
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.text.source import Source, listing
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 logger = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from ernie_pt.errors import InputError, require_range
 from ernie_pt.jobs.inspect_rows import pretraining_example
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.batch import NO_PAIR
 from propeller_data.examples.suitability import check_ids, few_pairs_message, usable_documents
 from propeller_data.options import ExampleOptions, in_effect

@@ -4,7 +4,7 @@ import itertools
 from typing import Any
 
 from ernie_pt.tasks.batch import TaskBatch
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.batch import NO_PAIR, Batch
 from propeller_data.ragged import offsets_of
 

@@ -19,8 +19,8 @@ from ernie_pt.jobs.pretrain_options import PretrainOptions
 from ernie_pt.jobs.run_record import read_run
 from ernie_pt.model.formats.settings import read_settings
 from ernie_pt.tasks.batch import TaskBatch
-from ernie_pt.text.spec_files import RECORD
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.formats.folder import RECORD
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from ernie_pt.train import checkpoints, run_folder
 from ernie_pt.train.stage import Run, Stage
 from propeller_data.protocol import Share, StreamState, Traceable

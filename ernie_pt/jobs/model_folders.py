@@ -9,7 +9,7 @@ from tyro.conf import Positional
 
 from ernie_pt.errors import InputError
 from ernie_pt.model.formats import StoredModel, read_model
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.atomic import atomic_path
 
 

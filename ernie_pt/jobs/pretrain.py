@@ -17,7 +17,7 @@ from ernie_pt.model.init import log_frequencies
 from ernie_pt.model.pretraining import ErnieModelForPretraining
 from ernie_pt.model.table_scale import with_small_tables
 from ernie_pt.objectives.language import LanguageObjective
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from ernie_pt.train import checkpoints
 from ernie_pt.train.loop import Result, train
 from ernie_pt.train.options import FREE_ON_RESUME

@@ -17,7 +17,7 @@ from ernie_pt.model.formats import StoredModel, read_new_config
 from ernie_pt.model.init import add_word_meanings, local_weights, why_not_local
 from ernie_pt.model.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import Weights
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.examples.windows import Windows
 from propeller_data.options import ExampleOptions, in_effect
 

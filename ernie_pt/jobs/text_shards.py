@@ -9,10 +9,10 @@ from filelock import FileLock
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.pretrain_options import PretrainOptions
-from ernie_pt.text.build import BuildOptions, build_shards
-from ernie_pt.text.corpus import find_files
-from ernie_pt.text.tokenizer import ErnieTokenizer
-from ernie_pt.text.vocab import VocabOptions, train_vocab
+from ernie_pt.prepare.build import BuildOptions, build_shards
+from ernie_pt.prepare.corpus import find_files
+from ernie_pt.prepare.vocab import VocabOptions, train_vocab
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.shards.manifest import MANIFEST_NAME
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from tyro.conf import Positional
 
 from ernie_pt.errors import InputError, require_range
-from ernie_pt.text.corpus import ReadingOptions
+from ernie_pt.prepare.corpus import ReadingOptions
 from propeller_data.options import Masking, PairTask
 
 Pooling = Literal["mean", "pooled", "tokens"]

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError
-from ernie_pt.tasks.source import Example
 from ernie_pt.tasks.task import Task
-from ernie_pt.text.cutters import Encoded
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.text.source import Example
+from ernie_pt.tokenizer.algorithms import Encoded
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 MARKER_TAGS = ("X", "CLS", "SEP")
 """MT-DNN's tags for a word's later pieces and a row's ends. They are trained on if a task has all three."""

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ernie_pt.errors import InputError
-from ernie_pt.tasks.source import Example, listing
 from ernie_pt.tasks.task import Task
-from ernie_pt.tasks.values import as_numbers, as_text
+from ernie_pt.text.source import Example, listing
+from ernie_pt.text.values import as_numbers, as_text
 
 logger = logging.getLogger(__name__)
 

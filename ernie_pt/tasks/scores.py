@@ -8,9 +8,9 @@ import numpy as np
 from ernie_pt.errors import InputError
 from ernie_pt.tasks import metrics
 from ernie_pt.tasks.dataset import Dataset
-from ernie_pt.tasks.entities import find_entities, marks_entities
 from ernie_pt.tasks.predictions import Prediction
 from ernie_pt.tasks.task import Task
+from ernie_pt.tasks.types.entities import find_entities, marks_entities
 
 _CLASS_METRICS = ("acc", "accuracy", "f1", "precision", "recall", "f1mac", "f1mic", "mcc", "auc", "cmat")
 METRICS = {

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError
 from ernie_pt.tasks.dataset import Dataset
-from ernie_pt.tasks.json_records import read_json
-from ernie_pt.tasks.source import Record, Source, listing
 from ernie_pt.tasks.task import Task
+from ernie_pt.text.json_records import read_json
+from ernie_pt.text.source import Record, Source, listing
 
 
 def add_from_teachers(dataset: Dataset, files: Sequence[Path]) -> None:

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ernie_pt.errors import InputError
-from ernie_pt.tasks import mtdnn
 from ernie_pt.tasks.labels import MAX_LABELS
+from ernie_pt.tasks.readers import mtdnn_tsv as mtdnn
 from ernie_pt.tasks.scores import METRICS
 from ernie_pt.tasks.task import DIVERGENCES, ROW_TYPES, Task, TaskEntry
-from ernie_pt.tasks.task_yaml import Section
+from ernie_pt.text.yaml_file import Section
 from propeller_data.options import PairTask
 
 logger = logging.getLogger(__name__)

@@ -1,1 +1,1 @@
-"""Tokenizers, corpus readers and the shard builder. No Paddle."""
+"""Turns bytes into lines and records. Knows no token, task or model."""

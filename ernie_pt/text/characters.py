@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 from numpy.typing import NDArray
 
-from ernie_pt.text.cutters import CHINESE
+from ernie_pt.tokenizer.algorithms import CHINESE
 
 # Bits, so that a test for several kinds is one operation.
 SPACE, LETTER, DIGIT, HAN, WORD_LINK, NUMBER_LINK, NAME_LINK, PUNCTUATION = (1 << bit for bit in range(8))

@@ -6,7 +6,7 @@ import pytest
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.inspect import InspectOptions, inspect
 from ernie_pt.jobs.inspect_text import format_report
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.options import ExampleOptions
 from propeller_data.protocol import Share
 from propeller_data.shards.records import read_documents

@@ -8,7 +8,7 @@ import pytest
 from ernie_pt import ErnieModelForPretraining, ErnieTokenizer, InputError, pretrain
 from ernie_pt.model.formats import read_model
 from ernie_pt.objectives.language import LanguageObjective
-from ernie_pt.text.build import BuildOptions, build_shards
+from ernie_pt.prepare.build import BuildOptions, build_shards
 from propeller_data.batch import Batch
 from tests.pretraining import assert_close_runs, assert_same_run, column, options, records, write_shard
 from tests.support import GOLDEN

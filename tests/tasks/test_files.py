@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ernie_pt import InputError
-from ernie_pt.tasks import json_records
+from ernie_pt.text import json_records
 from tests.finetuning import read
 
 ROWS = [('"Red" is, I said', "yes"), ("北京; w1", "no"), ('an open " quote', "yes"), ('it ends so"', "no")]

@@ -1,6 +1,6 @@
 import pytest
 
-from ernie_pt.text.vocab import VocabOptions, train_vocab
+from ernie_pt.prepare.vocab import VocabOptions, train_vocab
 from tests.text.samples import made_up_documents, write_jsonl
 
 

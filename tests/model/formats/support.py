@@ -8,7 +8,7 @@ import numpy as np
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.formats import read_model, write_ernie
 from ernie_pt.model.tensors import all_shapes
-from ernie_pt.text.tokenizer import ErnieTokenizer
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from tests.support import GOLDEN
 
 SHAPE = {

@@ -1,0 +1,1 @@
+"""Turns a raw corpus into a vocabulary and shards."""

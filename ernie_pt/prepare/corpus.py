@@ -1,0 +1,209 @@
+"""Finds a corpus's files, tells their format and reads their documents."""
+
+import dataclasses
+import glob
+import hashlib
+import heapq
+import itertools
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tqdm import tqdm
+from tyro.conf import Positional
+
+from ernie_pt.errors import InputError
+from ernie_pt.prepare.documents import MAX_DOCUMENT_CHARACTERS, RawDocument, parse_json_line
+from ernie_pt.prepare.segment.sentences import sentence_starts, wrapped_lines
+from ernie_pt.text.lines import STDIN, display_name, read_lines
+
+log = logging.getLogger(__name__)
+
+Lines = Iterator[tuple[int, str]]
+_FORMAT_NAMES = {"lines": "a sentence a line", "text": "running paragraphs", "jsonl": "JSON lines"}
+_DETECTION_LINES, _DETECTION_CHARACTERS = 200, 200_000
+_BAD_LINES_SHOWN = 5
+
+
+@dataclass(kw_only=True)
+class ReadingOptions:
+    format: Literal["auto", "lines", "text", "jsonl"] = "auto"
+    """A sentence a line, running paragraphs, or a JSON object a line. auto looks at each file."""
+    document_break: Literal["blank_line", "line", "file"] = "blank_line"
+    """What ends a document in plain text."""
+    text_key: str = "text"
+    """The key of the text in a JSON line."""
+    encoding: str | None = None
+    """The files' encoding, such as gb18030 or big5. UTF-8 and UTF-16 need no flag."""
+    skip_bad_lines: bool = False
+    """Count and skip lines with bad bytes or bad JSON, instead of stopping."""
+
+
+@dataclass(kw_only=True)
+class CorpusOptions(ReadingOptions):
+    inputs: Positional[list[str]]
+    """Files, folders or globs, plain or as gz, bz2, xz or zstd; - is standard input."""
+
+
+class Corpus:
+    """Iterates over documents, with a progress bar on a terminal."""
+
+    def __init__(self, options: CorpusOptions, out: Path | None = None) -> None:
+        """`out` is the command's own output, which a folder or a glob never includes."""
+        self._options = options
+        self.files = find_files(options.inputs, out)
+        self.size = sum(os.path.getsize(file) for file in self.files if _is_regular(file))
+        self.is_stream = not all(map(_is_regular, self.files))
+        self.formats: Counter[str] = Counter()
+        self.bad_lines = 0
+
+    def __iter__(self) -> Iterator[RawDocument]:
+        found, self.bad_lines = False, 0
+        total = None if self.is_stream else self.size
+        with tqdm(total=total, unit="B", unit_scale=True, disable=None, leave=False) as bar:
+            for number, file in enumerate(self.files):
+                on_bad_line = self._bad_line if self._options.skip_bad_lines else None
+                lines = read_lines(file, self._options.encoding, on_bad_line=on_bad_line, on_bytes=bar.update)
+                with bar.external_write_mode():
+                    kind, lines = self._detect(number, lines)
+                for document in self._json(file, lines) if kind == "jsonl" else self._plain(kind, lines):
+                    found = True
+                    yield document
+        if self.bad_lines:
+            log.warning(f"Skipped {self.bad_lines:,} bad lines.")
+        if not found:
+            raise InputError(f"there is no text in {', '.join(map(display_name, self._options.inputs[:5]))}.")
+
+    def _detect(self, number: int, lines: Lines) -> tuple[str, Lines]:
+        kind: str = self._options.format
+        name = display_name(self.files[number])
+        if kind == "auto":
+            head, size = [], 0
+            for entry in _without_repeated_blanks(lines):
+                head.append(entry)
+                size += len(entry[1])
+                if len(head) >= _DETECTION_LINES or size >= _DETECTION_CHARACTERS:
+                    break
+            kind = detect_format(name, [line.strip() for _, line in head])
+            lines = itertools.chain(head, lines)
+            if head and kind not in self.formats:
+                log.info(f"{name}: detected {_FORMAT_NAMES[kind]} (--format {kind}).")
+            elif not head:
+                return kind, lines
+        if self.formats.total() <= number:  # not again on a second pass
+            self.formats[kind] += 1
+        return kind, lines
+
+    def _plain(self, kind: str, lines: Lines) -> Iterator[RawDocument]:
+        ends_at = self._options.document_break
+        held: list[str] = []
+        size = 0
+        for _, line in _without_repeated_blanks(lines):
+            line = line.strip()
+            ended = ends_at == "line" or (ends_at == "blank_line" and not line)
+            if size and (ended or size + len(line) > MAX_DOCUMENT_CHARACTERS):
+                yield RawDocument("\n".join(held).strip(), split=kind == "text")
+                held, size = [], 0
+            if line or size:
+                held.append(line)
+                size += len(line) + 1
+        if size:
+            yield RawDocument("\n".join(held).strip(), split=kind == "text")
+
+    def _json(self, file: str, lines: Lines) -> Iterator[RawDocument]:
+        for number, line in lines:
+            try:
+                if line.strip() and (document := parse_json_line(line, self._options.text_key)):
+                    yield document
+            except InputError as cause:
+                error = InputError(f"{display_name(file)}, line {number}: {cause}")
+                if not self._options.skip_bad_lines:
+                    raise InputError(f"{error} --skip_bad_lines skips such lines.") from None
+                self._bad_line(error)
+
+    def _bad_line(self, error: InputError) -> None:
+        self.bad_lines += 1
+        if self.bad_lines <= _BAD_LINES_SHOWN:
+            log.warning(f"skipped {error}")
+
+
+def _without_repeated_blanks(lines: Lines) -> Lines:
+    after_blank = True
+    for entry in lines:
+        blank = not entry[1].strip()
+        if not (blank and after_blank):
+            yield entry
+        after_blank = blank
+
+
+def detect_format(name: str, head: list[str]) -> str:
+    """Tell the format from a file's name and its first lines."""
+    lines = [line[:5000] for line in head if line]
+    objects = sum(line.startswith(('{"', '{ "', '[{"')) for line in lines)
+    if {".jsonl", ".ndjson", ".json"} & set(Path(name.lower()).suffixes) or 2 * objects > len(lines):
+        return "jsonl"
+    if not lines:
+        return "lines"
+    several = sum(len(sentence_starts(line)) > 1 for line in lines)
+    return "text" if several > 0.15 * len(lines) or sum(wrapped_lines(head)) > 0.5 * len(lines) else "lines"
+
+
+def _is_regular(file: str) -> bool:
+    return file != STDIN and os.path.isfile(file)
+
+
+def find_files(inputs: list[str], out: Path | None) -> list[str]:
+    if not inputs or isinstance(inputs, str):
+        raise InputError("give a list of files, folders or globs to read, or - for standard input.")
+    left_out = os.path.realpath(out) if out else None
+    files: dict[str, str] = {}
+    for given in map(str, inputs):
+        pattern = os.path.expanduser(given)
+        if given == STDIN or (os.path.exists(pattern) and not os.path.isdir(pattern)):
+            found = [pattern]
+        else:
+            matches = [pattern] if os.path.isdir(pattern) else sorted(glob.glob(pattern, recursive=True))
+            found = [file for match in matches for file in _files_under(match, left_out)]
+            if not found:
+                raise InputError(
+                    f"{given}: {'holds no files outside --out' if matches else 'no such file or folder'}."
+                )
+        for file in found:
+            files.setdefault(file if file == STDIN else os.path.realpath(file), file)
+    return list(files.values())
+
+
+def _files_under(path: str, left_out: str | None) -> Iterator[str]:
+    """In a fixed order, without hidden files."""
+    if os.path.isfile(path) and os.path.dirname(os.path.realpath(path)) != left_out:
+        yield path
+    elif os.path.isdir(path):
+        for name in sorted(os.listdir(path)):
+            child = os.path.join(path, name)
+            loops = os.path.islink(child) and Path(path).resolve().is_relative_to(Path(child).resolve())
+            if not name.startswith(".") and name not in ("Thumbs.db", "desktop.ini") and not loops:
+                yield from _files_under(child, left_out)
+
+
+def sample_documents(documents: Iterable[RawDocument], characters: int, seed: int) -> list[RawDocument]:
+    """An even sample without repeats, of about this size. The order of the documents does not matter."""
+    heap: list[tuple[int, RawDocument]] = []
+    kept: set[int] = set()
+    size, lowest_dropped = 0, -1
+    for document in (part for whole in documents for part in whole.parts()):
+        digest = hashlib.blake2b(f"{seed} {document.key}".encode(), digest_size=8).digest()
+        rank = int.from_bytes(digest, "big")
+        if rank in kept or rank <= lowest_dropped:
+            continue
+        kept.add(rank)
+        heapq.heappush(heap, (rank, dataclasses.replace(document, spans=())))
+        size += len(document.text)
+        while size - len(heap[0][1].text) >= characters:
+            lowest_dropped, dropped = heapq.heappop(heap)
+            kept.remove(lowest_dropped)
+            size -= len(dropped.text)
+    return [document for _, document in sorted(heap)]

@@ -1,0 +1,1 @@
+"""Splits text into sentences, and into the words and phrases that are masked whole."""

@@ -1,0 +1,77 @@
+"""Lists of phrases and entities, and their longest matches in a text."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from ahocorasick_rs import AhoCorasick
+from numpy.typing import NDArray
+
+from ernie_pt.errors import InputError
+from ernie_pt.text.characters import ALPHANUMERIC, SPACE, code_points, kinds_of, text_of
+from ernie_pt.text.lines import read_lines
+from ernie_pt.tokenizer.algorithms import CHINESE
+
+MAX_ENTRY_CHARACTERS = 200
+_JIEBA_ENTRY = re.compile(rf"(\S*[{CHINESE}]\S*) +\d+( +[a-z]+)?")
+
+
+def read_lexicon(path: Path, encoding: str | None) -> Iterator[str]:
+    """An entry a line. What follows a tab is ignored, as are the count and tag of a jieba dictionary."""
+    try:
+        lines = list(read_lines(path))
+    except InputError:
+        if not encoding:
+            raise
+        lines = list(read_lines(path, encoding))  # a list need not be in its corpus's encoding
+    for number, line in lines:
+        entry = line.strip().partition("\t")[0].strip()
+        if len(entry) > MAX_ENTRY_CHARACTERS:
+            raise InputError(
+                f"{path}, line {number}: over {MAX_ENTRY_CHARACTERS} characters. Give one entry a line."
+            )
+        if entry:
+            yield columns[1] if (columns := _JIEBA_ENTRY.fullmatch(entry)) else entry
+
+
+class Lexicon:
+    """Matches whatever the case, and whatever the spacing around punctuation and Chinese characters."""
+
+    def __init__(self, entries: Iterable[str]) -> None:
+        listed = "\n".join(entries)
+        spellings = {listed, unicodedata.normalize("NFC", listed), unicodedata.normalize("NFD", listed)}
+        patterns = [pattern for spelling in spellings for pattern in _canonical(spelling)[0].split("\n")]
+        self._matcher = AhoCorasick(sorted({pattern for pattern in patterns if len(pattern) > 1}))
+
+    def find(self, text: str) -> Iterator[tuple[int, int]]:
+        """The longest match at each place from the left. None starts or ends inside a Latin word."""
+        canonical, origins = _canonical(text)
+        found = np.array(self._matcher.find_matches_as_indexes(canonical, overlapping=True), int).reshape(
+            -1, 3
+        )
+        plain = np.concatenate([[False], (kinds_of(code_points(canonical)) & ALPHANUMERIC) > 0, [False]])
+        inside_word = plain[:-1] & plain[1:]
+        found = found[~inside_word[found[:, 1]] & ~inside_word[found[:, 2]]]
+        found = found[np.lexsort((-found[:, 2], found[:, 1]))]
+        taken = 0
+        for start, end in zip(
+            origins[found[:, 1]].tolist(), (origins[found[:, 2] - 1] + 1).tolist(), strict=True
+        ):
+            if start >= taken:
+                taken = end
+                yield start, end
+
+
+def _canonical(text: str) -> tuple[str, NDArray[np.int64]]:
+    """Lower case with a space only between two Latin words, and where each character came from."""
+    # İ is the one character whose lower case is longer.
+    codes = code_points(text.replace("İ", "i").lower().replace("’", "'"))
+    kinds = kinds_of(codes)
+    is_space = (kinds == SPACE) & (codes != ord("\n"))
+    solid = np.flatnonzero(~is_space)
+    plain = (kinds[solid] & ALPHANUMERIC) > 0
+    keep = ~is_space
+    keep[solid[:-1][plain[:-1] & plain[1:]] + 1] = True
+    return text_of(np.where(is_space, ord(" "), codes)[keep]), np.flatnonzero(keep)

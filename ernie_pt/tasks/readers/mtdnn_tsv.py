@@ -1,0 +1,93 @@
+"""MT-DNN's data: where its files are, and its raw TSV rows, which have no header."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ernie_pt.errors import InputError
+from ernie_pt.tasks.task import Task, TaskEntry
+from ernie_pt.text.source import Example, Source
+from ernie_pt.text.tables import Header, read_rows
+from ernie_pt.text.values import as_list, as_text
+
+DATA_FORMATS = {
+    "premiseonly": ("classification", "regression"),
+    "premiseandonehypothesis": ("classification", "regression"),
+    "premiseandmultihypothesis": ("ranking",),
+    "sequence": ("tagging",),
+    "mrc": ("span",),
+    "mlm": ("mlm",),
+}
+"""With the task types that each suits."""
+_WIDTHS = {
+    "premiseonly": 3,
+    "premiseandonehypothesis": 4,
+    "premiseandmultihypothesis": 6,
+    "sequence": 3,
+    "mrc": 4,
+}
+
+
+def find_file(folder: Path, stem: str) -> Path | None:
+    paths = [folder / f"{stem}{suffix}" for suffix in (".json", ".tsv")]
+    return next((path for path in paths if path.is_file()), None)
+
+
+def with_files(entry: TaskEntry, folder: Path, splits: list[str]) -> TaskEntry:
+    """Add the files of splits such as `train` and `easy_dev`. One that is missing is skipped."""
+    found: dict[str, dict[str, Path]] = {"train": {}, "dev": dict(entry.dev), "test": dict(entry.test)}
+    for split in splits:
+        stem = f"{entry.task.name}_{split}"
+        dataset, _, role = stem.rpartition("_")
+        if role in found and (path := find_file(folder, stem)):
+            found[role].setdefault(dataset, path)
+    train = entry.train or list(found["train"].values())
+    return replace(entry, train=train, dev=found["dev"], test=found["test"])
+
+
+def read_raw(source: Source, task: Task, labelled: bool) -> list[Example]:
+    width, examples = _WIDTHS.get(task.data_format, 3), []
+    for number, cells in read_rows(source, Header([""] * width, "\t", 0)):
+        place, is_ranking = source.place(number), task.task_type == "ranking"
+        while len(cells) > width and not cells[-1]:
+            cells.pop()
+        found = len(cells) if any(cells[2:]) else min(len(cells), 2)
+        if found < width or (found > width and not is_ranking):
+            raise InputError(
+                f"{place}: expected {'at least ' * is_ranking}{width} columns, but found {found}. "
+                "Fill in what is missing, or look for a stray tab or line break."
+            )
+        example = _example(cells, place, task.task_type, labelled)
+        example.label = example.label if labelled else None
+        examples.append(example)
+    return examples
+
+
+def _example(cells: list[str], place: str, task_type: str, labelled: bool) -> Example:
+    uid, label, *texts = cells
+    if task_type == "ranking":
+        ids, relevances = ([part.strip() for part in cell.split(",")] for cell in cells[1:3])
+        if len(ids) != len(cells) - 4:
+            raise InputError(f"{place}: there are {len(ids)} candidate ids for {len(cells) - 4} candidates.")
+        return Example(uid, place, cells[3:], relevances, list(ids))
+    if task_type == "tagging":
+        return Example(uid, place, _strings(texts[0], place), _strings(label, place) if labelled else None)
+    if task_type == "span":
+        return Example(uid, place, texts[::-1], _answers(label, place) if labelled else None)
+    return Example(uid, place, texts, label)
+
+
+def _strings(cell: str, place: str) -> list[str]:
+    items = as_list(cell, place)
+    if items is None:
+        raise InputError(f'{place}: expected a plain list such as ["Ann", "sings"], not {cell!r:.60}.')
+    return [as_text(item, place) for item in items]
+
+
+def _answers(cell: str, place: str) -> list[tuple[str, int | None]]:
+    parts = cell.split(":::", 3)
+    if len(parts) != 4 or parts[2] not in ("0", "1"):
+        raise InputError(f"{place}: expected a label such as 0:::3:::0:::Ann, not {cell!r:.60}.")
+    start, _, unanswerable, text = parts
+    return (
+        [] if unanswerable == "1" else [(text, int(start) if start.isdecimal() and len(start) < 10 else None)]
+    )

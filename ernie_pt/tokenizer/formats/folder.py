@@ -1,0 +1,157 @@
+"""Tells which ecosystem a tokenizer's folder is from and reads it, and writes our own."""
+
+import dataclasses
+import json
+import re
+from pathlib import Path
+from typing import Any, get_args
+
+from ernie_pt.errors import InputError
+from ernie_pt.tokenizer.formats.tokenizer_json import read_pipeline
+from ernie_pt.tokenizer.formats.vocab_files import (
+    append_added,
+    read_bytes,
+    read_json,
+    read_vocab,
+    sentencepiece_pieces,
+    sentencepiece_spec,
+    wordpiece_spec,
+)
+from ernie_pt.tokenizer.spec import SPECIAL_TOKENS, Rules, TokenizerSpec
+from propeller_data.atomic import atomic_path, write_text
+
+RECORD, VOCAB, SENTENCEPIECE = "tokenizer_rules.json", "vocab.txt", "spiece.model"
+RECORD_VERSION = 1
+_IN_OWN_FILES = ("pieces", "sentencepiece_model")
+_GENERAL_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
+
+
+def write_spec(spec: TokenizerSpec, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    write_text(folder / VOCAB, "".join(f"{piece}\n" for piece in spec.pieces))
+    if spec.sentencepiece_model:
+        with atomic_path(folder / SENTENCEPIECE) as scratch:
+            scratch.write_bytes(spec.sentencepiece_model)
+    settings = {key: value for key, value in vars(spec).items() if key not in _IN_OWN_FILES}
+    write_json(folder / RECORD, {"format_version": RECORD_VERSION, **settings})
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, ensure_ascii=False, indent=2) + "\n")
+
+
+def read_spec(path: Path) -> TokenizerSpec:
+    """Read a folder, a vocab.txt, a tokenizer.json or a SentencePiece model."""
+    try:
+        return _checked(_read_any(path))
+    except InputError:
+        raise
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"{path}: a setting is missing or has the wrong type ({error!s:.200}). Save the tokenizer again."
+        ) from None
+
+
+def _read_any(path: Path) -> TokenizerSpec:
+    if path.is_dir():
+        return _read_folder(path)
+    if path.name in (VOCAB, SENTENCEPIECE) and _folder_owns(path):
+        return _read_folder(path.parent)  # the files beside it say how it is meant
+    if path.suffix == ".json":
+        return read_pipeline(path, {})
+    if _is_sentencepiece(path):
+        return sentencepiece_spec(read_bytes(path), path)
+    return wordpiece_spec(read_vocab(path), {})
+
+
+def _checked(spec: TokenizerSpec) -> TokenizerSpec:
+    """Otherwise a value of the wrong type would fail only when the first text is cut."""
+    for field in dataclasses.fields(spec):
+        if field.type in (bool, str) and not isinstance(getattr(spec, field.name), field.type):
+            raise TypeError(field.name)
+    words = (*spec.pieces, *spec.specials.values(), *spec.extra_specials, *spec.added.keys())
+    "".join((spec.wordpiece_prefix, spec.sentencepiece_prefix, *words)).encode()  # all are whole text
+    return spec
+
+
+def _folder_owns(path: Path) -> bool:
+    folder = path.parent
+    if (folder / RECORD).exists():
+        return path.name == VOCAB or read_json(folder / RECORD)["rules"] == "sentencepiece"
+    return path.name == VOCAB and not (folder / SENTENCEPIECE).exists() and _has_settings(folder)
+
+
+def _has_settings(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("ernie_config.json", "tokenizer_config.json"))
+
+
+def _read_folder(folder: Path) -> TokenizerSpec:
+    if (folder / RECORD).exists():
+        return _read_record(folder)
+    if (folder / "ernie_config.json").exists():
+        return TokenizerSpec(pieces=read_vocab(folder / VOCAB, numbered=True), rules="ernie")
+    config = {
+        **read_json(folder / "special_tokens_map.json"),
+        **read_json(folder / "tokenizer_config.json"),
+    }
+    model_config = read_json(folder / "config.json")
+    albert = "albert" in f"{model_config.get('model_type')} {config.get('tokenizer_class')}".lower()
+    models = sorted(folder.glob("*.model"))
+    if (folder / SENTENCEPIECE).exists():
+        models = [folder / SENTENCEPIECE]
+    elif config.get("tokenizer_class") in _GENERAL_CLASSES and (folder / "tokenizer.json").exists():
+        return read_pipeline(folder / "tokenizer.json", config)
+    elif (folder / VOCAB).exists():
+        pieces = read_vocab(folder / VOCAB, numbered=bool(config) or (folder / "config.json").exists())
+        return append_added(wordpiece_spec(pieces, config), _added_in(folder, config), folder)
+    elif (folder / "tokenizer.json").exists():
+        return read_pipeline(folder / "tokenizer.json", config)
+    if len(models) != 1:
+        raise InputError(
+            f"{folder} has no {VOCAB}, tokenizer.json or {SENTENCEPIECE}. `ernie-pt vocab` makes one."
+        )
+    spec = sentencepiece_spec(read_bytes(models[0]), models[0], _added_in(folder, config))
+    return dataclasses.replace(
+        spec,
+        lower=bool(config.get("do_lower_case", albert)),
+        strip_accents=not config.get("keep_accents", not albert),
+        plain_quotes=albert,
+    )
+
+
+def _read_record(folder: Path) -> TokenizerSpec:
+    record = read_json(folder / RECORD)
+    if (version := record.pop("format_version")) > RECORD_VERSION:
+        raise InputError(
+            f"{folder / RECORD} has format version {version}, but this release reads up to "
+            f"{RECORD_VERSION}. Upgrade ernie-pt."
+        )
+    if record["rules"] not in get_args(Rules) or record["specials"].keys() != SPECIAL_TOKENS.keys():
+        raise InputError(
+            f"{folder / RECORD} names unknown rules or special tokens. Save the tokenizer again."
+        )
+    pieces = read_vocab(folder / VOCAB)
+    listed = set(pieces)
+    pieces += tuple(word for word in record["added"] if word not in listed)  # as PaddleNLP wants them
+    if record["rules"] == "sentencepiece":
+        record["sentencepiece_model"] = model = read_bytes(folder / SENTENCEPIECE)
+        own = sentencepiece_pieces(model, folder / SENTENCEPIECE)[0]
+        if list(pieces[: len(own)]) != own:
+            raise InputError(
+                f"{folder}: {VOCAB} does not list the pieces of {SENTENCEPIECE}. Save them again."
+            )
+    return TokenizerSpec(**{**record, "pieces": pieces, "extra_specials": tuple(record["extra_specials"])})
+
+
+def _added_in(folder: Path, config: dict[str, Any]) -> dict[int, dict[str, Any]]:
+    """The tokens that transformers or PaddleNLP added, by id."""
+    added = {int(index): {"content": word} for word, index in read_json(folder / "added_tokens.json").items()}
+    added |= {int(index): token for index, token in config.get("added_tokens_decoder", {}).items()}
+    return added | {t["id"]: t for t in read_json(folder / "tokenizer.json").get("added_tokens", [])}
+
+
+def _is_sentencepiece(path: Path) -> bool:
+    with path.open("rb") as file:  # a model opens with a piece's text, then the tag of its score
+        return path.suffix == ".model" or bool(
+            re.match(rb"\n.\n[\x01-\x20].{1,32}\x15", file.read(40), re.DOTALL)
+        )

@@ -1,0 +1,127 @@
+"""Reads the single files that tokenizers are made of: vocab.txt, SentencePiece models and JSON settings."""
+
+import dataclasses
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import sentencepiece
+
+from ernie_pt.errors import InputError
+from ernie_pt.text.lines import read_lines
+from ernie_pt.tokenizer.spec import SPECIAL_TOKENS, TokenizerSpec, storable
+
+log = logging.getLogger(__name__)
+
+MAX_PIECES = 5_000_000
+MAX_FILE_BYTES = 256 << 20
+_OTHER_SPELLINGS = {"pad": "<pad>", "cls": "<cls>", "sep": "<sep>", "mask": "<mask>", "unk": "<unk>"}
+
+
+def read_vocab(path: Path, numbered: bool = False) -> tuple[str, ...]:
+    """`numbered`: a model was trained on this file, so a blank line among the entries holds an id."""
+    entries = []
+    for number, line in read_lines(path):
+        # Only ASCII space is trimmed: bert-base-chinese has U+2028 as an entry.
+        entries.append(line.strip(" \t").partition("\t")[0].rstrip(" "))
+        if number > MAX_PIECES or len(entries[-1]) > 1000:
+            raise InputError(f"{path}, line {number}: too long for a vocabulary, which has one token a line.")
+    while entries and not entries[-1].strip(" \xa0\u3000"):
+        entries.pop()
+    if "" in entries and not numbered:
+        log.warning(f"{path}, line {entries.index('') + 1}: blank lines are skipped and take no id.")
+        entries = [entry for entry in entries if entry]
+    return tuple(storable(entry, index) for index, entry in enumerate(entries))
+
+
+def pieces_of(vocab: dict[str, int]) -> tuple[str, ...]:
+    by_id = {index: piece for piece, index in vocab.items()}
+    if not by_id or min(by_id) < 0 or max(by_id) >= MAX_PIECES:
+        raise InputError(f"a vocabulary needs entries with ids from 0 to at most {MAX_PIECES:,}.")
+    return tuple(storable(by_id.get(index, ""), index) for index in range(max(by_id) + 1))
+
+
+def wordpiece_spec(pieces: tuple[str, ...], config: dict[str, Any]) -> TokenizerSpec:
+    lower = config.get("do_lower_case")
+    if lower is None:
+        lettered = [p for p in pieces if p.lower() != p.upper() and p[0] not in "[<"]
+        lower = sum(piece != piece.lower() for piece in lettered) <= 0.05 * len(lettered)
+    accents = config.get("strip_accents")
+    return TokenizerSpec(
+        pieces=pieces,
+        rules="bert",
+        lower=bool(lower),
+        strip_accents=bool(lower if accents is None else accents),
+        split_chinese=bool(config.get("tokenize_chinese_chars", True)),
+        specials={
+            role: _token_text(config.get(f"{role}_token") or name) for role, name in SPECIAL_TOKENS.items()
+        },
+    )
+
+
+def _token_text(token: str | dict[str, Any]) -> str:
+    return token if isinstance(token, str) else token["content"]
+
+
+def sentencepiece_spec(
+    model: bytes, place: Path, added: dict[int, dict[str, Any]] | None = None
+) -> TokenizerSpec:
+    """The model's pieces with their ids unchanged, then any special tokens that it lacks."""
+    pieces, unknown = sentencepiece_pieces(model, place)
+    known = {*pieces, *(token["content"] for token in (added or {}).values())}
+    specials = {
+        role: _OTHER_SPELLINGS[role] if name not in known and _OTHER_SPELLINGS[role] in known else name
+        for role, name in SPECIAL_TOKENS.items()
+    } | {"unk": unknown}
+    spec = TokenizerSpec(
+        pieces=tuple(pieces), rules="sentencepiece", lower=False, specials=specials, sentencepiece_model=model
+    )
+    spec = append_added(spec, added or {}, place)
+    return dataclasses.replace(spec, pieces=(*spec.pieces, *(t for t in specials.values() if t not in known)))
+
+
+def sentencepiece_pieces(model: bytes, place: Path) -> tuple[list[str], str]:
+    try:
+        processor = sentencepiece.SentencePieceProcessor()
+        processor.load_from_serialized_proto(model)
+        pieces = [storable(processor.id_to_piece(index), index) for index in range(processor.vocab_size())]
+    except (RuntimeError, ValueError, OSError):
+        raise InputError(f"{place} is not a whole SentencePiece model. Copy or download it again.") from None
+    return pieces, pieces[processor.unk_id()]
+
+
+def append_added(spec: TokenizerSpec, tokens: dict[int, dict[str, Any]], place: Path) -> TokenizerSpec:
+    pieces, extra, added = list(spec.pieces), [], {}
+    for index, token in sorted(tokens.items()):
+        word = storable(token["content"], index)
+        if index == len(pieces):
+            pieces.append(word)
+        if index >= len(pieces) or pieces[index] != word:
+            raise InputError(
+                f"{place}: the added token {word!r} has id {index}, which does not fit the vocabulary."
+            )
+        if word in spec.specials.values():
+            continue
+        if token.get("special"):
+            extra.append(word)
+        else:
+            added[word] = bool(token.get("single_word"))
+    return dataclasses.replace(spec, pieces=tuple(pieces), extra_specials=tuple(extra), added=added)
+
+
+def read_bytes(path: Path) -> bytes:
+    if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is missing or over {MAX_FILE_BYTES >> 20} MB, so it is no tokenizer file.")
+    return path.read_bytes()
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The object in the file, or an empty one if there is no file."""
+    if not path.exists():
+        return {}
+    content = read_bytes(path)
+    try:
+        return {**json.loads(content)}
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{path}: not a valid JSON object ({error}). Save the tokenizer again.") from None
