@@ -18,7 +18,7 @@ import tyro
 from tokenizers import BertWordPieceTokenizer
 
 from benchmarks.make_corpus import make_corpus
-from ernie_pt.kernels.machine import usable_cores
+from ernie_pt.host.cpu import usable_cores
 from ernie_pt.prepare.vocab import VocabOptions, train_vocab
 
 

@@ -22,8 +22,8 @@ from ernie_pt import DistillOptions
 from ernie_pt.jobs.distill import Distillation
 from ernie_pt.kernels.operators import set_threads
 from ernie_pt.kernels.precision import Precision
-from ernie_pt.kernels.rows import Rows
 from ernie_pt.kernels.selection import use_fused_operators
+from ernie_pt.kernels.sequences import Rows
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.train.ranks import Ranks
 from ernie_pt.train.stage import Stage

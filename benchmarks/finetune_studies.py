@@ -15,7 +15,7 @@ from finetune_runs import EPOCHS, MODEL, Result, ernie_pt, our_run, spread, task
 
 from ernie_pt.hub import locate
 from ernie_pt.model.formats import read_model, write_ernie
-from ernie_pt.model.init import normal_weights
+from ernie_pt.model.init.weights import normal_weights
 from ernie_pt.model.tensors import all_shapes
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 

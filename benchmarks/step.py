@@ -22,7 +22,7 @@ import tyro
 from step_talk import Message
 
 from ernie_pt import ErnieConfig
-from ernie_pt.kernels.machine import default_threads
+from ernie_pt.host.cpu import default_threads
 
 TOKENS_A_STEP = {"tiny": 4096, "mini": 4096, "small": 2048, "base": 1024, "large": 1024}
 WARMUP_STEPS = 2

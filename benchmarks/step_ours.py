@@ -15,8 +15,8 @@ from ernie_pt import PretrainOptions
 from ernie_pt.jobs.pretrain import plan_run
 from ernie_pt.kernels.operators import ACTIVE, on_cuda, set_threads
 from ernie_pt.kernels.precision import Precision, choose_precision
-from ernie_pt.kernels.rows import Rows
 from ernie_pt.kernels.selection import use_fused_operators
+from ernie_pt.kernels.sequences import Rows
 from ernie_pt.train.ranks import Ranks
 from ernie_pt.train.stage import Run
 from ernie_pt.train.state import RunState

@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import Any
 
-from ernie_pt.kernels.machine import choose_mkl_path as _choose_mkl_path
+from ernie_pt.host.cpu import choose_mkl_path as _choose_mkl_path
 
 _choose_mkl_path()
 
 # Names load on first use, so that the data commands never import Paddle.
 _HOMES = {
     "ErnieConfig": "model.config",
-    "ErnieModel": "model.ernie",
-    "ErnieModelForPretraining": "model.pretraining",
+    "ErnieModel": "model.nn.ernie",
+    "ErnieModelForPretraining": "model.nn.pretraining",
     "ErnieTokenizer": "tokenizer.tokenizer",
     "InputError": "errors",
     "PretrainOptions": "jobs.pretrain_options",

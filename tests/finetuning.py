@@ -7,7 +7,7 @@ import yaml
 
 from ernie_pt import ErnieConfig, ErnieTokenizer, FinetuneOptions
 from ernie_pt.model.formats import write_ernie
-from ernie_pt.model.init import normal_weights
+from ernie_pt.model.init.weights import normal_weights
 from ernie_pt.model.tensors import all_shapes
 from ernie_pt.tasks.dataset import read_dataset
 from ernie_pt.tasks.task import Task

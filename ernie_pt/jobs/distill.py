@@ -17,7 +17,7 @@ from ernie_pt.kernels.operators import on_cuda
 from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
 from ernie_pt.model.formats import read_model
-from ernie_pt.model.init import log_frequencies
+from ernie_pt.model.init.weights import log_frequencies
 from ernie_pt.objectives.distill import DistillObjective, Joint
 from ernie_pt.objectives.distill_layers import (
     LAYER_TERMS,

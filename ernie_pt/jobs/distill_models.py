@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs import start
-from ernie_pt.jobs.distill_embeddings import starting_weights
 from ernie_pt.jobs.distill_options import DistillOptions
-from ernie_pt.kernels.rows import HIDDEN_KEY_BIAS
+from ernie_pt.kernels.sequences import HIDDEN_KEY_BIAS
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.formats import StoredModel, read_model
-from ernie_pt.model.pretraining import ErnieModelForPretraining
+from ernie_pt.model.init.from_teacher import starting_weights
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import all_shapes, block_name
 from ernie_pt.objectives.distill_teacher import Teacher
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer

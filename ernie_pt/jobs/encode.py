@@ -15,8 +15,8 @@ from ernie_pt.errors import InputError
 from ernie_pt.jobs.trained_model import TrainedModel, choose_operators
 from ernie_pt.jobs.use_options import EncodeOptions, Pooling
 from ernie_pt.jobs.vector_file import growing_array
-from ernie_pt.kernels.rows import Rows
-from ernie_pt.model.ernie import ErnieModel
+from ernie_pt.kernels.sequences import Rows
+from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.prepare.corpus import find_files
 from ernie_pt.prepare.line_texts import line_texts
 from ernie_pt.text.lines import display_name

@@ -19,7 +19,7 @@ from ernie_pt.jobs.start import check_fit
 from ernie_pt.jobs.trained_model import TrainedModel, choose_operators
 from ernie_pt.jobs.use_options import EvaluateOptions
 from ernie_pt.model.formats.task_heads import TASKS_FILE
-from ernie_pt.model.init import log_frequencies
+from ernie_pt.model.init.weights import log_frequencies
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.prepare.build import BuildOptions, build_shards
 from ernie_pt.prepare.corpus import ReadingOptions

@@ -10,7 +10,7 @@ from ernie_pt.errors import InputError
 from ernie_pt.jobs.export_card import model_card
 from ernie_pt.jobs.model_folders import FolderOptions, new_folder, read_source
 from ernie_pt.model.formats import StoredModel
-from ernie_pt.model.formats.conversion import TOOLS, Conversion, Target, convert
+from ernie_pt.model.formats.convert import TOOLS, Conversion, Target, convert
 from ernie_pt.model.formats.settings import read_settings, write_settings
 from ernie_pt.model.formats.task_heads import TaskHead, choose_head, read_heads
 from ernie_pt.tasks.task import Task
@@ -67,7 +67,7 @@ def _write_program(
 ) -> list[str]:
     if logits and "mlm_bias" not in stored.weights:
         raise InputError(f"{stored.folder} has no MLM head, so it has no logits. Leave out --logits.")
-    from ernie_pt.model.inference import INPUTS, write_inference
+    from ernie_pt.model.nn.traced import INPUTS, write_inference
 
     outputs = write_inference(folder, stored, logits, task)
     if task:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ernie_pt.jobs.run_record import read_run, run_folder_of
-from ernie_pt.model.formats.conversion import Conversion
+from ernie_pt.model.formats.convert import Conversion
 from ernie_pt.model.formats.settings import Settings
 from ernie_pt.text.lines import read_lines
 from ernie_pt.train.run_folder import BEST_FOLDER

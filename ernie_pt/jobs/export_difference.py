@@ -5,9 +5,9 @@ import paddle
 from numpy.typing import NDArray
 
 from ernie_pt.model.config import ErnieConfig
-from ernie_pt.model.ernie import ErnieModel
-from ernie_pt.model.formats.conversion import Conversion
-from ernie_pt.model.pretraining import ErnieModelForPretraining
+from ernie_pt.model.formats.convert import Conversion
+from ernie_pt.model.nn.ernie import ErnieModel
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 _ROWS, _LENGTH = 4, 32

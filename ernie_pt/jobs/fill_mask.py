@@ -9,8 +9,8 @@ import paddle
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.trained_model import TrainedModel
 from ernie_pt.jobs.use_options import FillMaskOptions
-from ernie_pt.kernels.rows import Rows
-from ernie_pt.model.pretraining import ErnieModelForPretraining
+from ernie_pt.kernels.sequences import Rows
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 

@@ -15,7 +15,7 @@ from ernie_pt.jobs.model_folders import read_with_tokenizer
 from ernie_pt.jobs.start import weights_fingerprint
 from ernie_pt.jobs.trained_model import TrainedModel, choose_operators
 from ernie_pt.model.formats.task_heads import TASKS_FILE, TaskHead, read_heads
-from ernie_pt.model.multitask import MultiTaskModel
+from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.objectives.tasks import TaskObjective
 from ernie_pt.tasks.stream import TaskStream

@@ -12,11 +12,11 @@ from paddle import Tensor
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.finetune_options import FinetuneOptions
 from ernie_pt.jobs.trained_model import TrainedModel
-from ernie_pt.model.ernie import ErnieModel
 from ernie_pt.model.formats import StoredModel, write_ernie
 from ernie_pt.model.formats.task_heads import TaskHead, write_heads
-from ernie_pt.model.multitask import MultiTaskModel
-from ernie_pt.model.pretraining import ErnieModelForPretraining
+from ernie_pt.model.nn.ernie import ErnieModel
+from ernie_pt.model.nn.multitask import MultiTaskModel
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import all_shapes, encoder_shapes, head_shapes
 from ernie_pt.tasks.task import Task, TaskEntry
 

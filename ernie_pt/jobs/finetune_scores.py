@@ -10,10 +10,10 @@ from ernie_pt.jobs import finetune_mlm
 from ernie_pt.jobs.finetune_data import TaskData
 from ernie_pt.jobs.finetune_mlm import MaskedWords
 from ernie_pt.jobs.task_predictions import predict_dataset
-from ernie_pt.model.ernie import ErnieModel
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.formats.task_heads import read_heads
-from ernie_pt.model.multitask import MultiTaskModel
+from ernie_pt.model.nn.ernie import ErnieModel
+from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.objectives.tasks import TaskObjective
 from ernie_pt.tasks.output import json_lines
 from ernie_pt.tasks.scores import metric_key, metric_names, score

@@ -9,7 +9,7 @@ from tqdm import trange
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.trained_model import TrainedModel
 from ernie_pt.jobs.use_options import GenerateOptions
-from ernie_pt.model.decoding import Context, draw
+from ernie_pt.model.nn.decoding import Context, draw
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 logger = logging.getLogger(__name__)

@@ -11,9 +11,9 @@ from ernie_pt.jobs.model_folders import read_with_tokenizer
 from ernie_pt.jobs.task_predictions import predict_dataset
 from ernie_pt.jobs.trained_model import TrainedModel, choose_operators
 from ernie_pt.jobs.use_options import EvaluateOptions
-from ernie_pt.model.ernie import ErnieModel
 from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead, choose_head, read_heads
-from ernie_pt.model.multitask import MultiTaskModel
+from ernie_pt.model.nn.ernie import ErnieModel
+from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.tasks.dataset import Dataset, read_dataset
 from ernie_pt.tasks.output import glue_table, json_lines
 from ernie_pt.tasks.predictions import Prediction

@@ -13,9 +13,9 @@ from ernie_pt.jobs.recipe import MOST_PASSES_WITHOUT_DROPOUT, choose_recipe
 from ernie_pt.jobs.text_shards import shards_of_text
 from ernie_pt.model.config import PRESETS, ErnieConfig
 from ernie_pt.model.formats import read_model, write_ernie, write_pdparams
-from ernie_pt.model.init import log_frequencies
-from ernie_pt.model.pretraining import ErnieModelForPretraining
-from ernie_pt.model.table_scale import with_small_tables
+from ernie_pt.model.init.weights import log_frequencies
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
+from ernie_pt.model.surgery import with_small_tables
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from ernie_pt.train import checkpoints

@@ -14,8 +14,8 @@ from ernie_pt.jobs.corpora import Corpora, check_vocabulary
 from ernie_pt.jobs.pretrain_options import PretrainOptions
 from ernie_pt.model.config import PRESETS, ErnieConfig
 from ernie_pt.model.formats import StoredModel, read_new_config
-from ernie_pt.model.init import add_word_meanings, local_weights, why_not_local
-from ernie_pt.model.pretraining import ErnieModelForPretraining
+from ernie_pt.model.init.weights import add_word_meanings, local_weights, why_not_local
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import Weights
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.examples.windows import Windows

@@ -7,8 +7,8 @@ import paddle
 from tqdm import tqdm
 
 from ernie_pt.errors import InputError
-from ernie_pt.kernels.rows import Rows
-from ernie_pt.model.multitask import MultiTaskModel
+from ernie_pt.kernels.sequences import Rows
+from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.tasks.batch import make_batch
 from ernie_pt.tasks.dataset import Dataset
 from ernie_pt.tasks.predictions import Logits, Prediction, decode

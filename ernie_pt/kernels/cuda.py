@@ -8,8 +8,8 @@ from paddle import Tensor
 from paddle.incubate.nn.functional import fused_bias_dropout_residual_layer_norm, fused_linear
 from paddle.nn.functional.flash_attention import flash_attn_unpadded
 
-from ernie_pt.kernels import reference
-from ernie_pt.kernels.rows import Heads, Rows
+from ernie_pt.kernels.reference import layers as reference
+from ernie_pt.kernels.sequences import Heads, Rows
 
 HALF_TYPES = (paddle.float16, paddle.bfloat16)
 _ADAM_CHUNK = 65536  # elements for each block of threads

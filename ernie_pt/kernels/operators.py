@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import paddle
 from paddle import Tensor
 
-from ernie_pt.kernels import distill_reference, machine, reference
+from ernie_pt.host import cpu as machine
+from ernie_pt.kernels.reference import distill as distill_reference
+from ernie_pt.kernels.reference import layers as reference
 
 
 @dataclass

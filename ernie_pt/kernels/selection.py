@@ -8,11 +8,11 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from ernie_pt.kernels.distill_reference import ScoreMaps
 from ernie_pt.kernels.operators import ACTIVE, PLAIN, on_cuda
 from ernie_pt.kernels.precision import ROUNDED_WEIGHTS, Precision
-from ernie_pt.kernels.reference import AdamStep
-from ernie_pt.kernels.rows import Heads, Rows
+from ernie_pt.kernels.reference.distill import ScoreMaps
+from ernie_pt.kernels.reference.layers import AdamStep
+from ernie_pt.kernels.sequences import Heads, Rows
 
 logger = logging.getLogger(__name__)
 

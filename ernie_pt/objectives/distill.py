@@ -8,9 +8,9 @@ import paddle
 from paddle import Tensor
 
 from ernie_pt.kernels.operators import ACTIVE
-from ernie_pt.kernels.rows import Rows
+from ernie_pt.kernels.sequences import Rows
 from ernie_pt.model.flops import TRAINING, encoder_flops, word_head_flops
-from ernie_pt.model.pretraining import ErnieModelForPretraining
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.objectives.distill_layers import LAYER_TERMS, LayerLosses, named_terms
 from ernie_pt.objectives.distill_teacher import Teacher, final_states, run_layers
 from ernie_pt.objectives.language import LanguageObjective

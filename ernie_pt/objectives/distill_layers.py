@@ -8,15 +8,15 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from ernie_pt.kernels.distill_reference import MapPairs, ScoreMaps
+from ernie_pt.kernels.device import upload
 from ernie_pt.kernels.operators import ACTIVE
-from ernie_pt.kernels.rows import Rows
-from ernie_pt.kernels.transfer import upload
+from ernie_pt.kernels.reference.distill import MapPairs, ScoreMaps
+from ernie_pt.kernels.sequences import Rows
 from ernie_pt.model.config import ErnieConfig
-from ernie_pt.model.encoder import dense
 from ernie_pt.model.flops import TRAINING, encoder_flops
-from ernie_pt.model.init import normal_weights
-from ernie_pt.model.pretraining import ErnieModelForPretraining
+from ernie_pt.model.init.weights import normal_weights
+from ernie_pt.model.nn.encoder import dense
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.objectives.distill_teacher import LayerOutput, Teacher, run_layers
 from ernie_pt.train.objective import Objective, Term
 from propeller_data.batch import Batch

@@ -8,11 +8,11 @@ import paddle
 from numpy.typing import NDArray
 from paddle import Tensor
 
-from ernie_pt.kernels.rows import Rows
-from ernie_pt.kernels.transfer import upload
-from ernie_pt.model.encoder import Layout
-from ernie_pt.model.ernie import ErnieModel
-from ernie_pt.model.pretraining import ErnieModelForPretraining
+from ernie_pt.kernels.device import upload
+from ernie_pt.kernels.sequences import Rows
+from ernie_pt.model.nn.encoder import Layout
+from ernie_pt.model.nn.ernie import ErnieModel
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from propeller_data.batch import Batch
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from paddle import Tensor, nn
 
 from ernie_pt.errors import InputError
-from ernie_pt.kernels.transfer import upload
+from ernie_pt.kernels.device import upload
 from ernie_pt.train.objective import Objective, Term
 
 

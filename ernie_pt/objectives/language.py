@@ -7,11 +7,11 @@ import paddle
 from numpy.typing import NDArray
 from paddle import Tensor
 
+from ernie_pt.kernels.device import upload_together
 from ernie_pt.kernels.operators import ACTIVE
-from ernie_pt.kernels.rows import Rows
-from ernie_pt.kernels.transfer import upload_together
+from ernie_pt.kernels.sequences import Rows
 from ernie_pt.model import flops
-from ernie_pt.model.pretraining import ErnieModelForPretraining
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.train.objective import Objective, Term
 from propeller_data.batch import NO_PAIR, Batch
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import paddle
 from paddle import Tensor, nn
 
-from ernie_pt.kernels.rows import Rows
+from ernie_pt.kernels.sequences import Rows
 from ernie_pt.objectives.smart_options import SmartOptions
 
 

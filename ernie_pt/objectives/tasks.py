@@ -6,11 +6,11 @@ import numpy as np
 import paddle.nn.functional as F
 from paddle import Tensor
 
-from ernie_pt.kernels import reference
-from ernie_pt.kernels.rows import HIDDEN_KEY_BIAS, Rows
-from ernie_pt.kernels.transfer import upload
+from ernie_pt.kernels.device import upload
+from ernie_pt.kernels.reference import layers as reference
+from ernie_pt.kernels.sequences import HIDDEN_KEY_BIAS, Rows
 from ernie_pt.model import flops
-from ernie_pt.model.multitask import MultiTaskModel
+from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.objectives.divergences import divergence
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.objectives.smart import frozen, worst_change

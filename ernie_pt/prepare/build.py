@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError, require_range
-from ernie_pt.kernels.machine import usable_cores
+from ernie_pt.host.cpu import usable_cores
 from ernie_pt.prepare.annotate import encode_layout, lay_out
 from ernie_pt.prepare.corpus import Corpus, CorpusOptions, sample_documents
 from ernie_pt.prepare.documents import RawDocument

@@ -3,7 +3,7 @@
 import paddle
 from paddle import Tensor
 
-from ernie_pt.kernels.reference import AdamStep
+from ernie_pt.kernels.reference.layers import AdamStep
 
 ADAMAX_EPSILON = 1e-6
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from paddle import nn
 
-from ernie_pt.kernels import memory
+from ernie_pt.host import resources as memory
 from ernie_pt.train import checkpoints, run_folder
 from ernie_pt.train.estimate import Estimate
 from ernie_pt.train.options import LoopOptions

@@ -6,7 +6,7 @@ import paddle
 from paddle import Tensor
 
 from ernie_pt.kernels.operators import ACTIVE
-from ernie_pt.kernels.reference import AdamStep, squared_norm
+from ernie_pt.kernels.reference.layers import AdamStep, squared_norm
 
 LAMB_EPSILON = 1e-6
 

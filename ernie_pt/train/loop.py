@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import paddle
 
 from ernie_pt.errors import InputError
-from ernie_pt.kernels import machine
+from ernie_pt.host import cpu as machine
 from ernie_pt.kernels.operators import set_threads
 from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators

@@ -9,7 +9,7 @@ import paddle
 from paddle import Tensor
 
 from ernie_pt.kernels.operators import ACTIVE
-from ernie_pt.kernels.reference import AdamStep, Slot
+from ernie_pt.kernels.reference.layers import AdamStep, Slot
 from ernie_pt.train.optimizer_options import OptimizerOptions
 
 UpdateRule = Callable[[Tensor, Tensor, Tensor, Tensor, AdamStep], None]

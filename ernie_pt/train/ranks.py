@@ -11,7 +11,7 @@ import paddle
 import paddle.distributed as dist
 
 from ernie_pt.errors import InputError
-from ernie_pt.kernels.transfer import upload
+from ernie_pt.kernels.device import upload
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ernie_pt.errors import InputError
-from ernie_pt.kernels.memory import free_disk_bytes
+from ernie_pt.host.resources import free_disk_bytes
 from ernie_pt.train import checkpoints
 from ernie_pt.train.options import BATCH_OPTIONS, LoopOptions
 from propeller_data.atomic import PARTIAL_SUFFIX, remove, write_text

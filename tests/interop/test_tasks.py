@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from ernie_pt import ErnieModel, ExportOptions, PredictOptions, export, finetune, predict
-from ernie_pt.kernels.rows import Rows
+from ernie_pt.kernels.sequences import Rows
 from ernie_pt.model.formats.task_heads import read_heads
-from ernie_pt.model.multitask import MultiTaskModel
+from ernie_pt.model.nn.multitask import MultiTaskModel
 from tests.finetuning import MAKERS, TOKENIZER, json_lines, made_up, options, save_model, write_tasks
 from tests.interop.support import SMALL_BERT, run_in
 from tests.support import ROOT

@@ -11,7 +11,7 @@ from ernie_pt import DistillOptions, InputError, PretrainOptions, distill, pretr
 from ernie_pt.jobs import distill_summary
 from ernie_pt.jobs.distill import Distillation
 from ernie_pt.jobs.distill_models import layer_map
-from ernie_pt.kernels.rows import Rows
+from ernie_pt.kernels.sequences import Rows
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.tensors import all_shapes
 from ernie_pt.objectives.distill_layers import LAYER_TERMS

@@ -5,8 +5,9 @@ import pytest
 
 from ernie_pt import DoctorOptions, doctor
 from ernie_pt.jobs.doctor import device, host
-from ernie_pt.kernels import reference, selection
+from ernie_pt.kernels import selection
 from ernie_pt.kernels.cpu import layers
+from ernie_pt.kernels.reference import layers as reference
 from tests.support import run_cli, run_python
 
 

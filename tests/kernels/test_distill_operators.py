@@ -4,11 +4,11 @@ import numpy as np
 import paddle
 import pytest
 
-from ernie_pt.kernels import distill_reference
-from ernie_pt.kernels.cpu import distill_layers
-from ernie_pt.kernels.distill_reference import ScoreMaps
+from ernie_pt.kernels.cpu import distill as distill_layers
 from ernie_pt.kernels.operators import set_threads
-from ernie_pt.kernels.rows import Rows
+from ernie_pt.kernels.reference import distill as distill_reference
+from ernie_pt.kernels.reference.distill import ScoreMaps
+from ernie_pt.kernels.sequences import Rows
 
 both = pytest.mark.parametrize("home", [distill_reference, distill_layers], ids=["plain", "fused"])
 ROWS = Rows([1, 70, 33, 0, 2, 129])

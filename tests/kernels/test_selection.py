@@ -7,10 +7,11 @@ import paddle
 import paddle.nn.functional as F
 import pytest
 
-from ernie_pt.kernels import cuda, precision, reference, selection
+from ernie_pt.kernels import cuda, precision, selection
 from ernie_pt.kernels.cpu import layers
 from ernie_pt.kernels.operators import ACTIVE, PLAIN
 from ernie_pt.kernels.precision import Precision, choose_precision
+from ernie_pt.kernels.reference import layers as reference
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import paddle
 import pytest
 
 from ernie_pt import ErnieModelForPretraining, pretrain
-from ernie_pt.kernels.rows import Rows
+from ernie_pt.kernels.sequences import Rows
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.flops import encoder_flops, word_head_flops
 from tests.pretraining import options, records, write_shard

@@ -8,8 +8,8 @@ import pytest
 
 from ernie_pt import ErnieConfig, ErnieModelForPretraining
 from ernie_pt.kernels.precision import Precision
-from ernie_pt.kernels.rows import Rows
 from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
+from ernie_pt.kernels.sequences import Rows
 from ernie_pt.objectives.distill import DistillObjective, Joint
 from ernie_pt.objectives.distill_layers import (
     LAYER_TERMS,

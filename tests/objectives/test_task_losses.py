@@ -6,7 +6,7 @@ import pytest
 from scipy.special import log_softmax, rel_entr, softmax
 
 from ernie_pt.jobs.finetune import plan_run
-from ernie_pt.kernels.rows import Rows
+from ernie_pt.kernels.sequences import Rows
 from ernie_pt.objectives import smart
 from ernie_pt.objectives.divergences import divergence
 from ernie_pt.objectives.smart_options import SmartOptions

@@ -10,7 +10,8 @@ import pytest
 from ernie_pt import DistillOptions
 from ernie_pt.jobs.distill import Distillation
 from ernie_pt.jobs.pretrain import plan_run
-from ernie_pt.kernels import cuda, transfer
+from ernie_pt.kernels import cuda
+from ernie_pt.kernels import device as transfer
 from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.train import loop, ranks

@@ -2,7 +2,7 @@ import numpy as np
 import paddle
 import pytest
 
-from ernie_pt.kernels.reference import AdamStep
+from ernie_pt.kernels.reference.layers import AdamStep
 from ernie_pt.train.lamb import LAMB_EPSILON, lamb
 
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from paddle import Tensor
 from paddle.base.framework import EagerParamBase
 
-from ernie_pt.kernels.cpu import onednn, rowwise
+from ernie_pt.kernels.cpu import onednn
 from ernie_pt.kernels.cpu.dense import Dense
+from ernie_pt.kernels.cpu.jit import rowwise
 from ernie_pt.kernels.cpu.native import matrix, parts_for, run_parts
 from ernie_pt.kernels.precision import ROUNDED_WEIGHTS
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from paddle import Tensor
 from paddle.autograd import PyLayer
 
-from ernie_pt.kernels.cpu import rowwise, scalar
+from ernie_pt.kernels.cpu.jit import rowwise, scalar
 from ernie_pt.kernels.cpu.native import matrix, multiply, parts_for, run_parts, view
-from ernie_pt.kernels.reference import Weight
+from ernie_pt.kernels.reference.layers import Weight
 
 _ACTIVATIONS = {"relu": scalar.RELU, "gelu": scalar.GELU, "gelu_tanh": scalar.GELU_TANH}
 

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from paddle import Tensor
 from paddle.autograd import PyLayer
 
-from ernie_pt.kernels.cpu import attention as attention_kernels
-from ernie_pt.kernels.cpu import distill_layers, rowwise
+from ernie_pt.kernels.cpu import distill as distill_layers
 from ernie_pt.kernels.cpu.dense import Dense
+from ernie_pt.kernels.cpu.jit import attention as attention_kernels
+from ernie_pt.kernels.cpu.jit import rowwise
 from ernie_pt.kernels.cpu.native import (
     class_ids,
     keep_freed_memory,
@@ -21,8 +22,8 @@ from ernie_pt.kernels.cpu.native import (
     run_parts,
     view,
 )
-from ernie_pt.kernels.reference import AdamStep, Slot
-from ernie_pt.kernels.rows import Heads, Rows
+from ernie_pt.kernels.reference.layers import AdamStep, Slot
+from ernie_pt.kernels.sequences import Heads, Rows
 
 _DENSE = Dense()
 linear, linear_activation = _DENSE.linear, _DENSE.linear_activation

@@ -12,7 +12,7 @@ import paddle
 from numba import types
 from numpy.typing import NDArray
 
-from ernie_pt.kernels.rows import Rows
+from ernie_pt.kernels.sequences import Rows
 
 LIBRARIES = Path(paddle.__file__).parent / "libs"
 # A second pool of threads would fight MKL's, which spin between calls, so kernels borrow MKL's.

@@ -2,7 +2,7 @@
 
 from ernie_pt.model.formats.new_config import read_new_config
 from ernie_pt.model.formats.pickles import write_pdparams
-from ernie_pt.model.formats.stored import StoredModel, read_model
+from ernie_pt.model.formats.read import StoredModel, read_model
 from ernie_pt.model.formats.upstream import ernie_config, write_ernie
 
 __all__ = ["StoredModel", "ernie_config", "read_model", "read_new_config", "write_ernie", "write_pdparams"]

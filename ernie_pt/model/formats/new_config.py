@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ernie_pt.errors import InputError
 from ernie_pt.model.config import ErnieConfig
-from ernie_pt.model.formats import peer_config, upstream
+from ernie_pt.model.formats import config_json as peer_config
+from ernie_pt.model.formats import upstream
 from ernie_pt.model.formats.settings import Settings, blame, make_config, pick, read_settings
 from ernie_pt.model.tensors import all_shapes
 

@@ -1,0 +1,1 @@
+"""Every operator in plain Paddle, which defines what its fused versions must compute."""

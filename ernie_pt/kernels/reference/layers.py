@@ -1,0 +1,114 @@
+"""Each operator in plain Paddle. This defines what the fused versions must compute."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import paddle
+import paddle.nn.functional as F
+from paddle import Tensor
+
+from ernie_pt.kernels.sequences import Heads, Rows
+
+Weight: TypeAlias = Tensor | list[Tensor]
+"""A matrix, or several that stand side by side."""
+Slot = tuple[Tensor, Tensor, Tensor, Tensor]
+"""A weight, its gradient and its two moments."""
+
+
+@dataclass(frozen=True)
+class AdamStep:
+    number: int
+    """From 1."""
+    rate: float
+    betas: tuple[float, float]
+    epsilon: float
+    decay: float
+    gradient_scale: float
+    """Undoes the loss scale and clips, without another pass over the gradients."""
+
+    def beta_powers(self) -> list[Tensor]:
+        """On the host, where Paddle's operators read them without a copy."""
+        return [paddle.to_tensor([beta**self.number], "float32", paddle.CPUPlace()) for beta in self.betas]
+
+
+def joined(weight: Weight) -> Tensor:
+    return paddle.concat(weight, axis=1) if isinstance(weight, list) else weight
+
+
+def linear(x: Tensor, weight: Weight, bias: Tensor | None, transposed: bool = False) -> Tensor:
+    product = paddle.matmul(x, joined(weight), transpose_y=transposed)
+    return product if bias is None else product + bias.astype(product.dtype)
+
+
+def linear_activation(x: Tensor, weight: Tensor, bias: Tensor, activation: str) -> Tensor:
+    return activate(linear(x, weight, bias), activation)
+
+
+def activate(x: Tensor, activation: str) -> Tensor:
+    return F.relu(x) if activation == "relu" else F.gelu(x, approximate=activation == "gelu_tanh")
+
+
+def dropout(x: Tensor, rate: float) -> Tensor:
+    return F.dropout(x, rate) if rate else x
+
+
+def layer_norm(x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> Tensor:
+    return F.layer_norm(x, scale.shape, weight=scale, bias=shift, epsilon=epsilon)
+
+
+def residual_norm(
+    x: Tensor, bias: Tensor, residual: Tensor, scale: Tensor, shift: Tensor, epsilon: float, rate: float
+) -> Tensor:
+    return layer_norm(residual + dropout(x + bias, rate), scale, shift, epsilon)
+
+
+def attention(qkv: Tensor, rows: Rows, heads: Heads, rate: float) -> Tensor:
+    """[tokens, queries + keys + values] to [tokens, values]; a token sees only its own row."""
+    query, key, value = heads.split(rows.pad(qkv))
+    return rows.unpad(padded_attention(query, key, value, rows.key_bias(heads.causal), heads, rate))
+
+
+def padded_attention(
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor, heads: Heads, rate: float
+) -> Tensor:
+    weights = dropout(F.softmax(attention_scores(query, key, bias, heads.count)), rate)
+    return paddle.matmul(weights, _by_head(value, heads.count)).transpose([0, 2, 1, 3]).flatten(2)
+
+
+def attention_scores(query: Tensor, key: Tensor, bias: Tensor, head_count: int) -> Tensor:
+    """From [rows, length, width] each, to fp32 [rows, heads, queries, keys]."""
+    query = _by_head(query * (query.shape[-1] // head_count) ** -0.5, head_count)
+    return paddle.matmul(query, _by_head(key, head_count), transpose_y=True).astype("float32") + bias
+
+
+def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    """The fp32 loss of each row."""
+    return F.cross_entropy(logits.astype("float32"), labels, reduction="none").flatten()
+
+
+def squared_norm(x: Tensor, *more: Tensor) -> Tensor:
+    """Of all the tensors together."""
+    squares = [paddle._C_ops.squared_l2_norm(each) for each in (x, *more)]
+    return paddle.concat(squares).sum() if more else squares[0].reshape([])
+
+
+def adamw(weight: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, step: AdamStep) -> None:
+    """Update `weight` and its two moments in place."""
+    # Paddle's optimizer class keys its moments by generated names, which shift with construction order,
+    # so we keep the moments and call the operator that the class calls.
+    powers = step.beta_powers()
+    scaled = gradient if step.gradient_scale == 1 else gradient * step.gradient_scale
+    paddle._C_ops.adamw_(
+        *(weight, scaled, paddle.full([], step.rate), mean, square, None, *powers, None, None),
+        *(*step.betas, step.epsilon, 1.0, step.decay, step.decay > 0, False, 1000, False, True, False),
+    )
+
+
+def adamw_group(slots: list[Slot], step: AdamStep) -> None:
+    """The same for several weights. It may overwrite their gradients."""
+    for slot in slots:
+        adamw(*slot, step)
+
+
+def _by_head(x: Tensor, head_count: int) -> Tensor:
+    return x.reshape([0, 0, head_count, x.shape[-1] // head_count]).transpose([0, 2, 1, 3])

@@ -1,0 +1,75 @@
+"""Where each sequence lies in a flat [tokens, width] array. Only attention needs to know."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import paddle
+from numpy.typing import ArrayLike, NDArray
+from paddle import Tensor
+
+from ernie_pt.kernels.device import upload
+
+HIDDEN_KEY_BIAS = -10000.0  # upstream's value; finite in fp16, so a row with no key gives no NaN
+
+
+@dataclass(frozen=True)
+class Heads:
+    """How the last axis of a joined query, key and value array divides."""
+
+    count: int
+    key_width: int
+    value_width: int
+    causal: bool = False
+
+    def split(self, qkv: Tensor) -> list[Tensor]:
+        return paddle.split(qkv, [self.count * self.key_width] * 2 + [self.count * self.value_width], axis=-1)
+
+
+class Rows:
+    def __init__(self, lengths: ArrayLike) -> None:
+        self.lengths = np.asarray(lengths, dtype=np.int64)
+        self.bounds = np.concatenate([[0], np.cumsum(self.lengths)])
+        self.starts = self.bounds[:-1]
+        self.longest = int(self.lengths.max())
+
+    @cached_property
+    def positions(self) -> NDArray[np.int64]:
+        """Of each token in its row."""
+        return np.arange(self.bounds[-1]) - np.repeat(self.starts, self.lengths)
+
+    @cached_property
+    def is_real(self) -> NDArray[np.bool_]:
+        """[rows, longest]"""
+        return np.arange(self.longest) < self.lengths[:, None]
+
+    @cached_property
+    def device_bounds(self) -> Tensor:
+        return upload(self.bounds.astype(np.int32))
+
+    def pad(self, flat: Tensor) -> Tensor:
+        """To [rows, longest, width]. Padding repeats a real token, so it is finite but must be masked."""
+        return paddle.gather(flat, self._token_in_slot).reshape([*self.is_real.shape, -1])
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        return paddle.gather(padded.flatten(0, 1), self._slot_of_token)
+
+    def key_bias(self, causal: bool) -> Tensor:
+        """To add to scores of shape [rows, heads, queries, keys]."""
+        if not causal:
+            return self._padding_bias
+        # Padding comes last, so hiding later keys hides it from every real query.
+        return paddle.triu(paddle.full([self.longest, self.longest], HIDDEN_KEY_BIAS), diagonal=1)
+
+    @cached_property
+    def _padding_bias(self) -> Tensor:
+        return upload(np.where(self.is_real, 0, HIDDEN_KEY_BIAS).astype(np.float32)[:, None, None])
+
+    @cached_property
+    def _token_in_slot(self) -> Tensor:
+        tokens = self.starts[:, None] + np.arange(self.longest)
+        return upload(np.where(self.is_real, tokens, 0).ravel())
+
+    @cached_property
+    def _slot_of_token(self) -> Tensor:
+        return upload(np.flatnonzero(self.is_real))

@@ -1,0 +1,81 @@
+"""A new student's starting weights, with what it can use of its teacher's embeddings. No Paddle."""
+
+import logging
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ernie_pt.model.config import ErnieConfig
+from ernie_pt.model.formats import StoredModel
+from ernie_pt.model.init.weights import (
+    POSITION_DIMENSIONS,
+    local_weights,
+    log_frequencies,
+    normal_weights,
+    why_not_local,
+)
+from ernie_pt.model.tensors import TABLES, Weights, all_shapes
+
+logger = logging.getLogger(__name__)
+
+_WORD_NORM = 0.7  # about that of the position code; at 0.2 a student learns much more slowly
+
+
+def starting_weights(
+    config: ErnieConfig, teacher: StoredModel, token_counts: NDArray[np.int64], local: bool, seed: int
+) -> Weights:
+    width, teacher_width = config.table_width, teacher.config.table_width
+    aims_heads = local and width != teacher_width and why_not_local(config) is None
+    if aims_heads:
+        weights = local_weights(config, token_counts, seed)
+    else:
+        weights = normal_weights(all_shapes(config), config.initializer_range, seed)
+        if local:
+            weights["mlm_bias"] = log_frequencies(token_counts, config.vocab_size)
+
+    if width == teacher_width:
+        _copy(teacher.weights, weights)
+        logger.info("Embeddings: copied from the teacher. The layers start as --init normal does.")
+    elif width > teacher_width:
+        logger.info("Embeddings: the student keeps its own, which are wider than the teacher's.")
+    elif aims_heads:
+        words = weights["word_emb.weight"][: teacher.config.vocab_size, POSITION_DIMENSIONS:]
+        table = teacher.weights["word_emb.weight"][: len(words)]
+        mean, directions = _principal_directions(table, token_counts, words.shape[1])
+        projected = (table - mean) @ directions
+        words[:] = projected * (_WORD_NORM / np.sqrt(np.square(projected).sum(axis=1).mean()))
+        logger.info(
+            "Embeddings: the teacher's word table, on its %d principal directions, beside the position "
+            "code of --init local.",
+            words.shape[1],
+        )
+    else:
+        table = teacher.weights["word_emb.weight"]
+        mean, directions = _principal_directions(table, token_counts, width)
+        tables = {name: teacher.weights[name] @ directions for name in TABLES if name in teacher.weights}
+        tables["word_emb.weight"] -= mean @ directions
+        _copy(tables, weights)
+        logger.info("Embeddings: the teacher's tables, on the %d principal directions of its words.", width)
+    return weights
+
+
+def _copy(source: Weights, target: Weights) -> None:
+    """By name. Tables of other lengths share the rows that both have."""
+    for name in source.keys() & target.keys():
+        if name in TABLES:
+            rows = min(len(source[name]), len(target[name]))
+            target[name][:rows] = source[name][:rows]
+        elif name.startswith(("ln.", "emb_proj.")) and source[name].shape == target[name].shape:
+            target[name][:] = source[name]
+
+
+def _principal_directions(
+    table: NDArray[np.float32], token_counts: NDArray[np.int64], count: int
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The mean word, and [width, count] directions. Words count by the root of their frequency."""
+    shares = np.exp(log_frequencies(token_counts, len(table)) * 0.5)
+    shares /= shares.sum()
+    mean = shares @ table
+    centred = (table - mean) * np.sqrt(shares)[:, None]
+    directions = np.linalg.eigh((centred.T @ centred).astype(np.float64)).eigenvectors[:, ::-1][:, :count]
+    return mean, directions.astype(np.float32)

@@ -1,0 +1,135 @@
+"""Starting weights: BERT's usual ones, and ones whose attention already looks at neighbours. No Paddle."""
+
+import zlib
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ernie_pt.model.config import ErnieConfig
+from ernie_pt.model.init.word_vectors import context_vectors
+from ernie_pt.model.tensors import Weights, all_shapes, block_name
+
+POSITION_DIMENSIONS = 32
+_FREQUENCIES = np.geomspace(2.5, 0.05, POSITION_DIMENSIONS // 2)  # radians a position
+# A weaker signal (amplitude 0.05, gain 0.7) is erased by Adam before the model can use it.
+_AMPLITUDE = 0.2
+_GAIN = 1.5
+_LOCAL_LAYERS = 2
+_MEANING_DIMENSIONS = 128
+_MEANING_NORM = 0.6  # the position code has 0.8
+
+
+def normal_weights(shapes: Mapping[str, tuple[int, ...]], deviation: float, seed: int) -> Weights:
+    """Matrices normal and cut at two deviations, norm scales 1, biases 0. No tensor depends on another."""
+    weights: Weights = {}
+    for name, shape in shapes.items():
+        if len(shape) == 1:
+            weights[name] = np.full(shape, name.endswith(".weight"), np.float32)
+            continue
+        random = np.random.default_rng([seed, zlib.crc32(name.encode())])
+        values = random.standard_normal(np.prod(shape), np.float32)
+        outside = np.flatnonzero(np.abs(values) > 2)
+        while outside.size:
+            values[outside] = random.standard_normal(outside.size, np.float32)
+            outside = outside[np.abs(values[outside]) > 2]
+        weights[name] = values.reshape(shape) * np.float32(deviation)
+    return weights
+
+
+def log_frequencies(token_counts: NDArray[np.int64], vocab_size: int) -> NDArray[np.float32]:
+    """With one added to each count, so that an unseen word is possible."""
+    counts = np.ones(vocab_size)
+    counts[: len(token_counts)] += token_counts[:vocab_size]
+    return np.log(counts / counts.sum()).astype(np.float32)
+
+
+def why_not_local(config: ErnieConfig) -> str | None:
+    if config.embedding_size:
+        return "its embeddings are factorised"
+    if config.hidden_size < 2 * POSITION_DIMENSIONS:
+        return f"it is under {2 * POSITION_DIMENSIONS} wide"
+    if config.key_width < POSITION_DIMENSIONS:
+        return f"its heads are under {POSITION_DIMENSIONS} wide"
+    return None
+
+
+def local_weights(
+    config: ErnieConfig, token_counts: NDArray[np.int64], seed: int, *, free_summary: bool = False
+) -> Weights:
+    """Skip the plateau at which a masked LM knows only word frequencies.
+
+    A model that `why_not_local` rules out gets the usual start and the word frequencies.
+    With `free_summary`, [CLS] and the last layer start with flat attention. Without it, a shallow model's
+    [CLS] sees only the first few tokens, and fine-tuning hardly widens that.
+    """
+    weights = normal_weights(all_shapes(config), config.initializer_range, seed)
+    weights["mlm_bias"] = log_frequencies(token_counts, config.vocab_size)
+    if why_not_local(config) is None:
+        _reserve_position_slice(weights, config)
+        random = np.random.default_rng(seed)
+        layers = min(_LOCAL_LAYERS, config.block_count)
+        if free_summary and not config.causal:
+            weights["pos_emb.weight"][0, :POSITION_DIMENSIONS] = 0
+            layers = min(layers, max(config.block_count - 1, 1))
+        for layer in range(layers):
+            _aim_heads(weights, config, layer)
+            _carry_neighbour(weights, config, layer, random)
+        _quieten_later_layers(weights, config)
+    return weights
+
+
+def add_word_meanings(weights: Weights, token_ids: NDArray[np.integer], seed: int) -> None:
+    """In `local_weights`, move words that have like neighbours in the text `token_ids` close together."""
+    table = weights["word_emb.weight"][:, POSITION_DIMENSIONS:]
+    random = np.random.default_rng([seed, zlib.crc32(b"meanings")])
+    words, vectors = context_vectors(token_ids, min(table.shape[1], _MEANING_DIMENSIONS), random)
+    norm = max(_MEANING_NORM, float(np.linalg.norm(table, axis=1).mean()))
+    # Half of the random vector stays, to tell apart words that are used alike.
+    table[words] = table[words] / 2 + norm * vectors @ _orthonormal(vectors.shape[1], table.shape[1], random)
+
+
+def _reserve_position_slice(weights: Weights, config: ErnieConfig) -> None:
+    weights["word_emb.weight"] *= 2
+    weights["mlm_ln.weight"] /= 2
+    for name in weights.keys() & {"word_emb.weight", "sent_emb.weight", "task_emb.weight"}:
+        weights[name][:, :POSITION_DIMENSIONS] *= 0.1
+    positions = weights["pos_emb.weight"]
+    positions *= 0.1
+    angles = np.arange(config.max_position_embeddings)[:, None] * _FREQUENCIES
+    positions[:, :POSITION_DIMENSIONS] = _AMPLITUDE * np.hstack([np.sin(angles), np.cos(angles)])
+
+
+def _aim_heads(weights: Weights, config: ErnieConfig, layer: int) -> None:
+    """Make each head's query the position code of one neighbour, and its key its own."""
+    offsets = (-1, -2, -1, -3) if config.causal else (-1, 1, -2, 2)
+    attention = f"{block_name(layer)}.attn"
+    for head in range(config.num_attention_heads):
+        # Counting on through the layers gives a one-headed model both sides.
+        angles = offsets[(layer * config.num_attention_heads + head) % len(offsets)] * _FREQUENCIES
+        cos, sin = np.diag(np.cos(angles)), np.diag(np.sin(angles))
+        start = head * config.key_width
+        part = np.s_[:POSITION_DIMENSIONS, start : start + POSITION_DIMENSIONS]
+        weights[f"{attention}.k.weight"][part] += _GAIN * np.eye(POSITION_DIMENSIONS)
+        weights[f"{attention}.q.weight"][part] += _GAIN * np.block([[cos, -sin], [sin, cos]])
+
+
+def _carry_neighbour(weights: Weights, config: ErnieConfig, layer: int, random: np.random.Generator) -> None:
+    """Bring the neighbour's word through the values and back at full strength."""
+    words = config.hidden_size - POSITION_DIMENSIONS
+    values = config.num_attention_heads * config.value_width
+    attention = f"{block_name(layer)}.attn"
+    weights[f"{attention}.v.weight"][POSITION_DIMENSIONS:] += _orthonormal(words, values, random)
+    weights[f"{attention}.o.weight"][:, POSITION_DIMENSIONS:] += _orthonormal(values, words, random)
+
+
+def _quieten_later_layers(weights: Weights, config: ErnieConfig) -> None:
+    """At full strength, a deep stack's random branches drown the neighbours and training drops them."""
+    for layer in range(_LOCAL_LAYERS, config.block_count):
+        for branch in ("attn", "ffn"):
+            weights[f"{block_name(layer)}.{branch}.o.weight"] *= (2 * config.block_count) ** -0.5
+
+
+def _orthonormal(rows: int, columns: int, random: np.random.Generator) -> NDArray[np.floating]:
+    tall = np.linalg.qr(random.standard_normal((max(rows, columns), min(rows, columns)))).Q
+    return tall if rows >= columns else tall.T

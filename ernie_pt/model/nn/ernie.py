@@ -1,0 +1,239 @@
+"""The encoder with its embeddings and pooler, under upstream's interface."""
+
+import logging
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import paddle
+from numpy.typing import NDArray
+from paddle import Tensor, nn
+
+from ernie_pt.errors import InputError
+from ernie_pt.kernels.device import upload, upload_together
+from ernie_pt.kernels.operators import ACTIVE, PLAIN, Operators
+from ernie_pt.kernels.sequences import Rows
+from ernie_pt.model import formats
+from ernie_pt.model.config import ErnieConfig
+from ernie_pt.model.init.weights import normal_weights
+from ernie_pt.model.nn.encoder import Cache, EncoderStack, Layout, dense, table
+from ernie_pt.model.tensors import Weights, head_shapes
+
+logger = logging.getLogger(__name__)
+Model = TypeVar("Model", bound="ErnieModel")
+
+
+def as_tensor(values: Any) -> Tensor:
+    return values if paddle.is_tensor(values) else paddle.to_tensor(values)
+
+
+class ErnieModel(nn.Layer):
+    def __init__(
+        self,
+        cfg: ErnieConfig | dict[str, Any],
+        name: str = "",
+        *,
+        weights: Weights | None = None,
+        seed: int | None = None,
+    ) -> None:
+        """`cfg` may be the content of an `ernie_config.json`; `name` is upstream's and has no effect.
+
+        Tensors that `weights` lacks start at random, from `seed` or else from Paddle's generator.
+        """
+        super().__init__()
+        self.config = cfg if isinstance(cfg, ErnieConfig) else formats.ernie_config(cfg)
+        self.return_additional_info = isinstance(cfg, dict) and bool(cfg.get("return_additional_info"))
+        self._add_layers(self.config)
+        self._fill(weights or {}, int(paddle.randint(0, 2**31 - 1).item()) if seed is None else seed)
+
+    def _add_layers(self, config: ErnieConfig) -> None:
+        width = config.table_width
+        self.word_emb = table(config.vocab_size, width)
+        self.pos_emb = table(config.max_position_embeddings, width)
+        self.sent_emb = table(config.type_vocab_size, width)
+        if config.task_type_vocab_size:
+            self.task_emb = table(config.task_type_vocab_size, width)
+        self.ln = nn.LayerNorm(width, epsilon=config.layer_norm_eps)
+        if config.embedding_size:
+            self.emb_proj = dense(width, config.hidden_size)
+        self.encoder_stack = EncoderStack(config)
+        if config.pre_norm:
+            self.final_ln = nn.LayerNorm(config.hidden_size, epsilon=config.layer_norm_eps)
+        if config.has_pooler:
+            self.pooler = dense(config.hidden_size, config.hidden_size)
+
+    def _fill(self, weights: Weights, seed: int) -> None:
+        parameters = dict(self.named_parameters())
+        missing = {name: tuple(each.shape) for name, each in parameters.items() if name not in weights}
+        weights = weights | normal_weights(missing, self.config.initializer_range, seed)
+        for name, parameter in parameters.items():
+            if weights[name].shape != tuple(parameter.shape):
+                raise InputError(
+                    f"{name} has shape {list(weights[name].shape)}, "
+                    f"but the config needs {list(parameter.shape)}."
+                )
+            parameter.set_value(np.ascontiguousarray(weights[name]))
+
+    @classmethod
+    def from_pretrained(
+        cls: type[Model], pretrain_dir_or_url: str | Path, force_download: bool = False, **settings: Any
+    ) -> Model:
+        """Load a model folder or a Hugging Face name. `settings` replace values of its `ErnieConfig`.
+
+        `force_download` is upstream's and has no effect: a cached download is renewed when it is stale.
+        """
+        stored = formats.read_model(pretrain_dir_or_url)
+        additional_info = settings.pop("return_additional_info", False)
+        settings.pop("name", None)
+        if unknown := settings.keys() - {field.name for field in fields(ErnieConfig)}:
+            raise InputError(f"ErnieConfig has no setting {', '.join(sorted(unknown))}.")
+        model = cls.from_stored(replace(stored, config=replace(stored.config, **settings)))
+        model.return_additional_info = additional_info
+        return model
+
+    @classmethod
+    def from_stored(cls: type[Model], stored: formats.StoredModel, seed: int | None = None) -> Model:
+        model = cls(stored.config, weights=stored.weights, seed=seed)
+        fresh = dict(model.named_parameters()).keys() - stored.weights.keys()
+        for head, shapes in head_shapes(stored.config).items():
+            if fresh & shapes.keys():
+                logger.warning(
+                    "%s has no %s; it starts from random weights.", stored.folder or "The model", head
+                )
+        return model
+
+    def weights(self) -> Weights:
+        return {name: parameter.numpy() for name, parameter in self.named_parameters()}
+
+    def save_pretrained(self, folder: str | Path) -> None:
+        """Write the config and the weights. The tokenizer's `save_pretrained` adds the vocabulary."""
+        formats.write_ernie(Path(folder), self.config, self.weights())
+
+    def embed(
+        self, token_ids: NDArray[np.int64], type_ids: NDArray[np.int64], positions: NDArray[np.int64]
+    ) -> Tensor:
+        """The first block's input, [tokens, hidden]."""
+        self.check_ids(token_ids, type_ids, positions)
+        return self.embed_checked(*upload_together([token_ids, type_ids, positions]))
+
+    def check_ids(
+        self, token_ids: NDArray[np.int64], type_ids: NDArray[np.int64], positions: NDArray[np.int64]
+    ) -> None:
+        """A GPU does not check its lookups, and reads rubbish past the end of a table."""
+        for ids, limit in (
+            (token_ids, "vocab_size"),
+            (type_ids, "type_vocab_size"),
+            (positions, "max_position_embeddings"),
+        ):
+            size = getattr(self.config, limit)
+            if ids.min() < 0 or ids.max() >= size:
+                found = ids.min() if ids.min() < 0 else ids.max()
+                raise InputError(
+                    f"The input needs row {found} of a table, but the model's {limit} is {size}."
+                )
+
+    def embed_checked(self, words: Tensor, types: Tensor, positions: Tensor) -> Tensor:
+        return self._embed(words, types, positions, ACTIVE)
+
+    def encode_embedded(
+        self, x: Tensor, rows: Rows, read: NDArray[np.int64] | Tensor | None = None
+    ) -> Tensor:
+        """The last layer's states for every token, or only for the tokens `read`, which saves work."""
+        layers = self.encoder_stack.layers(x, Layout.flat(rows), None if read is None else upload(read))
+        for states, _ in layers:
+            x = states
+        return self.finish(x, ACTIVE)
+
+    def encode(
+        self,
+        token_ids: NDArray[np.int64],
+        type_ids: NDArray[np.int64],
+        rows: Rows,
+        read: NDArray[np.int64] | None = None,
+    ) -> Tensor:
+        """The fast path: rows laid end to end in, and [tokens, hidden] out."""
+        return self.encode_embedded(self.embed(token_ids, type_ids, rows.positions), rows, read)
+
+    def pool(self, first_states: Tensor) -> Tensor | None:
+        return paddle.tanh(self.pooler(first_states)) if self.config.has_pooler else None
+
+    def forward(
+        self,
+        src_ids: Tensor,
+        sent_ids: Tensor | None = None,
+        pos_ids: Tensor | None = None,
+        input_mask: Tensor | None = None,
+        attn_bias: Tensor | None = None,
+        past_cache: Cache | None = None,
+        use_causal_mask: bool = False,
+    ) -> tuple[Any, ...]:
+        """Upstream's padded call: (pooled [rows, hidden], encoded [rows, length, hidden]).
+
+        `attn_bias` is a 0/1 mask of [rows, queries, keys] that replaces `input_mask`. States at padding mean
+        nothing. With `return_additional_info`, a third value has each layer's `hiddens` and `caches`.
+        """
+        src_ids = as_tensor(src_ids)
+        if src_ids.ndim != 2:
+            raise InputError(f"src_ids has shape {list(src_ids.shape)}, but must be [rows, length].")
+        if past_cache is not None and attn_bias is None:
+            raise InputError("past_cache needs attn_bias, of shape [rows, length, cached length + length].")
+        sent_ids = paddle.zeros_like(src_ids) if sent_ids is None else as_tensor(sent_ids)
+        pos_ids = paddle.arange(src_ids.shape[1]) if pos_ids is None else as_tensor(pos_ids)
+        pos_ids = pos_ids.expand(src_ids.shape)
+        mask = src_ids != self.config.pad_token_id if input_mask is None else as_tensor(input_mask)
+        mask = mask.reshape(src_ids.shape).astype("float32")
+        if attn_bias is None:
+            if (
+                paddle.in_dynamic_mode()
+                and not (use_causal_mask or self.return_additional_info)
+                and mask.sum() > 0
+            ):
+                return self._forward_flat(src_ids, sent_ids, pos_ids, mask.numpy() > 0)
+            attn_bias = mask.unsqueeze(2) * mask.unsqueeze(1)
+            if use_causal_mask or self.config.causal:
+                attn_bias = paddle.tril(attn_bias)
+        info: dict[str, Any] = {"hiddens": [], "caches": ([], [])}
+        layout = Layout.padded(as_tensor(attn_bias), past_cache, info["caches"])
+        outputs = self._forward_padded(src_ids, sent_ids, pos_ids, layout, info["hiddens"])
+        return (*outputs, info) if self.return_additional_info else outputs
+
+    def forward_padded(
+        self, src_ids: Tensor, sent_ids: Tensor, pos_ids: Tensor, keep: Tensor
+    ) -> tuple[Any, ...]:
+        """Plain operators only, so Paddle can trace it. `keep` is 0/1, [rows, length or 1, length]."""
+        return self._forward_padded(src_ids, sent_ids, pos_ids, Layout.padded(keep), [])
+
+    def _forward_padded(
+        self, src_ids: Tensor, sent_ids: Tensor, pos_ids: Tensor, layout: Layout, hiddens: list[Tensor]
+    ) -> tuple[Any, ...]:
+        hiddens.append(self._embed(src_ids, sent_ids, pos_ids, PLAIN))
+        hiddens.extend(states for states, _ in self.encoder_stack.layers(hiddens[0], layout))
+        encoded = self.finish(hiddens[-1], PLAIN)
+        return self.pool(encoded[:, 0]), encoded
+
+    def _forward_flat(
+        self, src_ids: Tensor, sent_ids: Tensor, pos_ids: Tensor, is_real: NDArray[np.bool_]
+    ) -> tuple[Any, ...]:
+        embedded = self.embed(
+            *(ids.numpy().astype(np.int64)[is_real] for ids in (src_ids, sent_ids, pos_ids))
+        )
+        states = self.encode_embedded(embedded, Rows(is_real.sum(axis=1)))
+        slots = paddle.to_tensor(np.argwhere(is_real))
+        encoded = paddle.scatter_nd(slots, states, [*is_real.shape, self.config.hidden_size])
+        return self.pool(encoded[:, 0]), encoded
+
+    def _embed(self, words: Tensor, types: Tensor, positions: Tensor, ops: Operators) -> Tensor:
+        config = self.config
+        x = self.word_emb(words) + self.pos_emb(positions) + self.sent_emb(types)
+        if config.task_type_vocab_size:
+            x = x + self.task_emb.weight[config.task_id]
+        x = ops.layer_norm(x, self.ln.weight, self.ln.bias, config.layer_norm_eps)
+        x = ops.dropout(x, config.hidden_dropout_prob if self.training else 0.0)
+        return ops.linear(x, self.emb_proj.weight, self.emb_proj.bias) if config.embedding_size else x
+
+    def finish(self, x: Tensor, ops: Operators = ACTIVE) -> Tensor:
+        """From the last block's output to the states that heads read."""
+        if not self.config.pre_norm:
+            return x
+        return ops.layer_norm(x, self.final_ln.weight, self.final_ln.bias, self.config.layer_norm_eps)

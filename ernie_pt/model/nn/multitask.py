@@ -1,0 +1,63 @@
+"""One encoder with a named linear head for each task."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from paddle import Tensor, nn
+
+from ernie_pt.kernels.reference import layers as reference
+from ernie_pt.kernels.sequences import Rows
+from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead
+from ernie_pt.model.nn.encoder import dense
+from ernie_pt.model.nn.ernie import ErnieModel
+
+
+def head_layer(head: TaskHead) -> nn.Linear:
+    layer = dense(*head.weight.shape)
+    layer.weight.set_value(head.weight)
+    layer.bias.set_value(head.bias)
+    return layer
+
+
+class MultiTaskModel(nn.Layer):
+    def __init__(
+        self, encoder: ErnieModel, heads: Mapping[str, TaskHead], dropout: Mapping[str, float] | None = None
+    ) -> None:
+        """`dropout` is the rate before each head, by task."""
+        super().__init__()
+        self.encoder = encoder
+        self.heads = nn.LayerDict({name: head_layer(head) for name, head in heads.items()})
+        self._stored, self._dropout = dict(heads), dict(dropout or {})
+
+    def embed(self, token_ids: NDArray[np.int64], type_ids: NDArray[np.int64], rows: Rows) -> Tensor:
+        """A model with one segment type reads a pair as one segment."""
+        last_type = self.encoder.config.type_vocab_size - 1
+        return self.encoder.embed(token_ids, np.minimum(type_ids, last_type), rows.positions)
+
+    def forward(self, task: str, embedded: Tensor, rows: Rows, reads: NDArray[np.int64]) -> Tensor:
+        """The task's fp32 logits at the tokens `reads`: [reads, outputs]."""
+        states = self.encoder.encode_embedded(embedded, rows, reads)
+        if self._stored[task].task_type not in TOKEN_TYPES and self.encoder.config.has_pooler:
+            states = self.encoder.pool(states)
+        states = reference.dropout(states, self._dropout.get(task, 0.0) if self.training else 0.0)
+        return self.heads[task](states).astype("float32")
+
+    def stored_heads(self) -> dict[str, TaskHead]:
+        return {
+            name: replace(head, weight=self.heads[name].weight.numpy(), bias=self.heads[name].bias.numpy())
+            for name, head in self._stored.items()
+        }
+
+    def layer_numbers(self) -> dict[str, int]:
+        """By parameter path: 0 for the heads and the pooler, 1 for the last block, and on to the tables."""
+        blocks, numbers = self.encoder.config.block_count, {}
+        for path, _ in self.named_parameters():
+            owner, layer, *rest = path.split(".")
+            if owner == "encoder" and layer == "encoder_stack":
+                numbers[path] = blocks - int(rest[1])
+            else:
+                is_table = owner == "encoder" and (layer.endswith("_emb") or layer in ("ln", "emb_proj"))
+                numbers[path] = blocks + 1 if is_table else 0
+        return numbers

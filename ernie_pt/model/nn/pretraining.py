@@ -1,0 +1,47 @@
+"""The encoder with its word head, tied to the word table, and its pair head."""
+
+from typing import Any
+
+import paddle
+import paddle.nn.functional as F
+from paddle import Tensor, nn
+
+from ernie_pt.errors import InputError
+from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.model.config import ErnieConfig
+from ernie_pt.model.nn.encoder import dense
+from ernie_pt.model.nn.ernie import ErnieModel, as_tensor
+
+
+class ErnieModelForPretraining(ErnieModel):
+    def _add_layers(self, config: ErnieConfig) -> None:
+        super()._add_layers(config)
+        if config.has_pooler:
+            self.pooler_heads = nn.LayerList([nn.LayerDict({"nsp": dense(config.hidden_size, 2)})])
+        self.mlm = dense(config.hidden_size, config.table_width)
+        self.mlm_ln = nn.LayerNorm(config.table_width, epsilon=config.head_epsilon)
+        self.mlm_bias = self.create_parameter([config.vocab_size], is_bias=True)
+
+    def word_logits(self, states: Tensor) -> Tensor:
+        """[..., hidden] to [..., vocabulary]."""
+        x = ACTIVE.linear_activation(states, self.mlm.weight, self.mlm.bias, self.config.hidden_act)
+        x = ACTIVE.layer_norm(x, self.mlm_ln.weight, self.mlm_ln.bias, self.config.head_epsilon)
+        return ACTIVE.linear(x, self.word_emb.weight, self.mlm_bias, transposed=True)
+
+    def pair_logits(self, pooled: Tensor) -> Tensor:
+        """[rows, 2]; column `config.in_order_label` means "in order"."""
+        if not self.config.has_pooler:
+            raise InputError("This model has no pooler, so it has no pair head.")
+        return self.pooler_heads[0]["nsp"](pooled)
+
+    def forward(  # type: ignore[override]
+        self, *inputs: Any, labels: Tensor, mlm_pos: Tensor, nsp_labels: Tensor, **options: Any
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Upstream's call: the (total, MLM, pair) mean losses. `mlm_pos` holds (row, column) pairs."""
+        pooled, encoded, *_ = super().forward(*inputs, **options)
+        pair_loss = F.cross_entropy(self.pair_logits(pooled), as_tensor(nsp_labels).flatten())
+        mlm_loss = paddle.zeros([])
+        if len(labels):
+            logits = self.word_logits(paddle.gather_nd(encoded, as_tensor(mlm_pos)))
+            mlm_loss = ACTIVE.cross_entropy(logits, as_tensor(labels).flatten()).mean()
+        return mlm_loss + pair_loss, mlm_loss, pair_loss

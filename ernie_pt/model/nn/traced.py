@@ -1,0 +1,83 @@
+"""A model as a static Paddle Inference program, with any batch size and length."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import paddle
+from paddle import Tensor, nn
+from paddle.static import InputSpec
+
+from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.kernels.selection import use_plain_operators
+from ernie_pt.model.formats import StoredModel
+from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead
+from ernie_pt.model.nn.multitask import head_layer
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
+from ernie_pt.model.tensors import PAIR_HEAD
+
+INPUTS = ("src_ids", "sent_ids")
+_NEEDS = {
+    "pooled": "pooler.bias",
+    "encoded": "ln.bias",
+    "word_logits": "mlm_bias",
+    "pair_logits": f"{PAIR_HEAD}.bias",
+}
+
+
+class _Program(nn.Layer):
+    def __init__(self, model: ErnieModelForPretraining, outputs: list[str], task: TaskHead | None) -> None:
+        super().__init__()
+        self.model, self.outputs = model, outputs
+        self.head = head_layer(task) if task else None
+        self.reads_tokens = task is not None and task.task_type in TOKEN_TYPES
+
+    def forward(self, src_ids: Tensor, sent_ids: Tensor) -> list[Tensor]:
+        return self._compute(src_ids, sent_ids)
+
+    # Only traced. Paddle's rewriting of source is for branches on tensors, and fails on much plain Python.
+    @paddle.jit.not_to_static
+    def _compute(self, src_ids: Tensor, sent_ids: Tensor) -> list[Tensor]:
+        model = self.model
+        positions = paddle.arange(paddle.shape(src_ids)[1], dtype="int64").unsqueeze(0)
+        keep = (src_ids != model.config.pad_token_id).astype("float32").unsqueeze(1)
+        if model.config.causal:
+            keep = keep * (positions.unsqueeze(1) <= positions.unsqueeze(2)).astype("float32")
+        pooled, encoded = model.forward_padded(src_ids, sent_ids, positions, keep)
+        results = {"pooled": pooled, "encoded": encoded}
+        if self.head is not None:
+            row_states = encoded[:, 0] if pooled is None else pooled
+            results["logits"] = self.head(encoded if self.reads_tokens else row_states)
+        if "word_logits" in self.outputs:
+            results["word_logits"] = model.word_logits(encoded)
+        if "pair_logits" in self.outputs:
+            results["pair_logits"] = model.pair_logits(pooled)
+        return [results[name] for name in self.outputs]
+
+
+@contextmanager
+def _tracing() -> Iterator[None]:
+    """Training in this process may have switched to fused operators, which Paddle cannot trace."""
+    in_use = dict(vars(ACTIVE))
+    use_plain_operators()
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Tensor do not have 'place'")  # from Paddle's own operators
+            yield
+    finally:
+        vars(ACTIVE).update(in_use)
+
+
+def write_inference(folder: Path, stored: StoredModel, logits: bool, task: TaskHead | None) -> list[str]:
+    """Write `model.json` and `model.pdiparams`, and name the outputs in order. An absent head gives none."""
+    outputs = [
+        name for name, need in _NEEDS.items() if need in stored.weights and (logits or "logits" not in name)
+    ]
+    outputs = ["logits", *outputs] if task else outputs
+    program = _Program(ErnieModelForPretraining(stored.config, weights=stored.weights, seed=0), outputs, task)
+    program.eval()
+    inputs = [InputSpec([None, None], "int64", name) for name in INPUTS]
+    with _tracing():
+        paddle.jit.save(paddle.jit.to_static(program, inputs, full_graph=True), str(folder / "model"))
+    return outputs
