@@ -25,9 +25,9 @@ from ernie_pt.kernels.precision import Precision
 from ernie_pt.kernels.selection import use_fused_operators
 from ernie_pt.kernels.sequences import Rows
 from ernie_pt.objectives.language import LanguageObjective
-from ernie_pt.train.ranks import Ranks
+from ernie_pt.runs.state import RunState
+from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Stage
-from ernie_pt.train.state import RunState
 from ernie_pt.train.update import Updater
 from propeller_data.batch import Batch
 

@@ -18,7 +18,7 @@ from step_ours import plan, stepper
 from ernie_pt.kernels.operators import set_threads
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.kernels.selection import use_fused_operators
-from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.parallel.ranks import Ranks
 
 ONE, APART, TOGETHER = "one rank", "two that do not talk", "two ranks"
 

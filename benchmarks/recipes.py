@@ -23,9 +23,9 @@ from recipes_plot import Curve, draw
 from ernie_pt.jobs.pretrain import plan_run
 from ernie_pt.jobs.pretrain_options import PretrainOptions
 from ernie_pt.kernels.precision import choose_precision
+from ernie_pt.train.logs.screen import read_metrics
 from ernie_pt.train.loop import train
-from ernie_pt.train.ranks import Ranks
-from ernie_pt.train.sinks import read_metrics
+from ernie_pt.train.parallel.ranks import Ranks
 
 STARTS: dict[str, dict[str, Any]] = {
     "normal": {"init": "normal", "recipe": "plain", "lr": 1e-3},

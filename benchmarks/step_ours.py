@@ -17,9 +17,9 @@ from ernie_pt.kernels.operators import ACTIVE, on_cuda, set_threads
 from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import use_fused_operators
 from ernie_pt.kernels.sequences import Rows
-from ernie_pt.train.ranks import Ranks
+from ernie_pt.runs.state import RunState
+from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run
-from ernie_pt.train.state import RunState
 from ernie_pt.train.update import Updater
 from propeller_data.batch import Batch
 from propeller_data.examples.windows import MAX_LANES

@@ -6,7 +6,7 @@ import numpy as np
 
 from ernie_pt import PretrainOptions
 from ernie_pt.model.formats import read_model
-from ernie_pt.train.pace import SPEED_KEYS
+from ernie_pt.train.logs.pace import SPEED_KEYS
 from propeller_data.shards.records import Document
 from propeller_data.shards.writer import ShardWriter, pack_blocks
 from tests.support import GOLDEN, ROOT

@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 
 from ernie_pt.model.formats import read_model
-from ernie_pt.train import checkpoints
-from ernie_pt.train.sinks import read_metrics
+from ernie_pt.runs import checkpoints
+from ernie_pt.train.logs.screen import read_metrics
 from tests import pretraining, small_runs
 from tests.support import Launch
 

@@ -16,7 +16,7 @@ from ernie_pt.jobs.pretrain_options import DataOptions
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from ernie_pt.train.evaluation import mean_terms
 from ernie_pt.train.objective import Objective
-from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Evaluation
 from propeller_data.examples.suitability import check_ids
 from propeller_data.protocol import Share, Step, Stream, StreamState, Traceable

@@ -18,20 +18,20 @@ from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.init.weights import log_frequencies
-from ernie_pt.objectives.distill import DistillObjective, Joint
-from ernie_pt.objectives.distill_layers import (
+from ernie_pt.objectives.distill.language import DistillObjective, Joint
+from ernie_pt.objectives.distill.layers import (
     LAYER_TERMS,
     LayerFactors,
     LayerLosses,
     LayerObjective,
     relation_heads,
 )
-from ernie_pt.train.lamb import LAMB_EPSILON, lamb
+from ernie_pt.runs.folder import plan_share, refuse_foreign_model
 from ernie_pt.train.loop import train
-from ernie_pt.train.optimizer import OptimizerSettings
-from ernie_pt.train.ranks import Ranks
-from ernie_pt.train.run_folder import plan_share, refuse_foreign_model
-from ernie_pt.train.schedule import Schedule, make_schedule
+from ernie_pt.train.optim.lamb import LAMB_EPSILON, lamb
+from ernie_pt.train.optim.optimizer import OptimizerSettings
+from ernie_pt.train.optim.schedule import Schedule, make_schedule
+from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run, Stage
 from propeller_data.options import in_effect
 from propeller_data.protocol import Stream

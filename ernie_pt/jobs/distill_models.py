@@ -18,7 +18,7 @@ from ernie_pt.model.formats import StoredModel, read_model
 from ernie_pt.model.init.from_teacher import starting_weights
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import all_shapes, block_name
-from ernie_pt.objectives.distill_teacher import Teacher
+from ernie_pt.objectives.distill.teacher import Teacher
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import paddle
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.kernels.sequences import Rows
 from ernie_pt.model.nn.ernie import ErnieModel
-from ernie_pt.objectives.distill_teacher import run_layers
+from ernie_pt.objectives.distill.teacher import run_layers
 from ernie_pt.train.loop import Result
 from propeller_data.batch import Batch
 

@@ -24,7 +24,7 @@ from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.prepare.build import BuildOptions, build_shards
 from ernie_pt.prepare.corpus import ReadingOptions
 from ernie_pt.train.evaluation import mean_terms
-from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.parallel.ranks import Ranks
 from propeller_data.batch import Batch
 from propeller_data.options import ExampleOptions, in_effect
 from propeller_data.shards.shard_set import Corpus, has_held_out, open_corpus

@@ -17,17 +17,17 @@ from ernie_pt.jobs.trained_model import TrainedModel, choose_operators
 from ernie_pt.model.formats.task_heads import TASKS_FILE, TaskHead, read_heads
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.objectives.language import LanguageObjective
-from ernie_pt.objectives.tasks import TaskObjective
+from ernie_pt.objectives.supervised.objective import TaskObjective
+from ernie_pt.runs.folder import BEST_FOLDER, plan_share, refuse_foreign_model
+from ernie_pt.runs.options import FREE_ON_RESUME
 from ernie_pt.tasks.stream import TaskStream
 from ernie_pt.tasks.task import ROW_TYPES, TaskEntry
 from ernie_pt.tasks.task_file import read_task_file
-from ernie_pt.train.adamax import ADAMAX_EPSILON, adamax
 from ernie_pt.train.loop import Result, train
-from ernie_pt.train.optimizer import OptimizerSettings
-from ernie_pt.train.options import FREE_ON_RESUME
-from ernie_pt.train.ranks import Ranks
-from ernie_pt.train.run_folder import BEST_FOLDER, plan_share, refuse_foreign_model
-from ernie_pt.train.schedule import make_schedule
+from ernie_pt.train.optim.adamax import ADAMAX_EPSILON, adamax
+from ernie_pt.train.optim.optimizer import OptimizerSettings
+from ernie_pt.train.optim.schedule import make_schedule
+from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run, Stage
 
 logger = logging.getLogger(__name__)

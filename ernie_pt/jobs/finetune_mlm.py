@@ -13,7 +13,7 @@ from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.tasks.stream import SideTask
 from ernie_pt.tasks.task import TaskEntry
 from ernie_pt.train.evaluation import mean_terms
-from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.parallel.ranks import Ranks
 from propeller_data.options import ExampleOptions
 from propeller_data.shards.shard_set import Corpus, has_held_out, open_corpus
 from propeller_data.streams.held_out import held_out_batches

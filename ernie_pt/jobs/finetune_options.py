@@ -7,9 +7,9 @@ from typing import Literal
 from tyro.conf import Positional
 
 from ernie_pt.errors import InputError, require_choices, require_range
-from ernie_pt.objectives.smart_options import SmartOptions
+from ernie_pt.objectives.supervised.options import SmartOptions
+from ernie_pt.runs.options import LoopOptions, OptimizerOptions
 from ernie_pt.tasks.mixing import MixOptions
-from ernie_pt.train.options import LoopOptions, OptimizerOptions
 from propeller_data.damage_options import DamageOptions
 
 SHORTEST_ROW = 8

@@ -14,10 +14,10 @@ from ernie_pt.model.formats import read_model
 from ernie_pt.model.formats.task_heads import read_heads
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.nn.multitask import MultiTaskModel
-from ernie_pt.objectives.tasks import TaskObjective
+from ernie_pt.objectives.supervised.objective import TaskObjective
 from ernie_pt.tasks.output import json_lines
 from ernie_pt.tasks.scores import metric_key, metric_names, score
-from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Evaluation
 from propeller_data.atomic import write_text
 

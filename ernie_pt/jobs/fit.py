@@ -11,16 +11,16 @@ from paddle import Tensor, nn
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.fit_data import DataSet, LabelledRows
 from ernie_pt.jobs.fit_options import FitOptions
-from ernie_pt.objectives.labels import LabelObjective
-from ernie_pt.train.epochs import EpochLog, EpochScreen
+from ernie_pt.objectives.any_layer import LabelObjective
+from ernie_pt.runs.folder import plan_share
+from ernie_pt.runs.options import FREE_ON_RESUME
 from ernie_pt.train.evaluation import mean_terms
+from ernie_pt.train.logs.epochs import EpochLog, EpochScreen
+from ernie_pt.train.logs.screen import read_metrics
 from ernie_pt.train.loop import Result, train
-from ernie_pt.train.optimizer import OptimizerSettings
-from ernie_pt.train.options import FREE_ON_RESUME
-from ernie_pt.train.ranks import Ranks
-from ernie_pt.train.run_folder import plan_share
-from ernie_pt.train.schedule import make_schedule
-from ernie_pt.train.sinks import read_metrics
+from ernie_pt.train.optim.optimizer import OptimizerSettings
+from ernie_pt.train.optim.schedule import make_schedule
+from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Evaluation, Run, Stage
 from propeller_data.atomic import atomic_path
 from propeller_data.protocol import Share

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ernie_pt.errors import InputError
-from ernie_pt.objectives.labels import LabelledBatch
+from ernie_pt.objectives.any_layer import LabelledBatch
 from propeller_data.streams.numbered_rows import RowNumbers
 
 _ROWS_SAMPLED = 256

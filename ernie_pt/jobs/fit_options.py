@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ernie_pt.errors import InputError, require_range
-from ernie_pt.train.options import LoopOptions, OptimizerOptions
+from ernie_pt.runs.options import LoopOptions, OptimizerOptions
 
 
 @dataclass(kw_only=True)

@@ -16,12 +16,13 @@ from ernie_pt.jobs.distill_options import DistillOptions
 from ernie_pt.jobs.finetune_options import FinetuneOptions
 from ernie_pt.jobs.inspect_rows import pretraining_example, task_example
 from ernie_pt.jobs.pretrain_options import PretrainOptions
-from ernie_pt.jobs.run_record import read_run
 from ernie_pt.model.formats.settings import read_settings
+from ernie_pt.runs import checkpoints
+from ernie_pt.runs import folder as run_folder
+from ernie_pt.runs.record import read_run
 from ernie_pt.tasks.batch import TaskBatch
 from ernie_pt.tokenizer.formats.folder import RECORD
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
-from ernie_pt.train import checkpoints, run_folder
 from ernie_pt.train.stage import Run, Stage
 from propeller_data.protocol import Share, StreamState, Traceable
 

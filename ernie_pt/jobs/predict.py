@@ -19,7 +19,7 @@ from ernie_pt.tasks.output import glue_table, json_lines
 from ernie_pt.tasks.predictions import Prediction
 from ernie_pt.tasks.scores import confusion_matrix, metric_key, score
 from ernie_pt.tasks.task import Task
-from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.parallel.ranks import Ranks
 from propeller_data.atomic import write_text
 
 logger = logging.getLogger(__name__)

@@ -17,13 +17,13 @@ from ernie_pt.model.init.weights import log_frequencies
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.surgery import with_small_tables
 from ernie_pt.objectives.language import LanguageObjective
+from ernie_pt.runs import checkpoints
+from ernie_pt.runs.folder import plan_share, refuse_foreign_model
+from ernie_pt.runs.options import FREE_ON_RESUME
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
-from ernie_pt.train import checkpoints
 from ernie_pt.train.loop import Result, train
-from ernie_pt.train.options import FREE_ON_RESUME
-from ernie_pt.train.ranks import Ranks
-from ernie_pt.train.run_folder import plan_share, refuse_foreign_model
-from ernie_pt.train.schedule import make_schedule
+from ernie_pt.train.optim.schedule import make_schedule
+from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run, Stage
 from propeller_data.options import in_effect
 from propeller_data.protocol import Share

@@ -7,7 +7,7 @@ from typing import Literal
 import tyro
 
 from ernie_pt.errors import InputError, require_range
-from ernie_pt.train.options import LoopOptions, OptimizerOptions
+from ernie_pt.runs.options import LoopOptions, OptimizerOptions
 from propeller_data.damage_options import DamageOptions
 from propeller_data.options import ExampleOptions
 

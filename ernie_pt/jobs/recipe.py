@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ernie_pt.jobs.pretrain_options import PretrainOptions
-from ernie_pt.train import checkpoints
-from ernie_pt.train.optimizer import OptimizerSettings
-from ernie_pt.train.run_folder import refuse_changes
+from ernie_pt.runs import checkpoints
+from ernie_pt.runs.folder import refuse_changes
+from ernie_pt.train.optim.optimizer import OptimizerSettings
 
 WORD_RATE_FACTOR = 3.0
 MOST_PASSES_WITHOUT_DROPOUT = 5

@@ -12,7 +12,7 @@ from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.tasks.batch import make_batch
 from ernie_pt.tasks.dataset import Dataset
 from ernie_pt.tasks.predictions import Logits, Prediction, decode
-from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.parallel.ranks import Ranks
 
 _BATCH_TOKENS = 4096
 

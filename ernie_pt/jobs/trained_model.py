@@ -6,13 +6,13 @@ from typing import Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.model_folders import read_with_tokenizer
-from ernie_pt.jobs.run_record import read_run
 from ernie_pt.jobs.use_options import UseOptions
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
 from ernie_pt.model.formats import StoredModel
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import head_shapes
+from ernie_pt.runs.record import read_run
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.options import ExampleOptions
 

@@ -16,11 +16,12 @@ import numpy as np
 from paddle import nn
 
 from ernie_pt.host import resources as memory
-from ernie_pt.train import checkpoints, run_folder
+from ernie_pt.runs import checkpoints
+from ernie_pt.runs import folder as run_folder
+from ernie_pt.runs.options import LoopOptions
 from ernie_pt.train.estimate import Estimate
-from ernie_pt.train.options import LoopOptions
-from ernie_pt.train.ranks import Ranks
-from ernie_pt.train.sinks import Record
+from ernie_pt.train.logs.screen import Record
+from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run, Stage
 from propeller_data.protocol import Share
 from propeller_data.streams.numbered_rows import RowStream

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ernie_pt.train.objective import Objective, count_names
-from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.parallel.ranks import Ranks
 
 
 def mean_terms(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ernie_pt.errors import InputError
 from ernie_pt.train.objective import Objective, own_counts
-from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.parallel.ranks import Ranks
 from propeller_data.protocol import DAMAGED, Step
 
 logger = logging.getLogger(__name__)

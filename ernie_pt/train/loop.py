@@ -14,19 +14,22 @@ from ernie_pt.host import cpu as machine
 from ernie_pt.kernels.operators import set_threads
 from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
-from ernie_pt.train import checkpoints, disk, resume, run_folder
-from ernie_pt.train.boards import Boards
+from ernie_pt.runs import checkpoints
+from ernie_pt.runs import folder as run_folder
+from ernie_pt.runs.options import LoopOptions
+from ernie_pt.train import resume
 from ernie_pt.train.dry_run import rehearse
 from ernie_pt.train.estimate import Estimate
 from ernie_pt.train.feed import DamageTally, fetch
-from ernie_pt.train.lost_ranks import reporting_lost_ranks
-from ernie_pt.train.non_finite import SkipStreak
-from ernie_pt.train.options import LoopOptions
-from ernie_pt.train.pace import Pace
-from ernie_pt.train.ranks import Ranks
-from ernie_pt.train.sinks import MetricsFile, Record, read_metrics
+from ernie_pt.train.guards import disk
+from ernie_pt.train.guards.non_finite import SkipStreak
+from ernie_pt.train.guards.stop import StopWatch
+from ernie_pt.train.logs.boards import Boards
+from ernie_pt.train.logs.pace import Pace
+from ernie_pt.train.logs.screen import MetricsFile, Record, read_metrics
+from ernie_pt.train.parallel.lost_ranks import reporting_lost_ranks
+from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run, Stage
-from ernie_pt.train.stopping import StopWatch
 from ernie_pt.train.update import Updater
 from propeller_data.protocol import Step
 

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from ernie_pt.errors import InputError
-from ernie_pt.train import checkpoints, run_folder
-from ernie_pt.train.checkpoints import Arrays
-from ernie_pt.train.options import LoopOptions
-from ernie_pt.train.ranks import Ranks
+from ernie_pt.runs import checkpoints
+from ernie_pt.runs import folder as run_folder
+from ernie_pt.runs.checkpoints import Arrays
+from ernie_pt.runs.options import LoopOptions
+from ernie_pt.runs.state import RunState
+from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run
-from ernie_pt.train.state import RunState
 
 logger = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from paddle import Tensor, nn
 
+from ernie_pt.train.logs.screen import Display, Screen
 from ernie_pt.train.objective import Objective
-from ernie_pt.train.optimizer import OptimizerSettings
-from ernie_pt.train.ranks import Ranks
-from ernie_pt.train.schedule import Schedule
-from ernie_pt.train.sinks import Display, Screen
+from ernie_pt.train.optim.optimizer import OptimizerSettings
+from ernie_pt.train.optim.schedule import Schedule
+from ernie_pt.train.parallel.ranks import Ranks
 from propeller_data.protocol import Share, Stream
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import paddle
 
 from ernie_pt.kernels.precision import Precision
+from ernie_pt.runs.state import RunState
+from ernie_pt.train.gradients import make_reducer
 from ernie_pt.train.objective import Term, own_counts
-from ernie_pt.train.optimizer import Optimizer
-from ernie_pt.train.ranks import Ranks
-from ernie_pt.train.reduction import make_reducer
+from ernie_pt.train.optim.optimizer import Optimizer
+from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Stage
-from ernie_pt.train.state import RunState
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Updater:
         self._reducer = make_reducer(stage, ranks, is_only_stage)
         self.optimizer = Optimizer(stage.parameters, stage.optimizer)
         if shard_optimizer and ranks.count > 1:
-            from ernie_pt.train.sharding import ShardedOptimizer
+            from ernie_pt.train.optim.sharded import ShardedOptimizer
 
             self.optimizer = ShardedOptimizer(stage.parameters, stage.optimizer, ranks)
         precision.weights_changed()

@@ -14,8 +14,9 @@ from ernie_pt.jobs.distill_models import layer_map
 from ernie_pt.kernels.sequences import Rows
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.tensors import all_shapes
-from ernie_pt.objectives.distill_layers import LAYER_TERMS
-from ernie_pt.train import checkpoints, stopping
+from ernie_pt.objectives.distill.layers import LAYER_TERMS
+from ernie_pt.runs import checkpoints
+from ernie_pt.train.guards import stop as stopping
 from ernie_pt.train.loop import train
 from tests.distilling import TEACHER, stored_run_options, write_inputs, write_student
 from tests.model.formats.support import save_random

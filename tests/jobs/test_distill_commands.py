@@ -6,7 +6,7 @@ import pytest
 from ernie_pt import DistillOptions, InputError, distill
 from ernie_pt.cli import pretrain as pretrain_command
 from ernie_pt.cli.flags import parse_flags
-from ernie_pt.objectives.distill_layers import LAYER_TERMS
+from ernie_pt.objectives.distill.layers import LAYER_TERMS
 from tests.distilling import write_inputs
 from tests.pretraining import column, flags, settings
 from tests.support import ROOT, launch, refusal

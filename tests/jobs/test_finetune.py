@@ -7,8 +7,8 @@ import pytest
 from ernie_pt import ErnieModel, InputError, PredictOptions, finetune, predict
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.formats.task_heads import read_heads
-from ernie_pt.objectives.tasks import TaskObjective
-from ernie_pt.train.stopping import StopWatch
+from ernie_pt.objectives.supervised.objective import TaskObjective
+from ernie_pt.train.guards.stop import StopWatch
 from tests.finetuning import (
     TOKENIZER,
     json_lines,

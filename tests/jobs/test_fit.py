@@ -9,7 +9,7 @@ import paddle
 import pytest
 
 from ernie_pt import FitOptions, InputError, fit
-from ernie_pt.train.sinks import read_metrics
+from ernie_pt.train.logs.screen import read_metrics
 from tests.jobs import fit_script
 from tests.jobs.fit_script import new_network, new_rows
 from tests.support import launch

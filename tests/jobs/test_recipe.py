@@ -8,7 +8,7 @@ from ernie_pt import DistillOptions, InputError, pretrain
 from ernie_pt.jobs.inspect_step import inspect_step
 from ernie_pt.jobs.pretrain import plan_run
 from ernie_pt.model.formats import read_model
-from ernie_pt.train import checkpoints
+from ernie_pt.runs import checkpoints
 from propeller_data.protocol import Share
 from tests.pretraining import assert_same_run, column, options, settings, write_shard
 from tests.stream_checks import take

@@ -14,9 +14,10 @@ from ernie_pt.kernels import cuda
 from ernie_pt.kernels import device as transfer
 from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.kernels.precision import Precision
-from ernie_pt.train import loop, ranks
-from ernie_pt.train.ranks import Ranks
-from ernie_pt.train.state import RunState
+from ernie_pt.runs.state import RunState
+from ernie_pt.train import loop
+from ernie_pt.train.parallel import ranks
+from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.update import Updater
 from tests.distilling import write_inputs
 from tests.pretraining import column, options, settings, write_shard

@@ -10,8 +10,8 @@ import pytest
 
 from ernie_pt import DistillOptions, FitOptions, InputError, distill, finetune, fit, pretrain
 from ernie_pt.model.formats import read_model
+from ernie_pt.runs.options import LoopOptions
 from ernie_pt.train import dry_run
-from ernie_pt.train.options import LoopOptions
 from tests import distilling, finetuning, pretraining
 from tests.jobs.fit_script import new_network, new_rows
 from tests.pretraining import column

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from ernie_pt import InspectOptions, inspect
-from ernie_pt.train import checkpoints
+from ernie_pt.runs import checkpoints
 from tests import small_runs, soak
 from tests.pretraining import assert_close_runs, assert_same_run, column, write_shard
 from tests.support import Launch, free_port, launcher_arguments, refusal

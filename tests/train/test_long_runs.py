@@ -7,7 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from ernie_pt import InputError, finetune, pretrain
-from ernie_pt.train import checkpoints, disk, loop, stopping
+from ernie_pt.runs import checkpoints
+from ernie_pt.train import loop
+from ernie_pt.train.guards import disk
+from ernie_pt.train.guards import stop as stopping
 from tests import finetuning, pretraining, small_runs
 from tests.pretraining import assert_same_run, column
 from tests.support import GOLDEN

@@ -14,8 +14,8 @@ import pytest
 
 from ernie_pt import InputError, pretrain
 from ernie_pt.model.formats import read_model
-from ernie_pt.train import run_folder
-from ernie_pt.train.stopping import StopWatch
+from ernie_pt.runs import folder as run_folder
+from ernie_pt.train.guards.stop import StopWatch
 from tests.pretraining import SCRIPT, assert_same_run, column, flags, options, records, write_shard
 from tests.support import GOLDEN, STORED, refusal, run_python
 

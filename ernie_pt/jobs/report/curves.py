@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ernie_pt.train.sinks import Record, is_evaluation
+from ernie_pt.train.logs.screen import Record, is_evaluation
 
 MOST_POINTS = 1500
 Column = NDArray[np.float64]

@@ -1,0 +1,113 @@
+"""The end-to-end stage of distillation: pretraining, with the teacher's predictions as a second label."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import paddle
+from paddle import Tensor
+
+from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.kernels.sequences import Rows
+from ernie_pt.model.flops import TRAINING, encoder_flops, word_head_flops
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
+from ernie_pt.objectives.distill.layers import LAYER_TERMS, LayerLosses, named_terms
+from ernie_pt.objectives.distill.teacher import Teacher, final_states, run_layers
+from ernie_pt.objectives.language import LanguageObjective
+from ernie_pt.train.objective import Term
+from propeller_data.batch import Batch
+
+
+@dataclass(frozen=True)
+class Joint:
+    """The layer losses during the end-to-end stage: their mean over the layers, times `weight`."""
+
+    losses: LayerLosses
+    layer_map: Sequence[int]
+    weight: float
+
+
+class DistillObjective(LanguageObjective):
+    """`mlm_loss` is against the true word alone, as in pretraining, and `soft_loss` against the teacher.
+
+    In eval mode it also reports the teacher's own scores, and how often the two pick the same word.
+    """
+
+    def __init__(
+        self,
+        student: ErnieModelForPretraining,
+        teacher: Teacher,
+        *,
+        truth_ratio: float,
+        temperature: float = 1.0,
+        joint: Joint | None = None,
+        **language: Any,
+    ) -> None:
+        super().__init__(student, **language)
+        self._teacher, self._truth_ratio, self._temperature = teacher, truth_ratio, temperature
+        self._joint = joint
+        if joint:
+            self.losses = joint.losses  # as a sublayer, so that its projections are trained and reduced
+
+    def trained_parameters(self) -> list[Tensor]:
+        return [*self.used_parameters().values(), *(self.losses.parameters() if self._joint else [])]
+
+    def terms(self, step: int) -> dict[str, Term]:
+        terms = super().terms(step) | {"mlm_loss": Term("targets", self._truth_ratio)}
+        if self._truth_ratio < 1:
+            # A temperature divides the gradient by its square.
+            terms["soft_loss"] = Term("targets", (1 - self._truth_ratio) * self._temperature**2)
+        if self._joint:
+            terms |= dict.fromkeys(LAYER_TERMS, Term("tokens", self._joint.weight))
+        if self._reports_teacher:
+            terms |= dict.fromkeys(("teacher_mlm_loss", "teacher_mlm_accuracy", "agreement"), Term("targets"))
+        return terms
+
+    @property
+    def _reports_teacher(self) -> bool:
+        return not self.training and self._teacher.has_word_head
+
+    def flops(self, batch: Batch) -> float:
+        """With the teacher's pass. Layer losses make both last layers run at every token."""
+        student, teacher, targets = self.model.config, self._teacher.model.config, len(batch.target_ids)
+        words = word_head_flops(teacher, targets) if self._truth_ratio < 1 else 0.0
+        if not self._joint:
+            encoder = encoder_flops(teacher, batch.lengths, targets) if words else 0.0
+            return super().flops(batch) + encoder + words
+        own = encoder_flops(student, batch.lengths) + word_head_flops(student, targets)
+        return TRAINING * own + encoder_flops(teacher, batch.lengths) + words
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        rows, student = Rows(batch.lengths), self.model
+        read, layer_map = self.read_positions(batch, rows), self._joint.layer_map if self._joint else []
+        words = self._truth_ratio < 1 or self._reports_teacher
+        goals, teacher_logits = self._teacher.teach(batch, rows, layer_map, words)
+        sums = {}
+        if self._joint:
+            outputs = run_layers(student, batch, rows, range(len(goals)))
+            each = [self.losses(layer, outputs[layer], goal, rows) for layer, goal in enumerate(goals)]
+            sums = named_terms(paddle.add_n(each) / len(each))
+            states = final_states(student, outputs[-1], read)
+        else:
+            states = student.encode(batch.token_ids, batch.type_ids, rows, read)
+
+        def mixed(logits: Tensor, labels: Tensor) -> Tensor:
+            hard, soft = ACTIVE.soft_cross_entropy(logits, teacher_logits, labels, self._temperature).unbind(
+                1
+            )
+            sums["soft_loss"] = soft.sum()
+            return hard
+
+        head_sums, logits = self.head_sums(batch, states, mixed if self._truth_ratio < 1 else None)
+        if teacher_logits is not None and not self.training:
+            sums |= _teacher_sums(teacher_logits, logits, paddle.to_tensor(batch.target_ids))
+        return head_sums | sums
+
+
+def _teacher_sums(teacher_logits: Tensor, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    choices = teacher_logits.argmax(axis=-1)
+    return {
+        "teacher_mlm_loss": ACTIVE.cross_entropy(teacher_logits, labels).sum(),
+        "teacher_mlm_accuracy": (choices == labels).astype("float32").sum(),
+        "agreement": (choices == logits.argmax(axis=-1)).astype("float32").sum(),
+    }

@@ -1,0 +1,143 @@
+"""Checkpoints: folders that appear whole or not at all, and are verified before use. No Paddle."""
+
+import errno
+import json
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from ernie_pt.errors import InputError
+from ernie_pt.runs.state import RunState
+from propeller_data.atomic import PARTIAL_SUFFIX, atomic_path, remove
+from propeller_data.shards.shard import file_checksum
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+FOLDER = "checkpoints"
+_STATE, _WEIGHTS, _MOMENTS, _INDEX = "state.json", "weights.safetensors", "moments.safetensors", "index.json"
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+
+    def state(self) -> RunState:
+        return RunState(**json.loads((self.path / _STATE).read_text("utf-8")))
+
+    def weights(self) -> Arrays:
+        return load_file(self.path / _WEIGHTS)
+
+    def moments(self) -> Arrays:
+        return load_file(self.path / _MOMENTS)
+
+    def damage(self, files: tuple[str, ...] = (_STATE, _WEIGHTS, _MOMENTS)) -> str | None:
+        try:
+            index = json.loads((self.path / _INDEX).read_text("utf-8"))
+            newer = index["format_version"] > FORMAT_VERSION
+            changed = (
+                []
+                if newer
+                else [name for name in files if file_checksum(self.path / name) != index["sha256"][name]]
+            )
+        except FileNotFoundError as error:
+            return f"{Path(error.filename).name} is missing"
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            return f"a file cannot be read: {error.strerror}"
+        except (ValueError, KeyError, TypeError):
+            return f"{_INDEX} cannot be read"
+        if newer:
+            raise InputError(
+                f"{self.path} has checkpoint format {index['format_version']}; upgrade ernie-pt."
+            )
+        return f"{changed[0]} does not match its checksum" if changed else None
+
+
+def newest_first(save_dir: Path) -> list[Checkpoint]:
+    found = [path for path in (save_dir / FOLDER).glob("step-*") if re.fullmatch(r"step-\d+", path.name)]
+    return [Checkpoint(path) for path in sorted(found, key=_step_of, reverse=True)]
+
+
+def states(save_dir: Path) -> Iterator[RunState]:
+    """A quick look, newest first, which does not verify the tensors."""
+    return (each.state() for each in newest_first(save_dir) if not each.damage((_STATE,)))
+
+
+def newest_state(save_dir: Path) -> RunState | None:
+    return next(states(save_dir), None)
+
+
+def newest_intact(save_dir: Path) -> Checkpoint | None:
+    checkpoints = newest_first(save_dir)
+    for checkpoint in checkpoints:
+        damage = checkpoint.damage()
+        if damage is None:
+            return checkpoint
+        logger.warning("The checkpoint %s is damaged (%s), and is not used.", checkpoint.path, damage)
+    if checkpoints:
+        raise InputError(
+            f"No checkpoint in {save_dir / FOLDER} is intact. Restore one, or start a run in another "
+            f"--save_dir; --from_pretrained {save_dir} keeps the weights."
+        )
+    return None
+
+
+def save(save_dir: Path, state: RunState, weights: Arrays, moments: Arrays, keep: int) -> None:
+    path = save_dir / FOLDER / f"step-{state.step:08d}"
+    path.parent.mkdir(exist_ok=True)
+    try:
+        with atomic_path(path) as scratch:
+            _write(scratch, state, weights, moments)
+            _discard(path)  # a damaged one that the run fell back from
+    except (OSError, SafetensorError) as error:
+        if not isinstance(error, SafetensorError) and error.errno not in (
+            errno.ENOSPC,
+            errno.EDQUOT,
+            errno.EFBIG,
+        ):
+            raise
+        megabytes = sum(array.nbytes for array in (*weights.values(), *moments.values())) / 1e6
+        raise InputError(
+            f"Could not write {path}, which needs {megabytes:,.1f} MB: {error}. "
+            "Earlier checkpoints are intact; make room and run the same command again."
+        ) from None
+    kept = [each for each in newest_first(save_dir) if _step_of(each.path) <= state.step][:keep]
+    for checkpoint in newest_first(save_dir):
+        if checkpoint not in kept:
+            _discard(checkpoint.path)
+
+
+def discard_after(save_dir: Path, step: int) -> None:
+    """The damaged ones that a run has fallen back from, so that they do not count among those to keep."""
+    for checkpoint in newest_first(save_dir):
+        if _step_of(checkpoint.path) > step:
+            _discard(checkpoint.path)
+
+
+def _write(folder: Path, state: RunState, weights: Arrays, moments: Arrays) -> None:
+    folder.mkdir()
+    (folder / _STATE).write_text(json.dumps(asdict(state)), "utf-8")
+    for name, arrays in ((_WEIGHTS, weights), (_MOMENTS, moments)):
+        # safetensors silently scrambles an array that is not in C order.
+        save_file({key: np.asarray(array, order="C") for key, array in arrays.items()}, folder / name)
+    digests = {name: file_checksum(folder / name) for name in (_STATE, _WEIGHTS, _MOMENTS)}
+    (folder / _INDEX).write_text(json.dumps({"format_version": FORMAT_VERSION, "sha256": digests}), "utf-8")
+
+
+def _discard(path: Path) -> None:
+    """Rename first, so that a kill does not leave half a checkpoint under its own name."""
+    if path.exists():
+        remove(path.rename(path.with_name(f".{path.name}.old{PARTIAL_SUFFIX}")))
+
+
+def _step_of(path: Path) -> int:
+    return int(path.name.removeprefix("step-"))

@@ -1,0 +1,123 @@
+"""Who may write to `--save_dir`, and whether the run in it is the one that was asked for. No Paddle."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ernie_pt.errors import InputError
+from ernie_pt.host.resources import free_disk_bytes
+from ernie_pt.runs import checkpoints
+from ernie_pt.runs.options import BATCH_OPTIONS, LoopOptions
+from propeller_data.atomic import PARTIAL_SUFFIX, remove, write_text
+from propeller_data.protocol import Share
+
+FORMAT_VERSION = 1
+RUN_FILE = "run.json"
+BEST_FOLDER = "best"
+MAX_GLOBAL_BATCH = 1 << 22
+_LOCK_WAIT = 10  # seconds; the workers of a killed launcher may still be saving
+_WEIGHT_FILES = ("*.pdparams", "*.safetensors", "*.bin")
+
+
+def refuse_foreign_model(folder: Path) -> None:
+    found = [path for pattern in _WEIGHT_FILES for path in folder.glob(pattern)]
+    best = [path for pattern in _WEIGHT_FILES for path in (folder / BEST_FOLDER).glob(pattern)]
+    if found + best and not (folder / RUN_FILE).exists():
+        raise InputError(
+            f"{(found + best)[0]} is a model that this run did not make. Choose another --save_dir."
+        )
+    # A run writes its model after a checkpoint, so someone has removed them. It would start from step 0.
+    if found and not checkpoints.newest_first(folder):
+        raise InputError(
+            f"{found[0]} is a trained model, and there is no checkpoint to resume it from. Choose another "
+            "--save_dir, or delete this one to start again."
+        )
+    if not os.path.isdir(folder):  # said before any slow preparation
+        with _blaming(folder):
+            free_disk_bytes(folder)
+
+
+@contextmanager
+def _blaming(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder} ({error.filename or folder}: {error.strerror}). "
+            "Choose another --save_dir."
+        ) from None
+
+
+def claim(folder: Path, until: ExitStack) -> None:
+    """Take the folder until the stack closes or the process ends."""
+    refuse_foreign_model(folder)
+    with _blaming(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            until.enter_context(FileLock(folder / ".lock", timeout=_LOCK_WAIT, thread_local=False))
+        except Timeout:
+            raise InputError(
+                f"Another run is writing to {folder}. Stop it, or choose another --save_dir."
+            ) from None
+    for place in (folder, folder / checkpoints.FOLDER, folder / BEST_FOLDER):
+        for leftover in place.glob(f".*{PARTIAL_SUFFIX}"):
+            remove(leftover)
+
+
+def describe(job: str, options: LoopOptions, defaults: dict[str, Any]) -> None:
+    values = {name: defaults.get(name) if value is None else value for name, value in asdict(options).items()}
+    description = {"format_version": FORMAT_VERSION, "job": job, "options": as_json(values)}
+    description["working_directory"] = os.getcwd()  # where the options' relative paths start
+    write_text(options.save_dir / RUN_FILE, json.dumps(description, indent=2, ensure_ascii=False) + "\n")
+
+
+def as_json(values: dict[str, Any]) -> dict[str, Any]:
+    """As they would come back from a file."""
+    return json.loads(json.dumps(values, default=str))
+
+
+def refuse_changes(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+    # A name that only one side has is an option from another release.
+    changes = [
+        f"\n  {name}: was {stored[name]}, now {value}"
+        for name, value in as_json(wanted).items()
+        if name in stored and stored[name] != value
+    ]
+    if changes:
+        raise InputError(
+            f"{folder} holds a different run:{''.join(changes)}\n"
+            "Undo the change to resume it, or choose another --save_dir."
+        )
+
+
+def batch_options(options: LoopOptions) -> dict[str, int | None]:
+    return {name: getattr(options, name) for name in BATCH_OPTIONS}
+
+
+def plan_share(options: LoopOptions, rank: int, ranks: int) -> Share:
+    """The same flags on another number of ranks keep the stored global batch size."""
+    global_batch = options.global_bsz or options.bsz * options.accum_steps * ranks
+    stored = checkpoints.newest_state(options.save_dir)
+    if stored:
+        if stored.batch_options != batch_options(options):
+            refuse_changes(
+                options.save_dir, {"global_bsz": stored.global_batch}, {"global_bsz": global_batch}
+            )
+        global_batch = stored.global_batch
+    if global_batch < ranks:
+        raise InputError(f"A global batch of {global_batch} is too small for {ranks} processes.")
+    if global_batch > MAX_GLOBAL_BATCH:
+        raise InputError(
+            f"A global batch of {global_batch:,} is over the limit of {MAX_GLOBAL_BATCH:,}. "
+            "Lower --bsz, --accum_steps or --global_bsz."
+        )
+    rows = math.ceil(global_batch / ranks)
+    passes = max(options.accum_steps, math.ceil(rows / options.bsz))
+    return Share(global_batch, math.ceil(rows / passes), rank, ranks)

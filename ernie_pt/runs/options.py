@@ -1,0 +1,87 @@
+"""The options that every training job has. No Paddle, so that `--help` is quick."""
+
+import re
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from ernie_pt.errors import InputError, require_choices, require_range
+from ernie_pt.runs.optimizer_options import OptimizerOptions as OptimizerOptions
+
+BATCH_OPTIONS = ("bsz", "global_bsz", "accum_steps")
+FREE_ON_RESUME = frozenset(
+    {"save_dir", "use_amp", "precision", "fused_ops", "threads", "shard_optimizer", *BATCH_OPTIONS}
+    | {"log_steps", "eval_steps", "save_steps", "save_minutes", "keep_checkpoints", "max_time"}
+    | {"tensorboard", "wandb", "dry_run", "dry_run_steps"}
+)
+"""Options that change how a run is carried out, and not what it computes beyond rounding."""
+
+
+@dataclass(kw_only=True)
+class LoopOptions:
+    save_dir: Path
+    """Folder for the model, metrics.jsonl and checkpoints. The same command resumes from it."""
+    seed: int = 0
+    """Seeds the starting weights, the data order, the masks and dropout."""
+    bsz: int = 50
+    """Examples in one forward pass of one process."""
+    accum_steps: int = 1
+    """Forward passes in one update."""
+    global_bsz: int | None = None
+    """Examples in one update over all processes, in as many passes as --bsz needs.
+    Default: bsz x accum_steps x processes."""
+    precision: Literal["fp32", "bf16", "fp16"] | None = None
+    """Number format of the matmuls. Default: fp32."""
+    use_amp: bool = False
+    """Upstream's name for --precision fp16."""
+    fused_ops: bool = True
+    """Use the device's fused operators, after checking each against the plain one."""
+    threads: int | None = None
+    """CPU threads of each process. Default: its share of the cores."""
+    shard_optimizer: bool = False
+    """Save memory by dealing the optimizer's moments out among the processes."""
+    log_steps: int = 10
+    """Steps between lines of metrics.jsonl; a line has the means since the one before."""
+    eval_steps: int = 1000
+    """Steps between held-out evaluations; 0 for only at the end."""
+    save_steps: int = 1000
+    """Steps between checkpoints; 0 for none by step count."""
+    save_minutes: float = 30
+    """Also save when the last checkpoint is this old; 0 for none by time."""
+    keep_checkpoints: int = 2
+    """How many of the newest checkpoints to keep."""
+    max_time: float | None = None
+    """Save and stop after this many minutes. The same command carries on."""
+    best_metric: str | None = None
+    """Keep the model with the best value of this metric, such as eval_mlm_loss, in SAVE_DIR/best."""
+    best_threshold: float | None = None
+    """Keep a best model only if it beats this value."""
+    tensorboard: bool = False
+    """Also write TensorBoard event files, in SAVE_DIR/tensorboard."""
+    wandb: str | None = None
+    """Also log to this Weights & Biases project, as PROJECT or ENTITY/PROJECT."""
+    dry_run: bool = False
+    """Take a few real steps in a temporary folder, print the run's size, memory and time, and stop."""
+    dry_run_steps: int = 30
+    """Steps of each stage in a dry run."""
+
+    def __post_init__(self) -> None:
+        self.save_dir = Path(self.save_dir)
+        require_choices(self)
+        require_range(
+            self, *BATCH_OPTIONS, "threads", "log_steps", "keep_checkpoints", "dry_run_steps", low=1
+        )
+        require_range(self, "seed", "eval_steps", "save_steps", "save_minutes", "max_time", low=0)
+        if self.use_amp and self.precision == "fp32":
+            raise InputError("--use_amp contradicts --precision fp32; leave one out.")
+        if self.best_threshold is not None and self.best_metric is None:
+            raise InputError("--best_threshold needs --best_metric.")
+        if self.wandb is not None and not re.fullmatch(r"([^/\\#?%:]+/)?[^/\\#?%:]+", self.wandb):
+            raise InputError(
+                f"--wandb is {self.wandb!r}, but must be PROJECT or ENTITY/PROJECT, without \\#?%:"
+            )
+        if self.wandb and not find_spec("wandb"):
+            raise InputError(
+                "--wandb needs its client: install the [wandb] extra, as in pip install '.[wandb]'."
+            )

@@ -1,0 +1,96 @@
+"""Clipping and the weight update, with moments kept by parameter path."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.kernels.reference.layers import AdamStep, Slot
+from ernie_pt.runs.optimizer_options import OptimizerOptions
+
+UpdateRule = Callable[[Tensor, Tensor, Tensor, Tensor, AdamStep], None]
+"""Changes a weight and its two moments in place, given (weight, gradient, moment, moment, step)."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptimizerSettings:
+    weight_decay: float
+    betas: tuple[float, float]
+    clip_norm: float
+    epsilon: float = 1e-8
+    rule: UpdateRule | None = None
+    """Default: AdamW."""
+    rate_factors: Mapping[str, float] = field(default_factory=dict)
+    """By parameter path, for those whose rate is not the schedule's own."""
+
+    @classmethod
+    def from_options(cls, options: OptimizerOptions) -> "OptimizerSettings":
+        return cls(weight_decay=options.wd, betas=options.betas, clip_norm=options.clip_norm)
+
+
+@dataclass
+class _Moments:
+    mean: Tensor
+    square: Tensor
+    updates: int = 0
+
+
+@dataclass
+class Optimizer:
+    parameters: Mapping[str, Tensor]
+    settings: OptimizerSettings
+    _moments: dict[str, _Moments] = field(default_factory=dict)
+
+    def own_paths(self) -> list[str]:
+        """The parameters that this rank updates."""
+        return list(self.parameters)
+
+    def squared_gradient_norm(self) -> Tensor:
+        gradients = [each.grad for each in self.parameters.values() if each.grad is not None]
+        return ACTIVE.squared_norm(*gradients) if gradients else paddle.zeros([])
+
+    @paddle.no_grad()
+    def update(self, rate: float, gradient_norm: float, loss_scale: float) -> None:
+        """`gradient_norm` is without the loss scale. A parameter without a gradient stays as it is."""
+        settings, betas = self.settings, (self.settings.betas[0], self.settings.betas[1])
+        clip = settings.clip_norm / max(gradient_norm, settings.clip_norm) if settings.clip_norm else 1.0
+        groups: dict[AdamStep, list[Slot]] = defaultdict(list)
+        for path in self.own_paths():
+            parameter = self.parameters[path]
+            if parameter.grad is None:
+                continue
+            if path not in self._moments:
+                self._moments[path] = _Moments(paddle.zeros(parameter.shape), paddle.zeros(parameter.shape))
+            moments = self._moments[path]
+            moments.updates += 1
+            decay = settings.weight_decay if parameter.ndim > 1 else 0.0  # biases and norms are the vectors
+            own_rate, scale = rate * settings.rate_factors.get(path, 1.0), clip / loss_scale
+            step = AdamStep(moments.updates, own_rate, betas, settings.epsilon, decay, scale)
+            groups[step].append((parameter, parameter.grad, moments.mean, moments.square))
+        for step, slots in groups.items():
+            if settings.rule is None:
+                ACTIVE.adamw_group(slots, step)
+            else:
+                for slot in slots:
+                    settings.rule(*slot, step)
+
+    def clear_gradients(self) -> None:
+        for parameter in self.parameters.values():
+            parameter.clear_gradient(False)  # zeros would keep an idle head moving
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = {}
+        for path, moments in self._moments.items():
+            arrays[f"mean/{path}"], arrays[f"square/{path}"] = moments.mean.numpy(), moments.square.numpy()
+            arrays[f"updates/{path}"] = np.array([moments.updates])
+        return arrays
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        for path in self.own_paths():
+            if f"updates/{path}" in arrays:
+                mean, square = (paddle.to_tensor(arrays[f"{kind}/{path}"]) for kind in ("mean", "square"))
+                self._moments[path] = _Moments(mean, square, int(arrays[f"updates/{path}"][0]))
