@@ -18,8 +18,8 @@ from typing import Any
 import tyro
 
 from ernie_pt import DistillOptions, EvaluateOptions, PretrainOptions, evaluate
-from ernie_pt.jobs.distill import Distillation
-from ernie_pt.jobs.pretrain import plan_run
+from ernie_pt.jobs.distill.job import Distillation
+from ernie_pt.jobs.pretrain.job import plan_run
 from ernie_pt.train.loop import train
 
 ALONE, QUICK = "alone", "alone quick"

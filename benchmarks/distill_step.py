@@ -19,7 +19,7 @@ from pathlib import Path
 import tyro
 
 from ernie_pt import DistillOptions
-from ernie_pt.jobs.distill import Distillation
+from ernie_pt.jobs.distill.job import Distillation
 from ernie_pt.kernels.operators import set_threads
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.kernels.selection import use_fused_operators

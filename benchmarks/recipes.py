@@ -20,8 +20,8 @@ import tyro
 from finetune_runs import our_run, spread, task_entry
 from recipes_plot import Curve, draw
 
-from ernie_pt.jobs.pretrain import plan_run
-from ernie_pt.jobs.pretrain_options import PretrainOptions
+from ernie_pt.jobs.language.options import PretrainOptions
+from ernie_pt.jobs.pretrain.job import plan_run
 from ernie_pt.kernels.precision import choose_precision
 from ernie_pt.train.logs.screen import read_metrics
 from ernie_pt.train.loop import train

@@ -12,7 +12,7 @@ import numpy as np
 from step_talk import CannotRun, Message, resident_peak, serve
 
 from ernie_pt import PretrainOptions
-from ernie_pt.jobs.pretrain import plan_run
+from ernie_pt.jobs.pretrain.job import plan_run
 from ernie_pt.kernels.operators import ACTIVE, on_cuda, set_threads
 from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import use_fused_operators

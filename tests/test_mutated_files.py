@@ -15,7 +15,7 @@ import pytest
 
 from ernie_pt import ErnieTokenizer, FinetuneOptions, InputError, PretrainOptions
 from ernie_pt.cli.flags import parse_flags
-from ernie_pt.jobs.finetune_data import load_task
+from ernie_pt.jobs.finetune.data import load_task
 from ernie_pt.model.formats import read_model, read_new_config
 from ernie_pt.model.formats.task_heads import read_heads
 from ernie_pt.tasks.task_file import read_task_file

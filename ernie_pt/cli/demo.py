@@ -5,12 +5,12 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from ernie_pt.cli.demo_task import write_order_task
 from ernie_pt.cli.fill_mask import show
 from ernie_pt.errors import InputError, require_range
-from ernie_pt.jobs.demo_task import write_order_task
-from ernie_pt.jobs.finetune_options import FinetuneOptions
-from ernie_pt.jobs.pretrain_options import PretrainOptions
-from ernie_pt.jobs.use_options import FillMaskOptions
+from ernie_pt.jobs.common.options import FillMaskOptions
+from ernie_pt.jobs.finetune.options import FinetuneOptions
+from ernie_pt.jobs.language.options import PretrainOptions
 from ernie_pt.prepare.build import BuildOptions, build_shards
 from ernie_pt.prepare.vocab import VocabOptions, train_vocab
 from ernie_pt.text.docstrings import standard_library_prose
@@ -39,8 +39,8 @@ class Options:
 
 
 def run(options: Options) -> None:
-    from ernie_pt.jobs.fill_mask import fill_mask
-    from ernie_pt.jobs.pretrain import pretrain
+    from ernie_pt.jobs.pretrain.job import pretrain
+    from ernie_pt.jobs.use.fill_mask import fill_mask
 
     text, shards, model = (options.out / name for name in ("docstrings.jsonl", "shards", "model"))
     if not (text.exists() and (shards / MANIFEST_NAME).exists()):
@@ -70,7 +70,7 @@ def run(options: Options) -> None:
 
 
 def _fine_tune(model: Path, text: Path, options: Options) -> None:
-    from ernie_pt.jobs.finetune import finetune
+    from ernie_pt.jobs.finetune.job import finetune
 
     print("\nFine-tuning it to tell sentences in order from shuffled ones.", flush=True)
     settings = FinetuneOptions(

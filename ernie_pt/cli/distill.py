@@ -1,10 +1,10 @@
 """Train a small student from a teacher. The same command resumes a run."""
 
-from ernie_pt.jobs.distill_options import DistillOptions as Options
+from ernie_pt.jobs.distill.options import DistillOptions as Options
 
 
 def run(options: Options) -> None:
-    from ernie_pt.jobs.distill import distill
+    from ernie_pt.jobs.distill.job import distill
 
     result = distill(options)
     if result.student:

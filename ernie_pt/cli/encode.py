@@ -3,13 +3,13 @@
 import json
 
 from ernie_pt.errors import InputError
-from ernie_pt.jobs.use_options import EncodeOptions as Options
+from ernie_pt.jobs.common.options import EncodeOptions as Options
 
 
 def run(options: Options) -> None:
     if options.out is None:
         raise InputError("Name the file for the vectors, as in --out vectors.npy.")
-    from ernie_pt.jobs.encode import encode
+    from ernie_pt.jobs.use.encode import encode
 
     result = encode(options)
     texts, tokens, shape = len(result.lengths), int(result.lengths.sum()), list(result.vectors.shape)

@@ -2,12 +2,12 @@
 
 import json
 
-from ernie_pt.jobs.use_options import EvaluateOptions as Options
+from ernie_pt.jobs.common.options import EvaluateOptions as Options
 from ernie_pt.tasks.output import confusion_table
 
 
 def run(options: Options) -> None:
-    from ernie_pt.jobs.evaluate import evaluate
+    from ernie_pt.jobs.use.evaluate import evaluate
 
     scores = evaluate(options)
     if options.json:

@@ -1,7 +1,7 @@
 """Write a model and its tokenizer for upstream ERNIE, PaddleNLP, transformers or Paddle Inference."""
 
-from ernie_pt.jobs.export import ExportOptions as Options
-from ernie_pt.jobs.export import export
+from ernie_pt.jobs.export.job import ExportOptions as Options
+from ernie_pt.jobs.export.job import export
 
 
 def run(options: Options) -> None:

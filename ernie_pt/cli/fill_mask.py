@@ -4,14 +4,14 @@ import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from ernie_pt.jobs.use_options import FillMaskOptions as Options
+from ernie_pt.jobs.common.options import FillMaskOptions as Options
 
 if TYPE_CHECKING:
-    from ernie_pt.jobs.fill_mask import FilledText
+    from ernie_pt.jobs.use.fill_mask import FilledText
 
 
 def run(options: Options) -> None:
-    from ernie_pt.jobs.fill_mask import fill_mask
+    from ernie_pt.jobs.use.fill_mask import fill_mask
 
     results = fill_mask(options)
     if options.json:

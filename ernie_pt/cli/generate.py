@@ -4,11 +4,11 @@ import json
 from dataclasses import asdict
 
 from ernie_pt.cli.fill_mask import visible
-from ernie_pt.jobs.use_options import GenerateOptions as Options
+from ernie_pt.jobs.common.options import GenerateOptions as Options
 
 
 def run(options: Options) -> None:
-    from ernie_pt.jobs.generate import generate
+    from ernie_pt.jobs.use.generate import generate
 
     results = generate(options)
     if options.json:

@@ -8,8 +8,8 @@ import os
 import sys
 from dataclasses import dataclass
 
-from ernie_pt.jobs.inspect import InspectOptions, inspect
-from ernie_pt.jobs.inspect_text import format_report
+from ernie_pt.cli.inspect_text import format_report
+from ernie_pt.jobs.inspect.job import InspectOptions, inspect
 
 
 @dataclass(kw_only=True)

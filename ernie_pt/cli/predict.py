@@ -2,11 +2,11 @@
 
 import sys
 
-from ernie_pt.jobs.finetune_options import PredictOptions as Options
+from ernie_pt.jobs.finetune.options import PredictOptions as Options
 
 
 def run(options: Options) -> None:
-    from ernie_pt.jobs.predict import as_text, predict
+    from ernie_pt.jobs.use.predict import as_text, predict
 
     predictions = predict(options)
     if not options.out:

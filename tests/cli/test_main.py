@@ -13,7 +13,7 @@ import pytest
 from ernie_pt import InputError, PretrainOptions
 from ernie_pt.cli.flags import parse_flags
 from ernie_pt.cli.main import COMMANDS
-from ernie_pt.jobs.use_options import FillMaskOptions
+from ernie_pt.jobs.common.options import FillMaskOptions
 from tests.pretraining import flags
 from tests.support import GOLDEN, refusal, run_python
 

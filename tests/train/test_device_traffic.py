@@ -8,8 +8,8 @@ import paddle
 import pytest
 
 from ernie_pt import DistillOptions
-from ernie_pt.jobs.distill import Distillation
-from ernie_pt.jobs.pretrain import plan_run
+from ernie_pt.jobs.distill.job import Distillation
+from ernie_pt.jobs.pretrain.job import plan_run
 from ernie_pt.kernels import cuda
 from ernie_pt.kernels import device as transfer
 from ernie_pt.kernels.operators import ACTIVE

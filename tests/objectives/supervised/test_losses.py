@@ -5,7 +5,7 @@ import paddle
 import pytest
 from scipy.special import log_softmax, rel_entr, softmax
 
-from ernie_pt.jobs.finetune import plan_run
+from ernie_pt.jobs.finetune.job import plan_run
 from ernie_pt.kernels.sequences import Rows
 from ernie_pt.objectives.supervised import smart
 from ernie_pt.objectives.supervised.divergences import divergence

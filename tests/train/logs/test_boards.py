@@ -11,7 +11,7 @@ import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from ernie_pt import InputError, distill, finetune, pretrain
-from ernie_pt.jobs.distill_options import DistillOptions
+from ernie_pt.jobs.distill.options import DistillOptions
 from ernie_pt.runs.options import LoopOptions
 from ernie_pt.train.logs import boards
 from tests import distilling, finetuning, pretraining

@@ -1,0 +1,1 @@
+"""What the jobs that open a trained model share."""

@@ -1,0 +1,1 @@
+"""Tunes a model on labelled files."""

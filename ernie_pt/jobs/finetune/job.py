@@ -1,0 +1,178 @@
+"""Fine-tuning: one stage over a stream that mixes the tasks."""
+
+import logging
+import math
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+from ernie_pt.errors import InputError
+from ernie_pt.jobs.common.model_folders import read_with_tokenizer
+from ernie_pt.jobs.common.trained_model import TrainedModel, choose_operators
+from ernie_pt.jobs.finetune import model as finetune_model
+from ernie_pt.jobs.finetune.data import TaskData, load_task
+from ernie_pt.jobs.finetune.masked_words import MaskedWords
+from ernie_pt.jobs.finetune.options import FinetuneOptions, TaskFileOptions
+from ernie_pt.jobs.finetune.scores import OVERALL, dev_evaluation, write_predictions
+from ernie_pt.jobs.language.starting_model import weights_fingerprint
+from ernie_pt.model.formats.task_heads import TASKS_FILE, TaskHead, read_heads
+from ernie_pt.model.nn.multitask import MultiTaskModel
+from ernie_pt.objectives.language import LanguageObjective
+from ernie_pt.objectives.supervised.objective import TaskObjective
+from ernie_pt.runs.folder import BEST_FOLDER, plan_share, refuse_foreign_model
+from ernie_pt.runs.options import FREE_ON_RESUME
+from ernie_pt.tasks.stream import TaskStream
+from ernie_pt.tasks.task import ROW_TYPES, TaskEntry
+from ernie_pt.tasks.task_file import read_task_file
+from ernie_pt.train.loop import Result, train
+from ernie_pt.train.optim.adamax import ADAMAX_EPSILON, adamax
+from ernie_pt.train.optim.optimizer import OptimizerSettings
+from ernie_pt.train.optim.schedule import make_schedule
+from ernie_pt.train.parallel.ranks import Ranks
+from ernie_pt.train.stage import Run, Stage
+
+logger = logging.getLogger(__name__)
+
+_LONGEST_DEFAULT_ROW = 512
+# Files may move, so the tasks' settings and the data's fingerprint stand in for the task file's options.
+_FREE_ON_RESUME = FREE_ON_RESUME | {"epochs", "max_steps", "skip_damaged_shards"}
+_FREE_ON_RESUME |= {each.name for each in fields(TaskFileOptions)}
+
+
+@dataclass(frozen=True)
+class Plan:
+    run: Run
+    options: FinetuneOptions
+    """With the defaults that depend on the data filled in."""
+    data: list[TaskData]
+
+
+def finetune(options: FinetuneOptions) -> Result:
+    """Tune a model into `options.save_dir`, or resume the run that is there."""
+    plan = plan_run(options)
+    result = train(plan.run, plan.options)
+    if result.finished and plan.run.share.rank == 0:
+        choose_operators(options.fused_ops)
+        try:
+            for folder in (options.save_dir, options.save_dir / BEST_FOLDER):
+                if (folder / TASKS_FILE).exists():
+                    write_predictions(folder, plan.data)
+        finally:
+            choose_operators(False)
+    return result
+
+
+def plan_run(options: FinetuneOptions) -> Plan:
+    refuse_foreign_model(options.save_dir)
+    entries = read_task_file(options.tasks, options.data_dir, options.train_datasets, options.test_datasets)
+    ranks = Ranks.from_launcher()
+    share = plan_share(options, ranks.rank, ranks.count)
+    start, earlier = _starting_model(options)
+    positions = start.stored.config.max_position_embeddings
+    length = start.row_length(options.max_seqlen or min(positions, _LONGEST_DEFAULT_ROW))
+
+    loaded: list[TaskData | MaskedWords] = []
+    for entry in entries:
+        entry = replace(
+            entry, task=replace(entry.task, max_seqlen=length, max_answer_len=options.max_answer_len)
+        )
+        if entry.task.task_type == "mlm":
+            loaded.append(MaskedWords(entry, start, options))
+        else:
+            loaded.append(load_task(entry, start.tokenizer, options, earlier.get(entry.task.name)))
+    data = [each for each in loaded if isinstance(each, TaskData)]
+    side_tasks = [each for each in loaded if isinstance(each, MaskedWords)]
+    _refuse_idle_options(options, data)
+    stream = TaskStream(
+        [each.train if isinstance(each, TaskData) else each.side_task for each in loaded],
+        options,
+        start.tokenizer.token_space,
+        batch_size=share.global_batch,
+        word_dropout=options.dropout_w,
+        seed=options.seed,
+    )
+
+    tasks = [each.entry for each in data]
+    network = finetune_model.build_network(start.stored, tasks, earlier, options, bool(side_tasks))
+    language = None
+    if side_tasks:
+        pairs = any(each.task.task_type == "mlm" and each.pair_task != "none" for each in entries)
+        language = LanguageObjective(network.encoder, mask_id=start.tokenizer.mask_id, pairs=pairs)
+    objective = TaskObjective(network, tasks, options, language)
+    steps = options.max_steps or math.ceil(round(options.epochs * stream.epoch_steps, 6))
+    stage = Stage(
+        name="finetune",
+        steps=steps,
+        objective=objective,
+        stream=stream,
+        parameters=finetune_model.trained_parameters(network, start.stored, options.freeze_encoder),
+        optimizer=_optimizer(options, network),
+        schedule=make_schedule(options, steps, options.lr, math.ceil(round(options.warmup * steps, 6))),
+        evaluation=dev_evaluation(objective, data, side_tasks),
+    )
+    size = sum(int(each.size) for each in stage.parameters.values())
+    logger.info(
+        f"Run: {steps:,} steps, {stream.epoch_steps:,} an epoch, of {share.global_batch} examples; "
+        f"{size:,} parameters train; processes: {share.ranks}."
+    )
+    options = replace(
+        options,
+        max_seqlen=length,
+        eval_steps=stream.epoch_steps if options.eval_steps is None else options.eval_steps,
+        save_steps=stream.epoch_steps if options.save_steps is None else options.save_steps,
+        best_metric=options.best_metric or (OVERALL if any(each.dev for each in data) else None),
+    )
+    run = Run(
+        job="finetune",
+        stages=[stage],
+        share=share,
+        network=network,
+        identity=_identity(options, start, tasks, stream),
+        publish=lambda folder: finetune_model.publish(folder, network, start),
+    )
+    return Plan(run, options, data)
+
+
+def _starting_model(options: FinetuneOptions) -> tuple[TrainedModel, dict[str, TaskHead]]:
+    stored, tokenizer = read_with_tokenizer(options.from_pretrained, options.weights)
+    folder, out = stored.folder and stored.folder.resolve(), options.save_dir.resolve()
+    if folder in (out, out / BEST_FOLDER):
+        raise InputError(f"This run would write over {options.from_pretrained}. Choose another --save_dir.")
+    heads = read_heads(stored.folder, stored.config.hidden_size) if options.keep_heads else {}
+    return TrainedModel(options.from_pretrained, finetune_model.adapted(stored, options), tokenizer), heads
+
+
+def _refuse_idle_options(options: FinetuneOptions, data: list[TaskData]) -> None:
+    if not data:
+        raise InputError(
+            f"{options.tasks} has only masked words to train on. Use ernie-pt pretrain for that."
+        )
+    if options.adv_train and not any(each.entry.task.task_type in ROW_TYPES for each in data):
+        raise InputError(f"--adv_train is only for {', '.join(ROW_TYPES)}, and this run has no such task.")
+    if options.mkd_opt and all(each.train.features[0].soft_target is None for each in data):
+        raise InputError("--mkd_opt is set, but no row has a softlabel and no task has `soft_labels`.")
+
+
+def _optimizer(options: FinetuneOptions, network: MultiTaskModel) -> OptimizerSettings:
+    factors = {path: options.layer_decay**number for path, number in network.layer_numbers().items()}
+    settings = replace(OptimizerSettings.from_options(options), rate_factors=factors)
+    return (
+        replace(settings, rule=adamax, epsilon=ADAMAX_EPSILON) if options.optimizer == "adamax" else settings
+    )
+
+
+def _identity(
+    options: FinetuneOptions, start: TrainedModel, tasks: list[TaskEntry], stream: TaskStream
+) -> dict[str, Any]:
+    identity = {f"--{name}": value for name, value in asdict(options).items() if name not in _FREE_ON_RESUME}
+    identity |= {f"the model's {name}": value for name, value in asdict(start.stored.config).items()}
+    for entry in tasks:
+        own = {name: getattr(entry, name) for name in ("dropout", "kd_loss", "adv_loss")}
+        own |= {name: getattr(entry.task, name) for name in ("task_type", "labels", "metrics")}
+        identity |= {f"{entry.task.name}'s {name}": value for name, value in own.items()}
+    return identity | {
+        "--max_seqlen": options.max_seqlen,
+        "tasks": [entry.task.name for entry in tasks],
+        "data": stream.fingerprint,
+        "vocabulary": start.tokenizer.fingerprint,
+        "starting weights": weights_fingerprint(start.stored.weights),
+    }

@@ -1,0 +1,90 @@
+"""The model that a fine-tuning run starts from, the parts of it that train, and the folder that it leaves."""
+
+import logging
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from paddle import Tensor
+
+from ernie_pt.errors import InputError
+from ernie_pt.jobs.common.trained_model import TrainedModel
+from ernie_pt.jobs.finetune.options import FinetuneOptions
+from ernie_pt.model.formats import StoredModel, write_ernie
+from ernie_pt.model.formats.task_heads import TaskHead, write_heads
+from ernie_pt.model.nn.ernie import ErnieModel
+from ernie_pt.model.nn.multitask import MultiTaskModel
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
+from ernie_pt.model.tensors import all_shapes, encoder_shapes, head_shapes
+from ernie_pt.tasks.task import Task, TaskEntry
+
+logger = logging.getLogger(__name__)
+
+_HEAD_DEVIATION = 0.02
+
+
+def adapted(stored: StoredModel, options: FinetuneOptions) -> StoredModel:
+    """With the depth and the dropout that were asked for."""
+    config, depth = stored.config, options.num_hidden_layers or stored.config.num_hidden_layers
+    if config.causal:
+        raise InputError(f"{options.from_pretrained} is a causal model, and task heads need a masked one.")
+    if depth > config.num_hidden_layers:
+        raise InputError(f"--num_hidden_layers is {depth}, but the model has {config.num_hidden_layers}.")
+    config = replace(config, num_hidden_layers=depth)
+    config = config if options.dropout is None else config.with_dropout(options.dropout)
+    weights = {name: stored.weights[name] for name in all_shapes(config) if name in stored.weights}
+    return replace(stored, config=config, weights=weights)
+
+
+def build_network(
+    stored: StoredModel,
+    entries: Sequence[TaskEntry],
+    earlier: dict[str, TaskHead],
+    options: FinetuneOptions,
+    with_word_head: bool,
+) -> MultiTaskModel:
+    encoder = (ErnieModelForPretraining if with_word_head else ErnieModel).from_stored(stored, options.seed)
+    heads, dropout = {}, {}
+    for entry in entries:
+        task, head = entry.task, earlier.get(entry.task.name)
+        if head and (head.task_type, head.labels) == (task.task_type, task.labels):
+            logger.info("%s goes on from the model's own head.", task.name)
+        else:
+            if head:
+                logger.warning("%s gets a new head: the model's has another type or other labels.", task.name)
+            head = _new_head(task, stored.config.hidden_size, options)
+        heads[task.name] = replace(head, settings=task.settings())
+        dropout[task.name] = options.dropout_p if entry.dropout is None else entry.dropout
+    if others := [name for name in earlier if name not in heads]:
+        logger.info("The heads of %s are left out, as this run does not train them.", ", ".join(others))
+    return MultiTaskModel(encoder, heads, dropout)
+
+
+def trained_parameters(
+    network: MultiTaskModel, stored: StoredModel, freeze_encoder: bool
+) -> dict[str, Tensor]:
+    """A frozen encoder includes its pooler, unless that is new."""
+    body = encoder_shapes(stored.config) | head_shapes(stored.config).get("pooler", {})
+    frozen = {f"encoder.{name}" for name in body if freeze_encoder and name in stored.weights}
+    return {path: each for path, each in network.named_parameters() if path not in frozen}
+
+
+def publish(folder: Path, network: MultiTaskModel, start: TrainedModel) -> None:
+    """An ordinary model folder, with the heads beside it. A word head that did not train is kept."""
+    start.tokenizer.save_pretrained(folder)
+    write_ernie(folder, start.stored.config, start.stored.weights | network.encoder.weights())
+    write_heads(folder, network.stored_heads())
+
+
+def _new_head(task: Task, hidden_size: int, options: FinetuneOptions) -> TaskHead:
+    random = np.random.default_rng([options.seed, zlib.crc32(task.name.encode())])
+    weight = random.normal(0, _HEAD_DEVIATION * options.init_ratio, (hidden_size, task.outputs))
+    return TaskHead(
+        task_type=task.task_type,
+        labels=task.labels,
+        settings={},
+        weight=weight.astype(np.float32),
+        bias=np.zeros(task.outputs, np.float32),
+    )

@@ -1,0 +1,1 @@
+"""Trains a user's own layer."""

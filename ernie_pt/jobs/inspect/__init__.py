@@ -1,0 +1,1 @@
+"""Shows what shards hold, and what a run trained on."""

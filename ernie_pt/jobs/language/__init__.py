@@ -1,0 +1,1 @@
+"""What the jobs that train on shards share."""

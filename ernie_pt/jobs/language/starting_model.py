@@ -1,0 +1,129 @@
+"""The tokenizer and the model that a job on shards starts from, checked against its options and data."""
+
+import logging
+import math
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ernie_pt.errors import InputError
+from ernie_pt.jobs.language.corpora import Corpora, check_vocabulary
+from ernie_pt.jobs.language.options import PretrainOptions
+from ernie_pt.model.config import PRESETS, ErnieConfig
+from ernie_pt.model.formats import StoredModel, read_new_config
+from ernie_pt.model.init.weights import add_word_meanings, local_weights, why_not_local
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
+from ernie_pt.model.tensors import Weights
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
+from propeller_data.examples.windows import Windows
+from propeller_data.options import ExampleOptions, in_effect
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_PRESET = "mini"
+_SAMPLE_TOKENS = 4_000_000
+
+
+def choose_tokenizer(named: str | None, corpora: Corpora) -> ErnieTokenizer:
+    source = named or next((str(each.vocab_folder) for each in corpora.train if each.vocab_folder), None)
+    if source is None:
+        raise InputError(f"{corpora.train[0].name} does not say which vocabulary made it. Give --vocab.")
+    tokenizer = ErnieTokenizer.from_pretrained(source)
+    for corpus in (*corpora.train, *corpora.held_out):
+        check_vocabulary(corpus, tokenizer, source)
+    return tokenizer
+
+
+def load_model(
+    stored: StoredModel, tokenizer: ErnieTokenizer, options: PretrainOptions
+) -> ErnieModelForPretraining:
+    config = _adapt(stored.config, tokenizer, options)
+    if options.vocab and stored.folder and (stored.folder / "vocab.txt").exists():
+        require_same_vocabulary(tokenizer, options.vocab, stored.folder)
+    return ErnieModelForPretraining.from_stored(replace(stored, config=config), options.seed)
+
+
+def require_same_vocabulary(tokenizer: ErnieTokenizer, source: str, model_folder: Path) -> None:
+    if ErnieTokenizer.from_pretrained(model_folder).fingerprint != tokenizer.fingerprint:
+        raise InputError(f"--vocab {source} is not the vocabulary of {model_folder}. Leave --vocab out.")
+
+
+def new_config(tokenizer: ErnieTokenizer, options: PretrainOptions) -> ErnieConfig:
+    name = options.model or DEFAULT_PRESET
+    if name in PRESETS:
+        positions = max(512, options.max_seqlen)
+        config = ErnieConfig.preset(name, vocab_size=len(tokenizer), max_position_embeddings=positions)
+    elif Path(name).is_file():
+        config = read_new_config(Path(name), len(tokenizer))
+    else:
+        raise InputError(
+            f"--model {name} is neither a preset ({', '.join(PRESETS)}) nor a config file. "
+            "To start from a trained model, use --from_pretrained."
+        )
+    return _adapt(config, tokenizer, options)
+
+
+def new_model(
+    config: ErnieConfig, token_counts: NDArray[np.int64], options: PretrainOptions
+) -> ErnieModelForPretraining:
+    if options.init == "normal":
+        return ErnieModelForPretraining(config, seed=options.seed)
+    if reason := why_not_local(config):
+        logger.info("The model starts as --init normal does, plus word frequencies, because %s.", reason)
+    return ErnieModelForPretraining(config, weights=local_weights(config, token_counts, options.seed), seed=0)
+
+
+def quick_model(
+    config: ErnieConfig, corpora: Corpora, tokenizer: ErnieTokenizer, options: PretrainOptions
+) -> ErnieModelForPretraining:
+    """The start of --recipe quick."""
+    if options.init == "normal" or why_not_local(config):
+        return new_model(config, corpora.token_counts, options)
+    weights = local_weights(config, corpora.token_counts, options.seed, free_summary=True)
+    sample = _sample_text(corpora, options.seed)
+    add_word_meanings(weights, sample[~np.isin(sample, tokenizer.token_space.special_ids)], options.seed)
+    return ErnieModelForPretraining(config, weights=weights, seed=0)
+
+
+def _sample_text(corpora: Corpora, seed: int) -> NDArray[np.integer]:
+    """Windows from all over the training text, each corpus's share by its size."""
+    share = min(_SAMPLE_TOKENS / sum(corpus.tokens for corpus in corpora.train), 1.0)
+    parts = []
+    for corpus in corpora.train:
+        windows = Windows(corpus, (seed,))
+        numbers = range(math.ceil(share * windows.per_pass))
+        parts += [windows.read(number, lost=set()).token_ids for number in numbers]
+    return np.concatenate(parts)
+
+
+def weights_fingerprint(weights: Weights) -> str:
+    checksum = 0
+    for name in sorted(weights):
+        checksum = zlib.crc32(np.ascontiguousarray(weights[name]).data, checksum)
+    return f"{checksum:08x}"
+
+
+def check_fit(config: ErnieConfig, tokenizer: ErnieTokenizer, options: ExampleOptions) -> None:
+    if len(tokenizer) > config.vocab_size:
+        raise InputError(
+            f"The vocabulary has {len(tokenizer)} entries, but the model's vocab_size is {config.vocab_size}."
+        )
+    if options.max_seqlen > config.max_position_embeddings:
+        raise InputError(
+            f"--max_seqlen is {options.max_seqlen}, but the model has {config.max_position_embeddings} "
+            "positions. Lower it, or lengthen the model with ernie-pt extend."
+        )
+    if in_effect(options).pair_task != "none" and (config.type_vocab_size < 2 or not config.has_pooler):
+        raise InputError("A pair task needs a pooler and two segment types. Use --pair_task none.")
+
+
+def _adapt(config: ErnieConfig, tokenizer: ErnieTokenizer, options: PretrainOptions) -> ErnieConfig:
+    if config.causal and options.objective != "causal":
+        name = options.from_pretrained or options.model
+        raise InputError(f"{name} is a causal model. Add --objective causal.")
+    check_fit(config, tokenizer, options)
+    config = replace(config, causal=options.objective == "causal", pad_token_id=tokenizer.pad_id)
+    return config if options.dropout is None else config.with_dropout(options.dropout)

@@ -1,0 +1,1 @@
+"""The jobs that run a trained model on text."""
