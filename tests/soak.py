@@ -20,8 +20,7 @@ import numpy as np
 from ernie_pt.model.formats import read_model
 from ernie_pt.runs import checkpoints
 from ernie_pt.train.logs.screen import read_metrics
-from tests import pretraining, small_runs
-from tests.support import Launch
+from tests.support import Launch, pretraining, small_runs
 
 STEPS_A_KILL = 14
 SAVE_STEPS = 5

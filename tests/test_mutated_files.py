@@ -21,8 +21,7 @@ from ernie_pt.model.formats.task_heads import read_heads
 from ernie_pt.tasks.task_file import read_task_file
 from ernie_pt.tokenizer.formats.export import save_for_transformers
 from propeller_data.shards.records import read_documents
-from tests import finetuning
-from tests.support import GOLDEN, STORED
+from tests.support import GOLDEN, STORED, finetuning
 
 COPIES = int(os.environ.get("ERNIE_PT_MUTATIONS", 60))
 _BYTES = [b"", b"\0", b"\xff", b"\n", b"\t", b" ", b",", b":", b'"', b"-", b"[", b"{", b"9", b"*", b"&"]

@@ -13,8 +13,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests import pretraining, small_runs
-from tests.support import GOLDEN, Launch
+from tests.support import GOLDEN, Launch, pretraining, small_runs
 
 pytestmark = pytest.mark.soak
 MOST_SECONDS, MOST_BYTES = 30, 2 * 10**9

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from ernie_pt import FinetuneOptions, FitOptions, finetune, fit
-from tests.jobs.fit_script import new_network, new_rows
-from tests.pretraining import column, records
 from tests.support import STORED
+from tests.support.fit_script import new_network, new_rows
+from tests.support.pretraining import column, records
 
 SAME = {"epochs": 2, "bsz": 4, "fused_ops": False}
 

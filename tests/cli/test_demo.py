@@ -2,7 +2,7 @@ from itertools import islice
 
 from ernie_pt import PredictOptions, predict
 from ernie_pt.cli import demo
-from tests.pretraining import column
+from tests.support.pretraining import column
 
 
 def test_the_demo_ends_with_a_model_that_labels_its_own_sentences(tmp_path, monkeypatch, capsys):

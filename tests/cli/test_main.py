@@ -14,8 +14,8 @@ from ernie_pt import InputError, PretrainOptions
 from ernie_pt.cli.flags import parse_flags
 from ernie_pt.cli.main import COMMANDS
 from ernie_pt.jobs.common.options import FillMaskOptions
-from tests.pretraining import flags
 from tests.support import GOLDEN, refusal, run_python
+from tests.support.pretraining import flags
 
 WITHOUT_PADDLE = "import sys; sys.modules['paddle'] = None; from ernie_pt.cli.main import main\n"
 

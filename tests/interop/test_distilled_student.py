@@ -3,10 +3,10 @@
 import pytest
 
 from ernie_pt import DistillOptions, ExportOptions, distill, export
-from tests.distilling import write_student
 from tests.interop.support import SMALL_BERT, ask_peer
 from tests.interop.test_round_trips import TEXTS, differences
-from tests.pretraining import settings, write_shard
+from tests.support.distilling import write_student
+from tests.support.pretraining import settings, write_shard
 
 pytestmark = pytest.mark.interop
 

@@ -6,8 +6,8 @@ import pytest
 from ernie_pt.hub import locate
 from ernie_pt.model.formats import read_model
 from tests.interop.support import SMALL_BERT, run_in
-from tests.model.formats.support import assert_identical, save_random
 from tests.support import GOLDEN
+from tests.support.model_folders import assert_identical, save_random
 
 pytestmark = pytest.mark.interop
 

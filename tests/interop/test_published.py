@@ -7,7 +7,7 @@ from ernie_pt import ErnieTokenizer
 from ernie_pt.hub import locate
 from ernie_pt.jobs.export.job import ExportOptions, export
 from tests.interop.support import ALBERT, SMALL_BERT, ask_peer
-from tests.model.formats.support import encode_pairs, outputs
+from tests.support.model_folders import encode_pairs, outputs
 
 pytestmark = pytest.mark.interop
 

@@ -10,7 +10,7 @@ from selenium import webdriver
 from selenium.webdriver import ActionChains
 
 from ernie_pt import ReportOptions, report
-from tests.reporting import CLOSING, MARKUP, held_out, line, write_run
+from tests.support.reporting import CLOSING, MARKUP, held_out, line, write_run
 
 pytestmark = pytest.mark.interop
 

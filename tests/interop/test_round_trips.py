@@ -11,7 +11,7 @@ from ernie_pt.hub import locate
 from ernie_pt.jobs.export.job import ExportOptions, export
 from ernie_pt.jobs.extend import ExtendOptions, extend
 from tests.interop.support import ALBERT, SMALL_BERT, ask_peer
-from tests.model.formats.support import SHAPE, assert_identical, encode_pairs, outputs, save_random
+from tests.support.model_folders import SHAPE, assert_identical, encode_pairs, outputs, save_random
 
 pytestmark = pytest.mark.interop
 

@@ -9,9 +9,9 @@ from ernie_pt import ErnieModel, ExportOptions, PredictOptions, export, finetune
 from ernie_pt.kernels.sequences import Rows
 from ernie_pt.model.formats.task_heads import read_heads
 from ernie_pt.model.nn.multitask import MultiTaskModel
-from tests.finetuning import MAKERS, TOKENIZER, json_lines, made_up, options, save_model, write_tasks
 from tests.interop.support import SMALL_BERT, run_in
 from tests.support import ROOT
+from tests.support.finetuning import MAKERS, TOKENIZER, json_lines, made_up, options, save_model, write_tasks
 
 pytestmark = pytest.mark.interop
 

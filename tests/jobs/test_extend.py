@@ -4,8 +4,8 @@ import pytest
 from ernie_pt import ErnieTokenizer, InputError
 from ernie_pt.jobs.extend import ExtendOptions, extend
 from ernie_pt.model.formats import read_model
-from tests.model.formats.support import encode_pairs, outputs, save_random
 from tests.support import GOLDEN, run_cli
+from tests.support.model_folders import encode_pairs, outputs, save_random
 
 WORDS = ["lampkeeper", "灯塔", "polished"]
 

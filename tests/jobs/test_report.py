@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from ernie_pt import InputError, ReportOptions, report
 from ernie_pt.jobs.report.curves import MOST_POINTS, curves_of
-from tests.reporting import CLOSING, MARKUP, held_out, line, write_run
 from tests.support import run_python
+from tests.support.reporting import CLOSING, MARKUP, held_out, line, write_run
 
 
 class Page(HTMLParser):

@@ -10,7 +10,7 @@ from ernie_pt import ErnieModelForPretraining, pretrain
 from ernie_pt.kernels.sequences import Rows
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.flops import encoder_flops, word_head_flops
-from tests.pretraining import options, records, write_shard
+from tests.support.pretraining import options, records, write_shard
 
 ODD = {"embedding_size": 6, "intermediate_size": 20, "query_hidden_size_per_head": 5, "share_layers": True}
 

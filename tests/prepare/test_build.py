@@ -18,7 +18,14 @@ from ernie_pt import BuildOptions, ErnieTokenizer, InputError, build_shards
 from ernie_pt.tokenizer import bulk
 from propeller_data.shards.records import read_documents
 from tests.support import GOLDEN, refusal, run_python
-from tests.text.samples import AWKWARD_TEXT, build, ids_in, made_up_documents, made_up_sentences, write_jsonl
+from tests.support.samples import (
+    AWKWARD_TEXT,
+    build,
+    ids_in,
+    made_up_documents,
+    made_up_sentences,
+    write_jsonl,
+)
 
 SENTENCES = [
     [each.replace("Yahoo! ", "").replace("用GPS", "") for each in document]

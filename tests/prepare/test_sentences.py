@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, strategies
 
 from ernie_pt.prepare.segment.sentences import MAX_SENTENCE_CHARACTERS, sentence_starts, unwrap
-from tests.text.samples import made_up_documents
+from tests.support.samples import made_up_documents
 
 
 def split(text):

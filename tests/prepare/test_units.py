@@ -9,7 +9,7 @@ from propeller_data.protocol import Share
 from propeller_data.shards.shard_set import open_corpus
 from propeller_data.streams.pretraining import PretrainStream
 from tests.support import run_cli
-from tests.text.samples import build, ids_in, units_in, write_jsonl
+from tests.support.samples import build, ids_in, units_in, write_jsonl
 
 ENTITIES = ["New York Times", "哈尔滨", "冰雪大世界"]
 

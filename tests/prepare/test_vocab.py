@@ -5,7 +5,7 @@ from ernie_pt import ErnieTokenizer, InputError, VocabOptions, train_vocab
 from ernie_pt.prepare.corpus import sample_documents
 from ernie_pt.prepare.documents import RawDocument
 from tests.support import run_cli
-from tests.text.samples import build, made_up_documents
+from tests.support.samples import build, made_up_documents
 
 
 def train(source, out, **options):

@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from tests.propeller_data.corpora import Text
+from tests.support.corpora import Text
 
 
 @pytest.fixture(scope="session")

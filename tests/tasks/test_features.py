@@ -15,7 +15,7 @@ from ernie_pt.tasks.predictions import decode
 from ernie_pt.tasks.readers.detect import read_examples
 from ernie_pt.tasks.task import Task
 from ernie_pt.text.source import Example, Source
-from tests.finetuning import FILLERS, TOKENIZER
+from tests.support.finetuning import FILLERS, TOKENIZER
 
 
 def features(examples, task_type, **task):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from ernie_pt import InputError
 from ernie_pt.text import json_records
-from tests.finetuning import read
+from tests.support.finetuning import read
 
 ROWS = [('"Red" is, I said', "yes"), ("北京; w1", "no"), ('an open " quote', "yes"), ('it ends so"', "no")]
 TSV = "text\tlabel\n" + "".join(f"{text}\t{label}\n" for text, label in ROWS)

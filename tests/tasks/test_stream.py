@@ -12,7 +12,7 @@ from ernie_pt.tasks.stream import TaskStream
 from ernie_pt.tasks.task import Task
 from ernie_pt.text.source import Example
 from propeller_data.protocol import Share
-from tests.finetuning import TOKENIZER
+from tests.support.finetuning import TOKENIZER
 
 
 def numbered(name, word_counts):

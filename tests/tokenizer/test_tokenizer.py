@@ -10,7 +10,7 @@ from tokenizers import BertWordPieceTokenizer, Tokenizer
 from ernie_pt import ErnieTokenizer, InputError
 from ernie_pt.tokenizer.formats.export import save_for_paddlenlp, save_for_transformers
 from tests.support import GOLDEN, STORED
-from tests.text.samples import AWKWARD_TEXT, made_up_documents
+from tests.support.samples import AWKWARD_TEXT, made_up_documents
 
 CASES = json.loads((GOLDEN / "tokenizer_cases.json").read_bytes())
 SPECIALS = ["[PAD]", "[CLS]", "[SEP]", "[MASK]", "[UNK]"]

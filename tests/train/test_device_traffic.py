@@ -19,8 +19,8 @@ from ernie_pt.train import loop
 from ernie_pt.train.parallel import ranks
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.update import Updater
-from tests.distilling import write_inputs
-from tests.pretraining import column, options, settings, write_shard
+from tests.support.distilling import write_inputs
+from tests.support.pretraining import column, options, settings, write_shard
 
 READS = ("numpy", "item", "tolist", "cpu", "__bool__", "__int__", "__float__", "__index__", "__array__")
 

@@ -12,10 +12,9 @@ from ernie_pt import DistillOptions, FitOptions, InputError, distill, finetune, 
 from ernie_pt.model.formats import read_model
 from ernie_pt.runs.options import LoopOptions
 from ernie_pt.train import dry_run
-from tests import distilling, finetuning, pretraining
-from tests.jobs.fit_script import new_network, new_rows
-from tests.pretraining import column
-from tests.support import launch, run_python
+from tests.support import distilling, finetuning, launch, pretraining, run_python
+from tests.support.fit_script import new_network, new_rows
+from tests.support.pretraining import column
 
 DRY = {"dry_run": True, "dry_run_steps": 2}
 

@@ -8,9 +8,9 @@ import pytest
 
 from ernie_pt import InspectOptions, inspect
 from ernie_pt.runs import checkpoints
-from tests import small_runs, soak
-from tests.pretraining import assert_close_runs, assert_same_run, column, write_shard
-from tests.support import Launch, free_port, launcher_arguments, refusal
+from tests import soak
+from tests.support import Launch, free_port, launcher_arguments, refusal, small_runs
+from tests.support.pretraining import assert_close_runs, assert_same_run, column, write_shard
 
 pytestmark = pytest.mark.soak
 ENDLESS = {"steps": 100_000, "fused_ops": False}

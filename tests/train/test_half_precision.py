@@ -12,8 +12,8 @@ from ernie_pt.kernels.precision import Precision
 from ernie_pt.model.formats import read_model
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.train import loop
-from tests.pretraining import column, options, records, write_shard
 from tests.support import GOLDEN
+from tests.support.pretraining import column, options, records, write_shard
 
 
 def emulate_fp16(monkeypatch):

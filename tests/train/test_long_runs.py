@@ -11,9 +11,8 @@ from ernie_pt.runs import checkpoints
 from ernie_pt.train import loop
 from ernie_pt.train.guards import disk
 from ernie_pt.train.guards import stop as stopping
-from tests import finetuning, pretraining, small_runs
-from tests.pretraining import assert_same_run, column
-from tests.support import GOLDEN
+from tests.support import GOLDEN, finetuning, pretraining, small_runs
+from tests.support.pretraining import assert_same_run, column
 
 
 def steps_saved(folder):

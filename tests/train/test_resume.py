@@ -16,8 +16,8 @@ from ernie_pt import InputError, pretrain
 from ernie_pt.model.formats import read_model
 from ernie_pt.runs import folder as run_folder
 from ernie_pt.train.guards.stop import StopWatch
-from tests.pretraining import SCRIPT, assert_same_run, column, flags, options, records, write_shard
 from tests.support import GOLDEN, STORED, refusal, run_python
+from tests.support.pretraining import SCRIPT, assert_same_run, column, flags, options, records, write_shard
 
 THREE_PASSES = {"max_steps": None, "epochs": 3, "bsz": 3, "accum_steps": 2, "save_steps": 4, "log_steps": 3}
 

@@ -7,9 +7,9 @@ from ernie_pt import DistillOptions, InputError, distill
 from ernie_pt.cli import pretrain as pretrain_command
 from ernie_pt.cli.flags import parse_flags
 from ernie_pt.objectives.distill.layers import LAYER_TERMS
-from tests.distilling import write_inputs
-from tests.pretraining import column, flags, settings
 from tests.support import ROOT, launch, refusal
+from tests.support.distilling import write_inputs
+from tests.support.pretraining import column, flags, settings
 
 # Runs a script of tools/, and leaves each rank's own weights.
 WATCHER = """

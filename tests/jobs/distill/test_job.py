@@ -18,10 +18,10 @@ from ernie_pt.objectives.distill.layers import LAYER_TERMS
 from ernie_pt.runs import checkpoints
 from ernie_pt.train.guards import stop as stopping
 from ernie_pt.train.loop import train
-from tests.distilling import TEACHER, stored_run_options, write_inputs, write_student
-from tests.model.formats.support import save_random
-from tests.pretraining import assert_same_run, column, records, settings
 from tests.support import GOLDEN, STORED
+from tests.support.distilling import TEACHER, stored_run_options, write_inputs, write_student
+from tests.support.model_folders import save_random
+from tests.support.pretraining import assert_same_run, column, records, settings
 from tests.train.test_half_precision import emulate_fp16
 
 

@@ -9,8 +9,8 @@ import pytest
 from ernie_pt import InputError
 from ernie_pt.jobs.export.job import ExportOptions, export
 from ernie_pt.model.formats import read_model
-from tests.model.formats.support import assert_identical, copy_with, outputs, save_random
 from tests.support import GOLDEN, refusal, run_cli
+from tests.support.model_folders import assert_identical, copy_with, outputs, save_random
 
 ALBERT = {"embedding_size": 16, "share_layers": True, "hidden_act": "gelu_tanh"}
 

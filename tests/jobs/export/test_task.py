@@ -9,8 +9,8 @@ import pytest
 from scipy.special import softmax
 
 from ernie_pt import ExportOptions, InputError, PredictOptions, export, finetune, predict
-from tests.finetuning import TOKENIZER, made_up, options, save_model, write_tasks
 from tests.support import STORED
+from tests.support.finetuning import TOKENIZER, made_up, options, save_model, write_tasks
 
 TUNED = STORED / "tuned-v1"
 

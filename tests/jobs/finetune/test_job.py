@@ -9,7 +9,7 @@ from ernie_pt.model.formats import read_model
 from ernie_pt.model.formats.task_heads import read_heads
 from ernie_pt.objectives.supervised.objective import TaskObjective
 from ernie_pt.train.guards.stop import StopWatch
-from tests.finetuning import (
+from tests.support.finetuning import (
     TOKENIZER,
     json_lines,
     made_up,
@@ -19,7 +19,7 @@ from tests.finetuning import (
     write_rows,
     write_tasks,
 )
-from tests.pretraining import assert_same_run, column, write_shard
+from tests.support.pretraining import assert_same_run, column, write_shard
 from tests.train.test_half_precision import emulate_fp16
 
 

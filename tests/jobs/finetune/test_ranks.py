@@ -3,9 +3,18 @@
 import numpy as np
 
 from ernie_pt import finetune
-from tests.finetuning import SCRIPT, colour_row, flags, json_lines, made_up, options, write_rows, write_tasks
-from tests.pretraining import column, write_shard
 from tests.support import launch
+from tests.support.finetuning import (
+    SCRIPT,
+    colour_row,
+    flags,
+    json_lines,
+    made_up,
+    options,
+    write_rows,
+    write_tasks,
+)
+from tests.support.pretraining import column, write_shard
 
 # The launchable script, and then a record of each rank's own weights.
 RECORDING = f"""

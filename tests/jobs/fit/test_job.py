@@ -10,9 +10,8 @@ import pytest
 
 from ernie_pt import FitOptions, InputError, fit
 from ernie_pt.train.logs.screen import read_metrics
-from tests.jobs import fit_script
-from tests.jobs.fit_script import new_network, new_rows
-from tests.support import launch
+from tests.support import fit_script, launch
+from tests.support.fit_script import new_network, new_rows
 
 
 def run(network, folder, rows, test=None, **options):

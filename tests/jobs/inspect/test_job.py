@@ -12,9 +12,9 @@ from propeller_data.protocol import Share
 from propeller_data.shards.records import read_documents
 from propeller_data.shards.shard_set import open_corpus
 from propeller_data.streams.pretraining import PretrainStream
-from tests.propeller_data.corpora import Text, rows_in, write_built
-from tests.stream_checks import take
 from tests.support import GOLDEN, refusal, run_python
+from tests.support.corpora import Text, rows_in, write_built
+from tests.support.stream_checks import take
 
 SHARD, VOCAB = str(GOLDEN / "shard.gz"), str(GOLDEN / "vocab.txt")
 TOKENIZER = ErnieTokenizer.from_pretrained(VOCAB)

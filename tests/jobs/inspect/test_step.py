@@ -10,8 +10,7 @@ from ernie_pt import ErnieTokenizer, InputError, InspectOptions, finetune, inspe
 from ernie_pt.cli.inspect_text import format_report
 from ernie_pt.train.update import Updater
 from propeller_data.streams.pretraining import PretrainStream
-from tests import finetuning, pretraining, small_runs
-from tests.support import GOLDEN
+from tests.support import GOLDEN, finetuning, pretraining, small_runs
 
 
 @pytest.fixture

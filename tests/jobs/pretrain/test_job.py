@@ -10,8 +10,15 @@ from ernie_pt.model.formats import read_model
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.prepare.build import BuildOptions, build_shards
 from propeller_data.batch import Batch
-from tests.pretraining import assert_close_runs, assert_same_run, column, options, records, write_shard
 from tests.support import GOLDEN
+from tests.support.pretraining import (
+    assert_close_runs,
+    assert_same_run,
+    column,
+    options,
+    records,
+    write_shard,
+)
 
 NEW = {"from_pretrained": None, "model": "tiny", "vocab": str(GOLDEN / "vocab.txt")}
 

@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from ernie_pt import pretrain
-from tests.pretraining import SCRIPT, assert_close_runs, column, flags, options, write_shard
 from tests.support import GOLDEN, free_port, launch, launcher_arguments
+from tests.support.pretraining import SCRIPT, assert_close_runs, column, flags, options, write_shard
 
 SAME = {"dropout": 0.0, "global_bsz": 7, "eval_data": str(GOLDEN / "shard.gz")}
 

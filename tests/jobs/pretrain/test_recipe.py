@@ -10,9 +10,9 @@ from ernie_pt.jobs.pretrain.job import plan_run
 from ernie_pt.model.formats import read_model
 from ernie_pt.runs import checkpoints
 from propeller_data.protocol import Share
-from tests.pretraining import assert_same_run, column, options, settings, write_shard
-from tests.stream_checks import take
 from tests.support import GOLDEN, ROOT
+from tests.support.pretraining import assert_same_run, column, options, settings, write_shard
+from tests.support.stream_checks import take
 
 NEW = {"from_pretrained": None, "model": "tiny", "vocab": str(GOLDEN / "vocab.txt"), "bsz": 2, "max_steps": 2}
 

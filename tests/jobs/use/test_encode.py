@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from ernie_pt import EncodeOptions, InputError, encode
-from tests.jobs.tiny_models import TOKENIZER, padded_call, random_texts, run_here, save_model
+from tests.support.tiny_models import TOKENIZER, padded_call, random_texts, run_here, save_model
 
 
 @pytest.fixture(scope="module")

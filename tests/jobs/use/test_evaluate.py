@@ -14,7 +14,7 @@ from ernie_pt import (
     evaluate,
     pretrain,
 )
-from tests.jobs.tiny_models import PIECES, TOKENIZER, log_probabilities, random_texts, run_here, save_model
+from tests.support.tiny_models import PIECES, TOKENIZER, log_probabilities, random_texts, run_here, save_model
 
 
 def score(model, **options):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ernie_pt import FillMaskOptions, InputError, fill_mask
-from tests.jobs.tiny_models import PIECES, TOKENIZER, log_probabilities, run_here, save_model
+from tests.support.tiny_models import PIECES, TOKENIZER, log_probabilities, run_here, save_model
 
 
 def test_each_mask_gets_the_likeliest_tokens(tmp_path, capsys):

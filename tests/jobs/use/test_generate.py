@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ernie_pt import GenerateOptions, InputError, generate
-from tests.jobs.tiny_models import PIECES, TOKENIZER, run_here, save_model
+from tests.support.tiny_models import PIECES, TOKENIZER, run_here, save_model
 
 
 def run(model, **options):

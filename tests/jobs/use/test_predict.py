@@ -6,8 +6,8 @@ import pytest
 from ernie_pt import EvaluateOptions, InputError, PredictOptions, evaluate, finetune, predict
 from ernie_pt.cli.main import main
 from ernie_pt.model.formats import read_model, write_ernie
-from tests.finetuning import json_lines, made_up, options, write_tasks
 from tests.support import STORED, run_cli
+from tests.support.finetuning import json_lines, made_up, options, write_tasks
 
 
 @pytest.fixture(scope="module")

@@ -13,8 +13,8 @@ from ernie_pt.kernels.precision import ROUNDED_WEIGHTS, Precision, choose_precis
 from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.sequences import Rows
 from ernie_pt.train.update import Updater
-from tests.pretraining import assert_same_run, column, options, write_shard
 from tests.support import GOLDEN
+from tests.support.pretraining import assert_same_run, column, options, write_shard
 
 DENSE = bf16.Bf16Dense()
 

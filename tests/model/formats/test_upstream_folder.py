@@ -8,8 +8,8 @@ import pytest
 
 from ernie_pt import ErnieConfig, InputError
 from ernie_pt.model.formats import read_model, write_ernie, write_pdparams
-from tests.model.formats.support import assert_identical, copy_with, save_random
 from tests.support import GOLDEN, STORED
+from tests.support.model_folders import assert_identical, copy_with, save_random
 
 MODEL = GOLDEN / "model"
 

@@ -11,8 +11,8 @@ from safetensors.numpy import load_file, save_file
 
 from ernie_pt import InputError
 from ernie_pt.model.formats import read_model
-from tests.model.formats.support import assert_identical, copy_with
 from tests.support import STORED
+from tests.support.model_folders import assert_identical, copy_with
 
 MODEL = STORED / "model-torch"
 FILES = ("legacy.bin", "zip-bfloat16.bin", "bfloat16.safetensors")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ernie_pt.model.nn.decoding import Context, draw
-from tests.jobs.tiny_models import padded_call, save_model
+from tests.support.tiny_models import padded_call, save_model
 
 
 @pytest.mark.parametrize("shape", [{}, {"pre_norm": True, "share_layers": True, "embedding_size": 8}])

@@ -11,7 +11,7 @@ from ernie_pt.objectives.supervised import smart
 from ernie_pt.objectives.supervised.divergences import divergence
 from ernie_pt.objectives.supervised.options import SmartOptions
 from ernie_pt.tasks.batch import make_batch
-from tests.finetuning import MAKERS, made_up, options, write_tasks
+from tests.support.finetuning import MAKERS, made_up, options, write_tasks
 
 
 def log_odds(p):

@@ -7,8 +7,8 @@ from propeller_data.examples.masking import Masker
 from propeller_data.options import ExampleOptions
 from propeller_data.protocol import Share
 from propeller_data.tokens import TokenSpace
-from tests.propeller_data.corpora import FIRST_ID, MASK, UNK, Text, rows_in
-from tests.stream_checks import take
+from tests.support.corpora import FIRST_ID, MASK, UNK, Text, rows_in
+from tests.support.stream_checks import take
 
 
 def drawn(text, count, **options):

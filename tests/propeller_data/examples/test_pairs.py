@@ -4,8 +4,8 @@ import pytest
 from propeller_data.batch import NO_PAIR
 from propeller_data.errors import InputError
 from propeller_data.protocol import Share
-from tests.propeller_data.corpora import CLS, SEP, Text, rows_in
-from tests.stream_checks import take
+from tests.support.corpora import CLS, SEP, Text, rows_in
+from tests.support.stream_checks import take
 
 SENTENCE = [1, 2, 1, 1]
 

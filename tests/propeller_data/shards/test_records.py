@@ -17,8 +17,8 @@ from propeller_data.shards.records import (
     read_documents,
 )
 from propeller_data.shards.writer import ShardWriter, pack_blocks
-from tests.propeller_data.corpora import FullExample, Text, framed, full_example, sentences_of
 from tests.support import GOLDEN
+from tests.support.corpora import FullExample, Text, framed, full_example, sentences_of
 
 TOKENS = st.tuples(st.integers(0, MAX_TOKEN_ID), st.integers(-(2**31), 2**31 - 1))
 SENTENCES = st.lists(st.lists(TOKENS, max_size=60), max_size=5)

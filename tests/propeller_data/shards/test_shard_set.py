@@ -12,8 +12,8 @@ import pytest
 from propeller_data.errors import InputError
 from propeller_data.shards.manifest import Manifest
 from propeller_data.shards.shard_set import has_held_out, open_corpus
-from tests.propeller_data.corpora import Text, write_built, write_upstream
 from tests.support import GOLDEN
+from tests.support.corpora import Text, write_built, write_upstream
 
 
 @pytest.fixture(autouse=True)

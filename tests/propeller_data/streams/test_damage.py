@@ -14,9 +14,9 @@ from propeller_data.shards.shard_set import open_corpus
 from propeller_data.streams import prefetch
 from propeller_data.streams.held_out import held_out_batches
 from propeller_data.streams.pretraining import PretrainStream
-from tests.propeller_data.corpora import Text, rows_in, rows_of, write_built, write_upstream
 from tests.propeller_data.streams.test_prefetch import loaders
-from tests.stream_checks import check_ranks, check_resume, merged_state, plain, take
+from tests.support.corpora import Text, rows_in, rows_of, write_built, write_upstream
+from tests.support.stream_checks import check_ranks, check_resume, merged_state, plain, take
 
 OPTIONS = ExampleOptions(max_seqlen=512)
 SHARE = Share(100, 100)

@@ -4,7 +4,7 @@ import pytest
 from ernie_pt.errors import InputError
 from propeller_data.protocol import Share
 from propeller_data.streams.numbered_rows import RowStream, cut, shuffled
-from tests.stream_checks import check_resume, merged_state, take
+from tests.support.stream_checks import check_resume, merged_state, take
 
 
 def stream_of(plan, seed=0, **settings):

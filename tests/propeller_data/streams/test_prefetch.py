@@ -9,8 +9,8 @@ import pytest
 
 from propeller_data.errors import InputError
 from propeller_data.protocol import Share
-from tests.propeller_data.corpora import Text
-from tests.stream_checks import plain, take
+from tests.support.corpora import Text
+from tests.support.stream_checks import plain, take
 
 SHARE = Share(200, 200)
 SCRIPT = """

@@ -14,9 +14,9 @@ from propeller_data.shards.shard_set import open_corpus
 from propeller_data.streams.held_out import held_out_batches
 from propeller_data.streams.pretraining import PretrainStream
 from propeller_data.tokens import TokenSpace
-from tests.propeller_data.corpora import Text, rows_in, rows_of, write_upstream
-from tests.stream_checks import check_ranks, check_resume, plain, take
 from tests.support import STORED
+from tests.support.corpora import Text, rows_in, rows_of, write_upstream
+from tests.support.stream_checks import check_ranks, check_resume, plain, take
 
 
 @pytest.fixture(scope="module")

@@ -14,9 +14,8 @@ from ernie_pt import InputError, distill, finetune, pretrain
 from ernie_pt.jobs.distill.options import DistillOptions
 from ernie_pt.runs.options import LoopOptions
 from ernie_pt.train.logs import boards
-from tests import distilling, finetuning, pretraining
-from tests.pretraining import records
-from tests.support import run_python
+from tests.support import distilling, finetuning, pretraining, run_python
+from tests.support.pretraining import records
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import numpy as np
 
 from ernie_pt import pretrain
 from ernie_pt.runs import checkpoints
-from tests.pretraining import SCRIPT, assert_close_runs, flags, options, write_shard
 from tests.support import launch
+from tests.support.pretraining import SCRIPT, assert_close_runs, flags, options, write_shard
 
 SAME = {"dropout": 0.0, "global_bsz": 6, "save_steps": 2, "keep_checkpoints": 3}
 # Says what each rank really held.

@@ -1,7 +1,7 @@
 import pytest
 
 from ernie_pt.prepare.vocab import VocabOptions, train_vocab
-from tests.text.samples import made_up_documents, write_jsonl
+from tests.support.samples import made_up_documents, write_jsonl
 
 
 @pytest.fixture(scope="session")

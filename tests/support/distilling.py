@@ -3,9 +3,8 @@
 import json
 
 from ernie_pt import DistillOptions
-from tests import pretraining
-from tests.model.formats.support import save_random
-from tests.support import GOLDEN, STORED
+from tests.support import GOLDEN, STORED, pretraining
+from tests.support.model_folders import save_random
 
 TEACHER = {"num_hidden_layers": 4, "hidden_size": 64, "num_attention_heads": 4}
 STUDENT = {"num_hidden_layers": 2, "hidden_size": 32, "num_attention_heads": 2}

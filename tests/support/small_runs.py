@@ -2,9 +2,8 @@
 
 import ernie_pt
 from propeller_data.shards.records import read_documents
-from tests import distilling, finetuning, pretraining
-from tests.propeller_data.corpora import write_built
-from tests.support import GOLDEN, ROOT, launcher_arguments
+from tests.support import GOLDEN, ROOT, distilling, finetuning, launcher_arguments, pretraining
+from tests.support.corpora import write_built
 
 JOBS = ("pretrain", "distill", "finetune")
 

@@ -1,0 +1,3 @@
+from tests.support.text_fixtures import corpus, vocab, vocabs
+
+__all__ = ["corpus", "vocab", "vocabs"]
