@@ -39,12 +39,12 @@ def test_a_container_quota_limits_the_cores(monkeypatch):
     ],
 )
 def test_cores_are_shared_among_local_ranks(environment, threads):
-    code = "from ernie_pt.kernels import machine as m; m.usable_cores = lambda: 12; m._read = lambda _: ''"
+    code = "from ernie_pt.host import cpu as m; m.usable_cores = lambda: 12; m._read = lambda _: ''"
     assert int(run_python("-c", f"{code}; print(m.default_threads())", env=environment).stdout) == threads
 
 
 def test_the_1_that_paddle_writes_is_told_from_the_users():
     code = "import os, sys; sys.modules['paddle'] = os; os.environ['OMP_NUM_THREADS'] = '1'\n"
-    code += "from ernie_pt.kernels import machine; print(machine._ASKED_FOR)"
+    code += "from ernie_pt.host import cpu as machine; print(machine._ASKED_FOR)"
     assert run_python("-c", code, env={"OMP_NUM_THREADS": "1"}).stdout == "1\n"
     assert run_python("-c", code, env={"OMP_NUM_THREADS": ""}).stdout == "None\n"

@@ -1,6 +1,6 @@
 """Does distillation pay? Five recipes at equal steps and two rates each, a second seed, and equal time.
 
-    python benchmarks/distill_recipes.py SHARDS --out DIR
+    python -m benchmarks.recipes.distill SHARDS --out DIR
 
 SHARDS has the teacher's vocabulary and held-out shards. Runs use one thread, and time is CPU time, so other
 work on the machine matters little. Each result is kept in DIR: the same command carries on, and two

@@ -1,10 +1,10 @@
 """How many steps and how much CPU time each way to start a `tiny` model needs, and how it then fine-tunes.
 
-    python benchmarks/recipes.py sweep SHARDS --out FOLDER
-    python benchmarks/recipes.py compare SHARDS --out FOLDER [--plot FILE.svg] [--task_data DATA]
-    python benchmarks/recipes.py precision SHARDS --out FOLDER
+    python -m benchmarks.recipes.pretrain sweep SHARDS --out FOLDER
+    python -m benchmarks.recipes.pretrain compare SHARDS --out FOLDER [--plot FILE.svg] [--task_data DATA]
+    python -m benchmarks.recipes.pretrain precision SHARDS --out FOLDER
 
-DATA is as for finetune.py. Finished runs in FOLDER are reused, so keep one folder for each corpus and seed.
+DATA is as for benchmarks.finetune.peers. Finished runs in FOLDER are reused, so keep one folder for each corpus and seed.
 """
 
 import shutil
@@ -17,9 +17,9 @@ from typing import Any, Literal
 
 import psutil
 import tyro
-from finetune_runs import our_run, spread, task_entry
-from recipes_plot import Curve, draw
 
+from benchmarks.finetune.runs import our_run, spread, task_entry
+from benchmarks.recipes.plot import Curve, draw
 from ernie_pt.jobs.language.options import PretrainOptions
 from ernie_pt.jobs.pretrain.job import plan_run
 from ernie_pt.kernels.precision import choose_precision

@@ -1,10 +1,11 @@
-"""The PaddleNLP side of step.py. Its word head runs only at the targets, which is its fastest way."""
+"""The PaddleNLP side of peers.py. Its word head runs only at the targets, which is its fastest way."""
 
 import time
 from collections.abc import Callable
 
 import numpy as np
-from step_talk import CannotRun, Message, resident_peak, serve
+
+from benchmarks.step.talk import CannotRun, Message, resident_peak, serve
 
 
 def prepare(settings: Message) -> Callable[[Message], Message]:

@@ -1,9 +1,9 @@
-"""The transformers side of step.py."""
+"""The transformers side of peers.py."""
 
 import time
 from collections.abc import Callable
 
-from step_talk import CannotRun, Message, resident_peak, serve
+from benchmarks.step.talk import CannotRun, Message, resident_peak, serve
 
 
 def prepare(settings: Message) -> Callable[[Message], Message]:

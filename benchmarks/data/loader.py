@@ -1,6 +1,6 @@
 """Measures the loader on built folders: speed beside a plain Python loader, start-up, memory, row quality.
 
-    python benchmarks/loader.py DATA [MORE_DATA ...] [--max_seqlen 128] [--quality]
+    python -m benchmarks.data.loader DATA [MORE_DATA ...] [--max_seqlen 128] [--quality]
 
 Each folder is measured in a process of its own, on one core. Give folders of 1 and 10 times the size to
 see how memory grows.

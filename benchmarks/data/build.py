@@ -1,6 +1,6 @@
 """Times `ernie-pt build` beside `tokenizers`' encode_batch alone, and shows how the build scales.
 
-python -m benchmarks.build --english FILE... --chinese FILE...
+python -m benchmarks.data.build --english FILE... --chinese FILE...
 """
 
 import itertools
@@ -17,7 +17,7 @@ import psutil
 import tyro
 from tokenizers import BertWordPieceTokenizer
 
-from benchmarks.make_corpus import make_corpus
+from benchmarks.data.make_corpus import make_corpus
 from ernie_pt.host.cpu import usable_cores
 from ernie_pt.prepare.vocab import VocabOptions, train_vocab
 

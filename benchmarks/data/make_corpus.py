@@ -1,6 +1,6 @@
 """Makes a corpus of any size by dealing the sentences of a real one into new documents.
 
-python benchmarks/make_corpus.py OUT.jsonl MEGABYTES INPUT...
+python -m benchmarks.data.make_corpus OUT.jsonl MEGABYTES INPUT...
 """
 
 import itertools

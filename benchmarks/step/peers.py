@@ -1,6 +1,6 @@
 """Real tokens a second of a whole training step, beside transformers and PaddleNLP, on a CPU or a GPU.
 
-    python benchmarks/step.py SHARDS [--models mini base] [--max_seqlen 128 512]
+    python -m benchmarks.step.peers SHARDS [--models mini base] [--max_seqlen 128 512]
 
 Each contender has a process of its own, and they take turns on the same batches and cores. Our step includes
 reading and masking; the peers are handed finished batches.
@@ -19,15 +19,15 @@ from typing import Literal
 
 import numpy as np
 import tyro
-from step_talk import Message
 
+from benchmarks.step.talk import Message
 from ernie_pt import ErnieConfig
 from ernie_pt.host.cpu import default_threads
 
 TOKENS_A_STEP = {"tiny": 4096, "mini": 4096, "small": 2048, "base": 1024, "large": 1024}
 WARMUP_STEPS = 2
 Peer = Literal["transformers", "torch.compile", "PaddleNLP"]
-SCRIPTS = {"ours": "step_ours.py", "PaddleNLP": "step_paddlenlp.py"}
+SIDES = {"ours": "ours", "PaddleNLP": "paddlenlp_side"}
 # ernie-pt makes the same choice for its own process: glibc keeps large tensors' memory between steps.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**33)}
 
@@ -65,13 +65,13 @@ class Contender:
         if not python.exists():
             self.obstacle = f"There is no {python}."
             return
-        script = Path(__file__).with_name(SCRIPTS.get(self.name, "step_peer.py"))
+        module = "benchmarks.step." + SIDES.get(self.name, "transformers_side")
         settings = settings | {"precision": self.precision, "compiled": self.name == "torch.compile"}
         # Importing ernie_pt has put its MKL setting here, for all. And fp32 must not mean TF32 for some.
         environment = os.environ | {"NVIDIA_TF32_OVERRIDE": "0"}
         if options.tune_peers_malloc and self.name != "ours":
             environment |= KEEP_MEMORY
-        command = [str(python), str(script), json.dumps(settings)]
+        command = [str(python), "-m", module, json.dumps(settings)]
         self._process = cleanup.enter_context(
             subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment

@@ -1,6 +1,6 @@
 """Whether start-up and memory grow with the corpus: whole `ernie-pt pretrain` commands on three sizes.
 
-    python benchmarks/long_run.py DATA [--gigabytes 1] [--shards 1000] [--bytes_per_token 4]
+    python -m benchmarks.data.long_run DATA [--gigabytes 1] [--shards 1000] [--bytes_per_token 4]
 
 DATA is a built folder. Its blocks are drawn at random into temporary corpora that
 hold the tokens of 1 MB of its text, of a tenth of the full size, and of the full size. Each command trains

@@ -1,4 +1,4 @@
-"""How step.py talks to a contender, which may run in another environment: one JSON document a line."""
+"""How peers.py talks to a contender, which may run in another environment: one JSON document a line."""
 
 import json
 import os

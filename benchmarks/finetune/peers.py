@@ -1,6 +1,6 @@
 """Dev scores and whole-process time of fine-tuning, beside transformers with the same settings.
 
-    python benchmarks/finetune.py DATA [--tasks mrpc stsb sst2] [--seeds 0 1 2] [--out FOLDER]
+    python -m benchmarks.finetune.peers DATA [--tasks mrpc stsb sst2] [--seeds 0 1 2] [--out FOLDER]
 
 DATA has GLUE's folders MRPC, STS-B and SST-2. The two tools take turns.
 """
@@ -12,8 +12,19 @@ from pathlib import Path
 from typing import Literal
 
 import tyro
-from finetune_runs import BATCH, EPOCHS, LENGTH, MODEL, RATE, Result, our_run, spread, task_entry, timed
 
+from benchmarks.finetune.runs import (
+    BATCH,
+    EPOCHS,
+    LENGTH,
+    MODEL,
+    RATE,
+    Result,
+    our_run,
+    spread,
+    task_entry,
+    timed,
+)
 from ernie_pt.hub import locate
 
 
@@ -35,8 +46,8 @@ def peer_run(folder: Path, task: str, model: Path, seed: int, options: Options) 
     if not record.exists():
         job = task_entry(options.data, task) | {"model": str(model), "out": str(folder), "seed": seed}
         job |= {"epochs": EPOCHS[task], "rate": RATE, "batch": BATCH, "length": LENGTH}
-        script = Path(__file__).with_name("finetune_peer.py")
-        output, cost = timed([options.peer_python, script, json.dumps(job)], options.threads)
+        module = "benchmarks.finetune.transformers_side"
+        output, cost = timed([options.peer_python, "-m", module, json.dumps(job)], options.threads)
         record.write_text(json.dumps(cost | {task: float(output.split()[-1])}))
     return json.loads(record.read_text())
 

@@ -1,6 +1,6 @@
 """What a step of distillation costs, beside the teacher's forward pass plus the student's own step.
 
-    python benchmarks/distill_step.py SHARDS --teacher google-bert/bert-base-uncased --model mini
+    python -m benchmarks.step.distill SHARDS --teacher google-bert/bert-base-uncased --model mini
 
 The two parts are the cheapest that serve: the teacher's last layer, and the student's, continue only at the
 tokens that a head reads. All take turns on the same batches, and a ratio is the median over the turns.

@@ -1,6 +1,7 @@
-"""Tokens a second of two CPU ranks with one core each, as a multiple of one rank with one core. Linux only.
+r"""Tokens a second of two CPU ranks with one core each, as a multiple of one rank on one core. Linux only.
 
-    python -m paddle.distributed.launch --nproc_per_node 2 --host 127.0.0.1 benchmarks/ranks.py SHARDS
+    PYTHONPATH=. python -m paddle.distributed.launch --nproc_per_node 2 --host 127.0.0.1 \
+        benchmarks/step/ranks.py SHARDS
 
 Three kinds of step take turns, with the same rows for each rank. In the second the ranks do not talk, which
 shows what the machine itself allows.
@@ -12,9 +13,9 @@ from dataclasses import dataclass
 from statistics import median
 
 import tyro
-from step import WARMUP_STEPS, settings_for
-from step_ours import plan, stepper
 
+from benchmarks.step.ours import plan, stepper
+from benchmarks.step.peers import WARMUP_STEPS, settings_for
 from ernie_pt.kernels.operators import set_threads
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.kernels.selection import use_fused_operators

@@ -1,4 +1,4 @@
-"""Our side of step.py. It reads its own batches, and passes each on in padded form for the peers."""
+"""Our side of peers.py. It reads its own batches, and passes each on in padded form for the peers."""
 
 import json
 import logging
@@ -9,8 +9,8 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 
 import numpy as np
-from step_talk import CannotRun, Message, resident_peak, serve
 
+from benchmarks.step.talk import CannotRun, Message, resident_peak, serve
 from ernie_pt import PretrainOptions
 from ernie_pt.jobs.pretrain.job import plan_run
 from ernie_pt.kernels.operators import ACTIVE, on_cuda, set_threads

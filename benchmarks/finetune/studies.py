@@ -1,9 +1,9 @@
 """What multi-task training, SMART, soft labels and pretraining are each worth on public tasks.
 
-    python benchmarks/finetune_studies.py STUDY DATA --out FOLDER [--seeds 0 1 2]
+    python -m benchmarks.finetune.studies STUDY DATA --out FOLDER [--seeds 0 1 2]
 
 DATA has the folders MRPC, STS-B, SST-2, WNUT17 and ChnSentiCorp. Runs in FOLDER are reused,
-those of finetune.py too.
+those of benchmarks.finetune.peers too.
 """
 
 from dataclasses import dataclass, replace
@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 import tyro
-from finetune_runs import EPOCHS, MODEL, Result, ernie_pt, our_run, spread, task_entry
 
+from benchmarks.finetune.runs import EPOCHS, MODEL, Result, ernie_pt, our_run, spread, task_entry
 from ernie_pt.hub import locate
 from ernie_pt.model.formats import read_model, write_ernie
 from ernie_pt.model.init.weights import normal_weights
