@@ -28,7 +28,7 @@ from propeller_data.protocol import Share
 from propeller_data.shards.passage import SENTENCE, Passage
 from propeller_data.shards.records import Document, Documents, read_documents
 from propeller_data.shards.shard import Shard
-from propeller_data.shards.shard_set import Corpus, open_corpus
+from propeller_data.shards.shard_set import ShardSet, open_corpus
 from propeller_data.shards.writer import ShardWriter, pack_blocks
 from propeller_data.streams.pretraining import PretrainStream
 from propeller_data.tokens import TokenSpace
@@ -39,12 +39,12 @@ PEER_TOKENS = 1_000_000
 QUALITY_TOKENS = 4_000_000
 
 
-def documents_of(corpus: Corpus) -> Iterator[Document]:
+def documents_of(corpus: ShardSet) -> Iterator[Document]:
     for shard in corpus.shards:
         yield from read_documents(shard.path)
 
 
-def plain_rows(corpus: Corpus, max_seqlen: int, space: TokenSpace) -> Iterator[tuple[list[int], list[int]]]:
+def plain_rows(corpus: ShardSet, max_seqlen: int, space: TokenSpace) -> Iterator[tuple[list[int], list[int]]]:
     """The peer: sentence-order pairs and whole-word masks, an example at a time. It borrows our decoder."""
     rng = random.Random(0)
     while True:
@@ -83,7 +83,7 @@ def plain_example(
     return shown, targets
 
 
-def peer_speed(corpus: Corpus, max_seqlen: int, space: TokenSpace) -> float:
+def peer_speed(corpus: ShardSet, max_seqlen: int, space: TokenSpace) -> float:
     rows, tokens, start = plain_rows(corpus, max_seqlen, space), 0, time.perf_counter()
     while tokens < PEER_TOKENS:
         columns = zip(*itertools.islice(rows, BATCH), strict=True)
@@ -129,7 +129,7 @@ def quality(source: str, options: ExampleOptions, space: TokenSpace) -> str:
         with ShardWriter(Path(folder) / "traced.gz") as writer:
             for block in pack_blocks(documents):
                 writer.add(block)
-        corpus = Corpus(
+        corpus = ShardSet(
             source, [Shard(Path(folder) / "traced.gz", writer.entry)], np.zeros(0, int), None, None
         )
         stream = PretrainStream([corpus], options, dataclasses.replace(space, size=end), seed=1)

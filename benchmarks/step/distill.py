@@ -23,7 +23,7 @@ from ernie_pt.jobs.distill.job import Distillation
 from ernie_pt.kernels.operators import set_threads
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.kernels.selection import use_fused_operators
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.runs.state import RunState
 from ernie_pt.train.parallel.ranks import Ranks
@@ -79,7 +79,7 @@ def main(options: Options) -> None:
     *_, last_layer, last = plan.run.stages
     alone = replace(last, objective=LanguageObjective(plan.student, mask_id=0, pairs=True))
     work = {
-        TEACHER: lambda batch: seconds(plan.teacher.teach, batch, Rows(batch.lengths), [], True),
+        TEACHER: lambda batch: seconds(plan.teacher.teach, batch, Sequences(batch.lengths), [], True),
         STUDENT: stepper(alone),
         "a step of the last layer stage": stepper(last_layer),
         "a step end to end": stepper(last),

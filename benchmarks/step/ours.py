@@ -16,7 +16,7 @@ from ernie_pt.jobs.pretrain.job import plan_run
 from ernie_pt.kernels.operators import ACTIVE, on_cuda, set_threads
 from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import use_fused_operators
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.runs.state import RunState
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run
@@ -86,7 +86,7 @@ def matmul_rate(precision: Precision) -> float:
 
 
 def padded(batch: Batch) -> dict[str, list]:
-    is_real = Rows(batch.lengths).is_real
+    is_real = Sequences(batch.lengths).is_real
     labels = np.full(len(batch.token_ids), -100)
     labels[batch.target_positions] = batch.target_ids
     columns = {"input_ids": batch.token_ids, "token_type_ids": batch.type_ids, "labels": labels}

@@ -9,7 +9,7 @@ from paddle.incubate.nn.functional import fused_bias_dropout_residual_layer_norm
 from paddle.nn.functional.flash_attention import flash_attn_unpadded
 
 from ernie_pt.kernels.reference import layers as reference
-from ernie_pt.kernels.sequences import Heads, Rows
+from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 
 HALF_TYPES = (paddle.float16, paddle.bfloat16)
 _ADAM_CHUNK = 65536  # elements for each block of threads
@@ -33,7 +33,7 @@ def residual_norm(
     )
 
 
-def attention(qkv: Tensor, rows: Rows, heads: Heads, rate: float) -> Tensor:
+def attention(qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float) -> Tensor:
     width = heads.key_width
     if qkv.dtype not in HALF_TYPES or width != heads.value_width or width % 8 or width > 256:
         return reference.attention(qkv, rows, heads, rate)

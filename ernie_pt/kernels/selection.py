@@ -12,7 +12,7 @@ from ernie_pt.kernels.operators import ACTIVE, PLAIN, on_cuda
 from ernie_pt.kernels.precision import ROUNDED_WEIGHTS, Precision
 from ernie_pt.kernels.reference.distill import ScoreMaps
 from ernie_pt.kernels.reference.layers import AdamStep
-from ernie_pt.kernels.sequences import Heads, Rows
+from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 
 logger = logging.getLogger(__name__)
 
@@ -121,7 +121,7 @@ def _attention_probe(causal: bool) -> Callable[..., Tensor]:
     def probe(operator: Operator, draw: Operator) -> Tensor:
         # Through a matmul, so that the input has the type that mixed precision gives it in the model.
         qkv = paddle.matmul(draw(21, 16), draw(16, 3 * 2 * 64) / 4)
-        return operator(qkv, Rows([5, 1, 15]), Heads(2, 64, 64, causal), 0.0)
+        return operator(qkv, Sequences([5, 1, 15]), AttentionSpec(2, 64, 64, causal), 0.0)
 
     return probe
 
@@ -174,8 +174,8 @@ _PROBES: dict[str, list[Callable[..., Tensor]]] = {
     ],
     "feature_gaps": [lambda op, draw: op(draw(21, 64), _goal(21, 64))],
     "score_divergence": [
-        lambda op, draw: op(draw(21, 32), _goal(21, 16), Rows([5, 1, 15]), _MAP_PAIRS, False),
-        lambda op, draw: op(draw(21, 32), _goal(21, 16), Rows([5, 1, 15]), _MAP_PAIRS, True),
+        lambda op, draw: op(draw(21, 32), _goal(21, 16), Sequences([5, 1, 15]), _MAP_PAIRS, False),
+        lambda op, draw: op(draw(21, 32), _goal(21, 16), Sequences([5, 1, 15]), _MAP_PAIRS, True),
     ],
 }
 

@@ -14,7 +14,7 @@ HIDDEN_KEY_BIAS = -10000.0  # upstream's value; finite in fp16, so a row with no
 
 
 @dataclass(frozen=True)
-class Heads:
+class AttentionSpec:
     """How the last axis of a joined query, key and value array divides."""
 
     count: int
@@ -26,7 +26,7 @@ class Heads:
         return paddle.split(qkv, [self.count * self.key_width] * 2 + [self.count * self.value_width], axis=-1)
 
 
-class Rows:
+class Sequences:
     def __init__(self, lengths: ArrayLike) -> None:
         self.lengths = np.asarray(lengths, dtype=np.int64)
         self.bounds = np.concatenate([[0], np.cumsum(self.lengths)])

@@ -9,7 +9,7 @@ from paddle import Tensor
 
 from ernie_pt.kernels.device import upload_together
 from ernie_pt.kernels.operators import ACTIVE
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model import flops
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.train.objective import Objective, Term
@@ -70,7 +70,7 @@ class LanguageObjective(Objective):
         return flops.TRAINING * (encoder + flops.word_head_flops(config, targets))
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        rows, model = Rows(batch.lengths), self.model
+        rows, model = Sequences(batch.lengths), self.model
         ids = (batch.token_ids, batch.type_ids, rows.positions)
         model.check_ids(*ids)
         words, types, positions, read, bounds, *labels = upload_together(
@@ -80,7 +80,7 @@ class LanguageObjective(Objective):
         states = model.encode_embedded(model.embed_checked(words, types, positions), rows, read)
         return self.head_sums(batch, states, labels=labels)[0]
 
-    def read_positions(self, batch: Batch, rows: Rows) -> NDArray[np.int64]:
+    def read_positions(self, batch: Batch, rows: Sequences) -> NDArray[np.int64]:
         """The tokens whose last states the heads need: the targets, then each row's first."""
         # With no target the word head still runs, at weight 0: each rank must give it a gradient.
         targets = batch.target_positions if len(batch.target_positions) else np.zeros(1, np.int64)

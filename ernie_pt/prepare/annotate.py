@@ -20,7 +20,7 @@ _LINE_END = re.compile("\n")
 
 
 @dataclass(frozen=True)
-class Layout:
+class AnnotatedText:
     """Documents as one text, with its sentences and masking units."""
 
     text: str
@@ -33,7 +33,7 @@ class Layout:
 
 def lay_out(
     documents: Sequence[RawDocument], chinese_words: ChineseWords, lexicon: Lexicon | None = None
-) -> Layout:
+) -> AnnotatedText:
     texts = [
         unwrap(each.text, keep_offsets=bool(each.spans)) if each.split else each.text for each in documents
     ]
@@ -56,10 +56,12 @@ def lay_out(
         else:
             starts += [base, *(base + end.end() for end in _LINE_END.finditer(own_text))]
     kept = np.array(starts)[~held[starts]]  # no sentence starts inside "Yahoo! Japan"
-    return Layout(text, kept, np.searchsorted(kept, bounds), joined | held)
+    return AnnotatedText(text, kept, np.searchsorted(kept, bounds), joined | held)
 
 
-def encode_layout(layout: Layout, labels: Sequence[int | None], encoder: BulkEncoder) -> list[Document]:
+def encode_layout(
+    layout: AnnotatedText, labels: Sequence[int | None], encoder: BulkEncoder
+) -> list[Document]:
     """A token's label in `segs` is the number of its unit in the sentence. What has no tokens is left out."""
     ids, starts = encoder.encode(layout.text, layout.sentence_starts)
     sentence_bounds = np.append(np.searchsorted(starts, layout.sentence_starts), len(ids))

@@ -17,7 +17,7 @@ from ernie_pt.host.cpu import usable_cores
 from ernie_pt.prepare.annotate import encode_layout, lay_out
 from ernie_pt.prepare.corpus import Corpus, CorpusOptions, sample_documents
 from ernie_pt.prepare.documents import RawDocument
-from ernie_pt.prepare.holdout import Sorter
+from ernie_pt.prepare.holdout import HeldOutSplitter
 from ernie_pt.prepare.out_folder import MODEL_FILES, PHRASES, building, protect_vocabulary
 from ernie_pt.prepare.phrases import mine_phrases
 from ernie_pt.prepare.segment.lexicon import Lexicon, read_lexicon
@@ -77,7 +77,7 @@ def build_shards(options: BuildOptions) -> Manifest:
         raise InputError(f"--lexicon {options.lexicon[0]} has no entries. Give one phrase or entity a line.")
     shards = options.num_shards or min(MAX_SHARDS, max(1, math.ceil(corpus.size / _BYTES_PER_SHARD)))
     processes = usable_cores() if options.num_workers is None else max(1, options.num_workers)
-    sorter = Sorter(options.valid_ratio, options.keep_duplicates)
+    sorter = HeldOutSplitter(options.valid_ratio, options.keep_duplicates)
     with building(out) as scratch:
         phrases, documents = _mine(corpus, options) if options.mine_phrases else ([], corpus)
         packer = _Packer(tokenizer, entries + phrases, options.chinese_words)

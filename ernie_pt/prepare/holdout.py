@@ -11,7 +11,7 @@ MIN_HELD_OUT = 2  # a negative pair needs a second document
 MIN_DOCUMENTS_TO_TOP_UP = 20
 
 
-class Sorter:
+class HeldOutSplitter:
     def __init__(self, valid_ratio: float, keep_duplicates: bool) -> None:
         self._ratio, self._keep_duplicates = valid_ratio, keep_duplicates
         self.duplicates = 0

@@ -20,7 +20,7 @@ from ernie_pt.runs import checkpoints
 from ernie_pt.runs import folder as run_folder
 from ernie_pt.runs.options import LoopOptions
 from ernie_pt.train.estimate import Estimate
-from ernie_pt.train.logs.screen import Record
+from ernie_pt.train.logs.screen import Metrics
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run, Stage
 from propeller_data.protocol import Share
@@ -45,7 +45,7 @@ class Clock:
     def advance(self) -> None:
         self.loader_bytes = max(self.loader_bytes, memory.children_bytes())
 
-    def write(self, record: Record) -> None:
+    def write(self, record: Metrics) -> None:
         if "tokens_per_s" in record:
             self.speeds.setdefault(record["stage"], []).append(record["tokens_per_s"])
         else:

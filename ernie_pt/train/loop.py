@@ -23,10 +23,10 @@ from ernie_pt.train.estimate import Estimate
 from ernie_pt.train.feed import DamageTally, fetch
 from ernie_pt.train.guards import disk
 from ernie_pt.train.guards.non_finite import SkipStreak
-from ernie_pt.train.guards.stop import StopWatch
+from ernie_pt.train.guards.stop import StopRequest
 from ernie_pt.train.logs.boards import Boards
 from ernie_pt.train.logs.pace import Pace
-from ernie_pt.train.logs.screen import MetricsFile, Record, read_metrics
+from ernie_pt.train.logs.screen import Metrics, MetricsFile, read_metrics
 from ernie_pt.train.parallel.lost_ranks import reporting_lost_ranks
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run, Stage
@@ -64,7 +64,7 @@ def train(run: Run, options: LoopOptions) -> Result:
 
 
 def _carry_out(run: Run, options: LoopOptions) -> Result:
-    stop = StopWatch(options.max_time)
+    stop = StopRequest(options.max_time)
     ranks = Ranks(run.share.rank, run.share.ranks)
     with disk.explaining_a_full_disk(run, options), ExitStack() as cleanup:
         cleanup.callback(use_plain_operators)  # the caller may go on to trace a model
@@ -104,7 +104,7 @@ class _Loop:
         options: LoopOptions,
         ranks: Ranks,
         precision: Precision,
-        stop: StopWatch,
+        stop: StopRequest,
         cleanup: ExitStack,
     ) -> None:
         self.run, self.options, self.ranks, self.precision, self.stop = run, options, ranks, precision, stop
@@ -221,7 +221,7 @@ class _Loop:
         self.ranks.on_leader(write)
         self.saved_at = time.monotonic()
 
-    def _write(self, record: Record) -> None:
+    def _write(self, record: Metrics) -> None:
         if self.ranks.is_leader:
             self.metrics.write(record)
             self.boards.write(record)

@@ -72,13 +72,13 @@ class Updater:
         return Pending(stage_step, terms, counts, sums, self.optimizer.squared_gradient_norm(), loss_scale)
 
     def finish(
-        self, pending: Pending, state: RunState, riders: Mapping[str, float]
+        self, pending: Pending, state: RunState, extra_sums: Mapping[str, float]
     ) -> tuple[float, bool, dict[str, float]]:
-        """Check and update. `riders` are summed over ranks along with the losses, and come back third."""
+        """Check and update. `extra_sums` are summed over ranks along with the losses, and come back third."""
         # The one wait for the device. Every rank gets the leader's norm, and so the same verdict.
         squared_norm = pending.squared_norm if self._ranks.is_leader else paddle.zeros([])
         measured = paddle.concat([pending.sums, squared_norm.reshape([1])])
-        (*totals, squared), summed_riders = self._ranks.sum_with(measured, riders)
+        (*totals, squared), extra_totals = self._ranks.sum_with(measured, extra_sums)
         gradient_norm = math.sqrt(squared) / pending.loss_scale
         finite = all(map(math.isfinite, (gradient_norm, *totals)))
 
@@ -97,7 +97,7 @@ class Updater:
             state.adjust_loss_scale(finite)
         state.skipped_steps += not finite
         state.step += 1
-        return rate, finite, summed_riders
+        return rate, finite, extra_totals
 
     def _backward(
         self, batch: Any, terms: dict[str, Term], counts: Mapping[str, float], scale: float

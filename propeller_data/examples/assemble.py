@@ -15,13 +15,13 @@ from propeller_data.examples.windows import Windows
 from propeller_data.options import ExampleOptions, in_effect
 from propeller_data.ragged import concatenated_ranges, offsets_of
 from propeller_data.shards.passage import Passage
-from propeller_data.shards.shard_set import Corpus
+from propeller_data.shards.shard_set import ShardSet
 from propeller_data.tokens import TokenSpace
 
 _SAMPLED_WINDOWS = 8
 
 
-class Example(NamedTuple):
+class PretrainExample(NamedTuple):
     cells: NDArray[np.unsignedinteger]
     """[tokens, 2]: the id that the model sees, and the id to predict or else the type's largest value."""
     first_length: int
@@ -42,11 +42,11 @@ class Examples:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, row: int) -> Example:
+    def __getitem__(self, row: int) -> PretrainExample:
         start, end, first_length, pair_label = self.rows[row].tolist()
-        return Example(self.cells[start:end], first_length, pair_label)
+        return PretrainExample(self.cells[start:end], first_length, pair_label)
 
-    def __iter__(self) -> Iterator[Example]:
+    def __iter__(self) -> Iterator[PretrainExample]:
         return (self[row] for row in range(len(self)))
 
 
@@ -54,7 +54,7 @@ class ExampleSource:
     """The examples of any window of a corpus, as a function of the window's number and `key`."""
 
     def __init__(
-        self, corpus: Corpus, options: ExampleOptions, space: TokenSpace, key: tuple[int, ...]
+        self, corpus: ShardSet, options: ExampleOptions, space: TokenSpace, key: tuple[int, ...]
     ) -> None:
         self.windows = Windows(corpus, (*key, 0))
         self._key = (*key, 1)
@@ -130,11 +130,11 @@ class ExampleSource:
         return text, plan[rng.permutation(len(plan))], rng, tuple(sorted(lost))
 
 
-def to_batches(examples: Sequence[Example], most_rows: int) -> list[Batch]:
+def to_batches(examples: Sequence[PretrainExample], most_rows: int) -> list[Batch]:
     return [_to_batch(examples[start : start + most_rows]) for start in range(0, len(examples), most_rows)]
 
 
-def _to_batch(examples: Sequence[Example]) -> Batch:
+def _to_batch(examples: Sequence[PretrainExample]) -> Batch:
     rows, first_lengths, pair_labels = zip(*examples, strict=True)
     cells = np.concatenate(rows)
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))

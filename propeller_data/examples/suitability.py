@@ -8,7 +8,7 @@ import numpy as np
 from propeller_data.errors import InputError
 from propeller_data.options import PairTask
 from propeller_data.shards.manifest import Counts
-from propeller_data.shards.shard_set import Corpus
+from propeller_data.shards.shard_set import ShardSet
 from propeller_data.tokens import TokenSpace
 
 logger = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ _MOST_TOKENS_IN_A_MEAN_WORD = 8
 _FEW_PAIRS = 0.1
 
 
-def check_ids(corpus: Corpus, space: TokenSpace) -> None:
+def check_ids(corpus: ShardSet, space: TokenSpace) -> None:
     for shard in corpus.shards:
         if shard.entry.counts.largest_id < space.size:
             continue
@@ -32,7 +32,7 @@ def check_ids(corpus: Corpus, space: TokenSpace) -> None:
                 )
 
 
-def check_pairs(corpora: Sequence[Corpus], task: PairTask) -> None:
+def check_pairs(corpora: Sequence[ShardSet], task: PairTask) -> None:
     """Refuse data that can make no pair, and warn of a corpus that can make few."""
     if task == "none":
         return
@@ -47,7 +47,7 @@ def check_pairs(corpora: Sequence[Corpus], task: PairTask) -> None:
             )
 
 
-def check_units(corpus: Corpus) -> None:
+def check_units(corpus: ShardSet) -> None:
     """Warn if the shards do not say which tokens belong together."""
     if not has_word_boundaries(corpus.counts):
         logger.warning(
@@ -68,7 +68,7 @@ def usable_documents(counts: Counts, task: PairTask) -> int:
     return 0 if task == "nsp" and counts.documents < 2 else counts.pairable_documents
 
 
-def few_pairs_message(corpus: Corpus, task: PairTask) -> str:
+def few_pairs_message(corpus: ShardSet, task: PairTask) -> str:
     if task == "given":
         need = "a document needs a stored pair label. Build the shards from labelled pairs"
     elif task == "nsp" and corpus.documents < 2:

@@ -10,7 +10,7 @@ from propeller_data.errors import InputError
 from propeller_data.ragged import offsets_of
 from propeller_data.shards.passage import DOCUMENT, Passage
 from propeller_data.shards.shard import Shard
-from propeller_data.shards.shard_set import Corpus
+from propeller_data.shards.shard_set import ShardSet
 
 WINDOW_TOKENS = 64_000
 MAX_LANES = 64
@@ -27,7 +27,7 @@ class Windows:
     `lost` holds the numbers of blocks to read as empty. If the corpus skips damage, a read adds to it.
     """
 
-    def __init__(self, corpus: Corpus, key: tuple[int, ...]) -> None:
+    def __init__(self, corpus: ShardSet, key: tuple[int, ...]) -> None:
         self._shards = corpus.shards
         self._skips_damage = corpus.skips_damage
         self._key = key

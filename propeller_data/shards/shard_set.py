@@ -22,11 +22,11 @@ logger = logging.getLogger(__name__)
 _LISTED_FAULTS = 20
 
 Split = Literal["train", "valid"]
-Source = str | Path | list[str]
+ShardPaths = str | Path | list[str]
 
 
 @dataclass(frozen=True, eq=False)
-class Corpus:
+class ShardSet:
     name: str
     """The source, as the user gave it."""
     shards: list[Shard]
@@ -61,7 +61,7 @@ class Corpus:
         return digest.hexdigest()[:16]
 
 
-def open_corpus(source: Source, split: Split = "train", *, skip_damaged: bool = False) -> Corpus:
+def open_corpus(source: ShardPaths, split: Split = "train", *, skip_damaged: bool = False) -> ShardSet:
     """Open a folder, a file, a glob, or a list of them as one corpus.
 
     If it names both held-out shards (`valid-*`) and others, `split` chooses between them. Otherwise it
@@ -103,7 +103,7 @@ def open_corpus(source: Source, split: Split = "train", *, skip_damaged: bool = 
         raise InputError(f"Every shard of {source} is damaged. Copy or build them again.")
     kept = [shards[path] for path in paths if path in shards]
     damaged = tuple(sorted(faults))
-    return Corpus(source, kept, token_counts, vocab_fingerprint, vocab_folder, skip_damaged, damaged)
+    return ShardSet(source, kept, token_counts, vocab_fingerprint, vocab_folder, skip_damaged, damaged)
 
 
 def _report(source: str, faults: dict[Path, InputError], shards: int) -> None:
@@ -112,7 +112,7 @@ def _report(source: str, faults: dict[Path, InputError], shards: int) -> None:
         logger.warning("%s: %d of %d shards are damaged:%s", source, len(faults), shards, lines)
 
 
-def has_held_out(source: Source) -> bool:
+def has_held_out(source: ShardPaths) -> bool:
     """Whether the source names held-out shards beside those to train on."""
     return all(_Found(source).paths.values())
 
@@ -120,7 +120,7 @@ def has_held_out(source: Source) -> bool:
 class _Found:
     """The shards that a source names, by split, with the manifest entries of those that have one."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ShardPaths) -> None:
         names = source if isinstance(source, list) else [str(source)]
         self.name = names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
         self.paths: dict[Split, list[Path]] = {"train": [], "valid": []}

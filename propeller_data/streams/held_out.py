@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from propeller_data.batch import Batch
-from propeller_data.examples.assemble import Example, Examples, ExampleSource, to_batches
+from propeller_data.examples.assemble import Examples, ExampleSource, PretrainExample, to_batches
 from propeller_data.examples.suitability import check_ids
 from propeller_data.options import ExampleOptions
-from propeller_data.shards.shard_set import Corpus
+from propeller_data.shards.shard_set import ShardSet
 from propeller_data.tokens import TokenSpace
 
 logger = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ _LEAST_WINDOWS_SAMPLED = 32
 
 
 def held_out_batches(
-    corpus: Corpus,
+    corpus: ShardSet,
     options: ExampleOptions,
     space: TokenSpace,
     *,
@@ -37,14 +37,14 @@ def held_out_batches(
     return (batch for group in groups for batch in to_batches(group, batch_rows))
 
 
-def _whole_pass(source: ExampleSource) -> Iterator[Example]:
+def _whole_pass(source: ExampleSource) -> Iterator[PretrainExample]:
     for window in range(source.windows.per_pass):
         yield from _window(source, window)
 
 
-def _sample(source: ExampleSource, size: int) -> Iterator[Example]:
+def _sample(source: ExampleSource, size: int) -> Iterator[PretrainExample]:
     """Blocks are shuffled, so the first windows are already a fair sample of a large corpus."""
-    pool: list[Example] = []
+    pool: list[PretrainExample] = []
     for window in range(source.windows.per_pass):
         if window >= _LEAST_WINDOWS_SAMPLED and len(pool) >= size:
             break

@@ -13,7 +13,7 @@ from propeller_data.errors import InputError
 from propeller_data.protocol import Share, Step, StreamState
 
 RowNumbers = NDArray[np.int64]
-Plan = Callable[[np.random.Generator], Sequence[RowNumbers]]
+EpochPlan = Callable[[np.random.Generator], Sequence[RowNumbers]]
 """One epoch's global batches, in order, drawn from the given generator and from nothing else.
 
 Batches may differ in size, and rows may repeat or be left out. To mix tasks, number their rows end to end.
@@ -27,7 +27,7 @@ def cut(rows: RowNumbers, size: int) -> list[RowNumbers]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
-def shuffled(rows: int, global_batch: int) -> Plan:
+def shuffled(rows: int, global_batch: int) -> EpochPlan:
     """Every row once, in a new order each epoch."""
     return lambda random: cut(random.permutation(rows), global_batch)
 
@@ -44,7 +44,7 @@ class RowStream:
     A rank may get no batch in a step, so its stage must not set `uses_every_parameter`.
     """
 
-    plan: Plan
+    plan: EpochPlan
     collate: Collate
     seed: int
     fingerprint: str

@@ -17,11 +17,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from propeller_data.errors import InputError
-from propeller_data.examples.assemble import Example, Examples, ExampleSource, to_batches
+from propeller_data.examples.assemble import Examples, ExampleSource, PretrainExample, to_batches
 from propeller_data.examples.suitability import check_ids, check_pairs, check_units
 from propeller_data.options import ExampleOptions, in_effect
 from propeller_data.protocol import DAMAGED, Share, Step, StreamState
-from propeller_data.shards.shard_set import Corpus
+from propeller_data.shards.shard_set import ShardSet
 from propeller_data.streams.prefetch import Prefetcher
 from propeller_data.tokens import TokenSpace
 
@@ -48,7 +48,7 @@ class _Lane:
     """The shards in which the lane has met any."""
     examples: Examples | None = None
 
-    def take(self, prefetcher: Prefetcher) -> Example:
+    def take(self, prefetcher: Prefetcher) -> PretrainExample:
         stride, lost_windows = self.source.windows.lanes, 0
         while self.examples is None or self.row >= len(self.examples):
             if self.examples is not None:
@@ -72,7 +72,7 @@ class PretrainStream:
 
     def __init__(
         self,
-        corpora: Sequence[Corpus],
+        corpora: Sequence[ShardSet],
         options: ExampleOptions,
         space: TokenSpace,
         *,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ernie_pt import ErnieModel, ExportOptions, PredictOptions, export, finetune, predict
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.formats.task_heads import read_heads
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from tests.interop.support import SMALL_BERT, run_in
@@ -68,7 +68,7 @@ def test_every_head_on_every_family_gives_the_same_logits(tmp_path, peer, shapes
     tasks = write_tasks(tmp_path, **{kind: made_up(tmp_path, kind, kind, dev=1) for kind in MAKERS})
     texts = ["who w3", "w1 Anns red"]
     ids, types = TOKENIZER.encode(*texts)
-    ours, jobs, rows = [], [], Rows([len(ids)])
+    ours, jobs, rows = [], [], Sequences([len(ids)])
     for shape in shapes:
         run, start = tmp_path / shape, save_model(tmp_path / f"{shape}-start", **SHAPES[shape])
         finetune(options(tasks, run, from_pretrained=start, init_ratio=20))

@@ -8,10 +8,10 @@ from ernie_pt.kernels.cpu import distill as distill_layers
 from ernie_pt.kernels.operators import set_threads
 from ernie_pt.kernels.reference import distill as distill_reference
 from ernie_pt.kernels.reference.distill import ScoreMaps
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 
 both = pytest.mark.parametrize("home", [distill_reference, distill_layers], ids=["plain", "fused"])
-ROWS = Rows([1, 70, 33, 0, 2, 129])
+ROWS = Sequences([1, 70, 33, 0, 2, 129])
 HEADS = [(ScoreMaps(0, 95, 5, 19), ScoreMaps(0, 35, 5, 7))]
 RELATIONS = [
     (ScoreMaps(part * 96, part * 96, 48, 2), ScoreMaps(part * 48, part * 48, 48, 1)) for part in range(3)
@@ -22,7 +22,7 @@ CASES = {
     "features": ("feature_gaps", 301, ()),
     "attention": ("score_divergence", 80, (ROWS, HEADS, False)),
     "causal": ("score_divergence", 80, (ROWS, HEADS, True)),
-    "relations": ("score_divergence", 144, (Rows([1, 34, *[20] * 10]), RELATIONS, False)),
+    "relations": ("score_divergence", 144, (Sequences([1, 34, *[20] * 10]), RELATIONS, False)),
 }
 
 
@@ -40,7 +40,7 @@ def test_worked_feature_gaps(home):
 def test_worked_attention_is_a_divergence_with_one_softmax(home):
     maps = ScoreMaps(queries=0, keys=1, count=1, width=1)
     teacher = tensor([1, 2], [1, 0])  # both queries score the keys 2 and 0
-    total = home.score_divergence(paddle.zeros([2, 2]), teacher, Rows([2]), [(maps, maps)], False)
+    total = home.score_divergence(paddle.zeros([2, 2]), teacher, Sequences([2]), [(maps, maps)], False)
     assert total.item() / 2 == pytest.approx(0.327813, abs=1e-6)
 
 

@@ -7,7 +7,7 @@ import paddle
 import pytest
 
 from ernie_pt import ErnieModelForPretraining, pretrain
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.flops import encoder_flops, word_head_flops
 from tests.support.pretraining import options, records, write_shard
@@ -27,7 +27,7 @@ def test_the_count_is_that_of_the_matmuls(monkeypatch, shape):
 
     monkeypatch.setattr(paddle, "matmul", counted)
     ids, read = np.ones(21, np.int64), np.array([2, 9, 11, 20])
-    model.word_logits(model.encode(ids, ids, Rows([7, 7, 7]), read))
+    model.word_logits(model.encode(ids, ids, Sequences([7, 7, 7]), read))
     assert sum(made) == encoder_flops(config, [7, 7, 7], reads=4) + word_head_flops(config, 4)
 
 

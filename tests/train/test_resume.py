@@ -15,7 +15,7 @@ import pytest
 from ernie_pt import InputError, pretrain
 from ernie_pt.model.formats import read_model
 from ernie_pt.runs import folder as run_folder
-from ernie_pt.train.guards.stop import StopWatch
+from ernie_pt.train.guards.stop import StopRequest
 from tests.support import GOLDEN, STORED, refusal, run_python
 from tests.support.pretraining import SCRIPT, assert_same_run, column, flags, options, records, write_shard
 
@@ -43,7 +43,7 @@ def stopped(data, unbroken, tmp_path, monkeypatch):
     assert 10 / column(unbroken, "step")[-1] == pytest.approx(0.5, abs=0.16)
     steps = iter(range(1, 99))
     with monkeypatch.context() as patch:
-        patch.setattr(StopWatch, "is_due", lambda self: next(steps) == 10)
+        patch.setattr(StopRequest, "is_due", lambda self: next(steps) == 10)
         result = pretrain(options(data, tmp_path / "run", **THREE_PASSES))
     assert (result.step, result.finished) == (10, False)
     return tmp_path / "run"

@@ -7,7 +7,7 @@ import paddle
 from tqdm import tqdm
 
 from ernie_pt.errors import InputError
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.tasks.batch import make_batch
 from ernie_pt.tasks.dataset import Dataset
@@ -24,7 +24,7 @@ def predict_dataset(model: MultiTaskModel, dataset: Dataset, ranks: Ranks) -> li
     groups = list(_groups(dataset))[ranks.rank :: ranks.count]
     for numbers in tqdm(groups, unit=" batches", disable=None, leave=False, delay=2):
         batch = make_batch(dataset.task.name, [dataset.features[number] for number in numbers])
-        rows = Rows(batch.lengths)
+        rows = Sequences(batch.lengths)
         logits = model(batch.task, model.embed(batch.token_ids, batch.type_ids, rows), rows, batch.reads)
         own |= zip(numbers, np.split(logits.numpy(), np.cumsum(batch.read_counts)[:-1]), strict=True)
     gathered = {number: values for part in ranks.gather(own) for number, values in part.items()}

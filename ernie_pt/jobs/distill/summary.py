@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import paddle
 
 from ernie_pt.kernels.precision import Precision
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.objectives.distill.teacher import run_layers
 from ernie_pt.train.loop import Result
@@ -52,7 +52,7 @@ def tokens_per_second(model: ErnieModel, batch: Batch, precision: Precision) -> 
     while len(seconds) < _LEAST_PASSES or sum(seconds) < _LEAST_SECONDS:
         began = time.perf_counter()
         with precision.autocast():
-            (last,) = run_layers(model, batch, Rows(batch.lengths), [model.config.num_hidden_layers - 1])
+            (last,) = run_layers(model, batch, Sequences(batch.lengths), [model.config.num_hidden_layers - 1])
         last.states[0].numpy()  # waits for a GPU
         seconds.append(time.perf_counter() - began)
     return len(batch.token_ids) / min(seconds)

@@ -15,7 +15,7 @@ from ernie_pt.tasks.task import TaskEntry
 from ernie_pt.train.evaluation import mean_terms
 from ernie_pt.train.parallel.ranks import Ranks
 from propeller_data.options import ExampleOptions
-from propeller_data.shards.shard_set import Corpus, has_held_out, open_corpus
+from propeller_data.shards.shard_set import ShardSet, has_held_out, open_corpus
 from propeller_data.streams.held_out import held_out_batches
 from propeller_data.streams.pretraining import PretrainStream
 
@@ -58,7 +58,7 @@ class MaskedWords:
                 scores[name] = {"acc": 100 * means["mlm_accuracy"], "loss": means["mlm_loss"]}
         return scores
 
-    def _open(self, path: Path, held_out: bool) -> Corpus:
+    def _open(self, path: Path, held_out: bool) -> ShardSet:
         if path.is_file() and _TEXT_SUFFIXES & {suffix.lower() for suffix in path.suffixes}:
             vocab, folder = str(self._model.stored.folder), self._options.save_dir
             return open_corpus(build_once([str(path)], folder, vocab, valid_ratio=0))

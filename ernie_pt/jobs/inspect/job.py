@@ -20,7 +20,7 @@ from propeller_data.examples.suitability import check_ids, few_pairs_message, us
 from propeller_data.options import ExampleOptions, in_effect
 from propeller_data.protocol import Share
 from propeller_data.shards.passage import DOCUMENT, SENTENCE, UNIT, Passage
-from propeller_data.shards.shard_set import Corpus, Split, has_held_out, open_corpus
+from propeller_data.shards.shard_set import ShardSet, Split, has_held_out, open_corpus
 from propeller_data.streams.pretraining import PretrainStream
 
 logger = logging.getLogger(__name__)
@@ -88,7 +88,7 @@ def inspect(options: InspectOptions) -> dict[str, Any]:
     return report
 
 
-def _tokenizer(options: InspectOptions, corpus: Corpus) -> ErnieTokenizer | None:
+def _tokenizer(options: InspectOptions, corpus: ShardSet) -> ErnieTokenizer | None:
     source = options.vocab or corpus.vocab_folder
     if source is None:
         return None
@@ -101,7 +101,7 @@ def _tokenizer(options: InspectOptions, corpus: Corpus) -> ErnieTokenizer | None
     return tokenizer
 
 
-def _survey(corpus: Corpus, tokenizer: ErnieTokenizer | None, faults: list[str]) -> dict[str, Any]:
+def _survey(corpus: ShardSet, tokenizer: ErnieTokenizer | None, faults: list[str]) -> dict[str, Any]:
     """Read every block. A damaged shard adds a line to `faults`."""
     histograms: dict[str, Counter[int]] = {name: Counter() for name in _LENGTHS}
     unknown = 0
@@ -139,7 +139,7 @@ def _by_power_of_two(lengths: NDArray[np.int64]) -> dict[int, int]:
     return {power: count for power, count in enumerate(counts.tolist()) if count}
 
 
-def _workable(options: InspectOptions, corpus: Corpus) -> ExampleOptions:
+def _workable(options: InspectOptions, corpus: ShardSet) -> ExampleOptions:
     """Training would refuse a corpus that makes no pairs. Here that is a finding."""
     chosen = in_effect(options)
     if chosen.pair_task != "none" and not usable_documents(corpus.counts, chosen.pair_task):

@@ -21,14 +21,14 @@ from ernie_pt.train.stage import Evaluation
 from propeller_data.examples.suitability import check_ids
 from propeller_data.protocol import Share, Step, Stream, StreamState, Traceable
 from propeller_data.shards.scan import add_counts
-from propeller_data.shards.shard_set import Corpus, Source, has_held_out, open_corpus
+from propeller_data.shards.shard_set import ShardPaths, ShardSet, has_held_out, open_corpus
 from propeller_data.streams.held_out import held_out_batches
 from propeller_data.streams.pretraining import PretrainStream
 
 logger = logging.getLogger(__name__)
 
 
-def check_vocabulary(corpus: Corpus, tokenizer: ErnieTokenizer, source: str) -> None:
+def check_vocabulary(corpus: ShardSet, tokenizer: ErnieTokenizer, source: str) -> None:
     if corpus.vocab_fingerprint not in (None, tokenizer.fingerprint):
         raise InputError(
             f"{corpus.name} was built with another vocabulary ({corpus.vocab_fingerprint}) than that of "
@@ -40,7 +40,7 @@ def check_vocabulary(corpus: Corpus, tokenizer: ErnieTokenizer, source: str) -> 
 class Corpora:
     def __init__(self, sources: list[str], options: DataOptions) -> None:
         self._options = options
-        train: Sequence[Source] = sources if options.data_weights else _joined(sources)
+        train: Sequence[ShardPaths] = sources if options.data_weights else _joined(sources)
         skip = options.skip_damaged_shards
         self.train = [open_corpus(source, skip_damaged=skip) for source in train]
         held_out = _joined(options.eval_data) or [source for source in train if has_held_out(source)]
@@ -127,12 +127,12 @@ class PrintingStream:
         return self.stream.origins(global_batch, state) if isinstance(self.stream, Traceable) else []
 
 
-def _joined(names: list[str]) -> Sequence[Source]:
+def _joined(names: list[str]) -> Sequence[ShardPaths]:
     """Several files are a glob that the shell has expanded: one corpus, whose valid-* files stay held out."""
     return [names] if names and all(Path(name).is_file() for name in names) else names
 
 
-def _labels(corpora: list[Corpus]) -> list[str]:
+def _labels(corpora: list[ShardSet]) -> list[str]:
     """The name of each corpus's folder, numbered where two have the same."""
     folders = [Path(corpus.shards[0].path).parent.name for corpus in corpora]
     names = [re.sub(r"\W+", "_", folder).strip("_").lower() for folder in folders]

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ernie_pt.train.logs.screen import Record, is_evaluation
+from ernie_pt.train.logs.screen import Metrics, is_evaluation
 
 MOST_POINTS = 1500
 Column = NDArray[np.float64]
 _NOT_CURVES = ("step", "stage", "tokens")
 
 
-def curves_of(records: list[Record]) -> dict[str, Any]:
+def curves_of(records: list[Metrics]) -> dict[str, Any]:
     """`pieces` has, for each stage, a table of its training lines and one of its evaluations."""
     records = _without_repeats(records)
     axes = _axes([record for record in records if not is_evaluation(record)])
@@ -35,9 +35,9 @@ def curves_of(records: list[Record]) -> dict[str, Any]:
     return {"stages": stages, "pieces": pieces, "end": place(start)}
 
 
-def _without_repeats(records: list[Record]) -> list[Record]:
+def _without_repeats(records: list[Metrics]) -> list[Metrics]:
     """Where the log goes back, as a resumed run does, the later lines stand."""
-    kept: list[Record] = []
+    kept: list[Metrics] = []
     for record in records:
         place = (record["step"], is_evaluation(record))
         while kept and (kept[-1]["step"], is_evaluation(kept[-1])) >= place:
@@ -46,7 +46,7 @@ def _without_repeats(records: list[Record]) -> list[Record]:
     return kept
 
 
-def _axes(lines: list[Record]) -> dict[str, Column]:
+def _axes(lines: list[Metrics]) -> dict[str, Column]:
     """From the start of the run. Time is that of the steps alone, since no line has a clock."""
     tokens = np.fmax.accumulate(np.append(0.0, _column(lines, "tokens")))
     speeds = _column(lines, "tokens_per_s")
@@ -58,7 +58,7 @@ def _axes(lines: list[Record]) -> dict[str, Column]:
     }
 
 
-def _table(lines: list[Record], axes: dict[str, Column]) -> dict[str, Any]:
+def _table(lines: list[Metrics], axes: dict[str, Column]) -> dict[str, Any]:
     """With many lines, a point is the mean of several, and keeps their range so that a spike shows."""
     steps = _column(lines, "step")
     count = min(len(lines), MOST_POINTS)
@@ -83,7 +83,7 @@ def _table(lines: list[Record], axes: dict[str, Column]) -> dict[str, Any]:
     return {"x": x | {"step": last_steps.astype(int).tolist()}, "curves": curves}
 
 
-def _column(lines: list[Record], name: str) -> Column:
+def _column(lines: list[Metrics], name: str) -> Column:
     """NaN where there is no usable number."""
     values = (line.get(name, math.nan) for line in lines)
     usable = [each if type(each) in (int, float) and abs(each) < 1e100 else math.nan for each in values]

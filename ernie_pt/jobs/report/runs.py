@@ -11,7 +11,7 @@ from ernie_pt.errors import InputError
 from ernie_pt.jobs.report.curves import curves_of
 from ernie_pt.runs.options import FREE_ON_RESUME
 from ernie_pt.runs.record import read_run
-from ernie_pt.train.logs.screen import METRICS_FILE, Record, parse_record
+from ernie_pt.train.logs.screen import METRICS_FILE, Metrics, parse_record
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ def _describe(folder: Path) -> dict[str, Any]:
     }
 
 
-def _read(log: Path) -> list[Record]:
+def _read(log: Path) -> list[Metrics]:
     if not log.is_file():
         raise InputError(f"{log} is not a file.")
     records, unreadable = [], []

@@ -15,7 +15,7 @@ from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.options import EncodeOptions, Pooling
 from ernie_pt.jobs.common.trained_model import TrainedModel, choose_operators
 from ernie_pt.jobs.use.vector_file import growing_array
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.prepare.corpus import find_files
 from ernie_pt.prepare.line_texts import line_texts
@@ -125,7 +125,7 @@ def _encode_in_order(network: ErnieModel, rows: list[Ids], options: EncodeOption
 @paddle.no_grad()
 def _encode_batch(network: ErnieModel, batch: list[Ids], pooling: Pooling) -> list[Vectors]:
     """Each row's [1 or tokens, hidden]."""
-    ids, rows = np.concatenate(batch), Rows([len(row) for row in batch])
+    ids, rows = np.concatenate(batch), Sequences([len(row) for row in batch])
     states = network.encode(ids, np.zeros_like(ids), rows, rows.starts if pooling == "pooled" else None)
     if pooling == "pooled":
         return list(np.array(network.pool(states))[:, None])

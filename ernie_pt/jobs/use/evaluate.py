@@ -27,7 +27,7 @@ from ernie_pt.train.evaluation import mean_terms
 from ernie_pt.train.parallel.ranks import Ranks
 from propeller_data.batch import Batch
 from propeller_data.options import ExampleOptions, in_effect
-from propeller_data.shards.shard_set import Corpus, has_held_out, open_corpus
+from propeller_data.shards.shard_set import ShardSet, has_held_out, open_corpus
 from propeller_data.streams.held_out import held_out_batches
 
 logger = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ def _example_options(model: TrainedModel, options: EvaluateOptions) -> ExampleOp
 
 
 @contextmanager
-def _corpus(model: TrainedModel, options: EvaluateOptions) -> Iterator[Corpus]:
+def _corpus(model: TrainedModel, options: EvaluateOptions) -> Iterator[ShardSet]:
     if options.data_dir:
         held_out = has_held_out(options.data_dir)
         corpus = open_corpus(options.data_dir, "valid" if held_out else "train")
@@ -95,7 +95,7 @@ def _corpus(model: TrainedModel, options: EvaluateOptions) -> Iterator[Corpus]:
 
 @paddle.no_grad()
 def _score(
-    model: TrainedModel, corpus: Corpus, examples: ExampleOptions, options: EvaluateOptions
+    model: TrainedModel, corpus: ShardSet, examples: ExampleOptions, options: EvaluateOptions
 ) -> dict[str, float]:
     objective = LanguageObjective(
         model.network,

@@ -9,7 +9,7 @@ import paddle
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.options import FillMaskOptions
 from ernie_pt.jobs.common.trained_model import TrainedModel
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
@@ -48,7 +48,7 @@ def _fill(model: ErnieModelForPretraining, tokenizer: ErnieTokenizer, text: str,
             f"{text[:40]!r}... has {len(ids)} tokens, "
             f"but the model takes {model.config.max_position_embeddings}."
         )
-    logits = model.word_logits(model.encode(ids, types, Rows([len(ids)]), masks))
+    logits = model.word_logits(model.encode(ids, types, Sequences([len(ids)]), masks))
     # A table may have more rows than the vocabulary has tokens.
     probabilities = paddle.nn.functional.softmax(logits).numpy()[:, : len(tokenizer)]
     best = np.argsort(-probabilities, axis=1, kind="stable")[:, :top_k]

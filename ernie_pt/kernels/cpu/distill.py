@@ -11,7 +11,7 @@ from paddle.autograd import PyLayer
 from ernie_pt.kernels.cpu.jit import distill as distill_kernels
 from ernie_pt.kernels.cpu.native import class_ids, parts_for, row_bounds, run_parts, view
 from ernie_pt.kernels.reference.distill import FEATURE_EPSILON, MapPairs
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 
 Matrix = NDArray[np.float32]
 
@@ -54,7 +54,9 @@ class _ScoreDivergence(PyLayer):
     """The loss is one number, so the forward pass finds the gradient while it has the weights at hand."""
 
     @staticmethod
-    def forward(ctx: Any, qkv: Tensor, teacher: Matrix, rows: Rows, pairs: MapPairs, causal: bool) -> Tensor:
+    def forward(
+        ctx: Any, qkv: Tensor, teacher: Matrix, rows: Sequences, pairs: MapPairs, causal: bool
+    ) -> Tensor:
         heads = np.array([
             [
                 *(own.queries + head * own.width, own.keys + head * own.width, own.width),
@@ -89,7 +91,9 @@ def feature_gaps(states: Tensor, teacher_states: Tensor) -> Tensor:
     return _FeatureGaps.apply(states.contiguous(), view(teacher_states.contiguous(), *states.shape))
 
 
-def score_divergence(qkv: Tensor, teacher_qkv: Tensor, rows: Rows, pairs: MapPairs, causal: bool) -> Tensor:
+def score_divergence(
+    qkv: Tensor, teacher_qkv: Tensor, rows: Sequences, pairs: MapPairs, causal: bool
+) -> Tensor:
     teacher = view(teacher_qkv.contiguous(), int(rows.bounds[-1]), teacher_qkv.shape[-1])
     return _ScoreDivergence.apply(qkv.contiguous(), teacher, rows, pairs, causal)
 

@@ -23,7 +23,7 @@ from ernie_pt.kernels.cpu.native import (
     view,
 )
 from ernie_pt.kernels.reference.layers import AdamStep, Slot
-from ernie_pt.kernels.sequences import Heads, Rows
+from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 
 _DENSE = Dense()
 linear, linear_activation = _DENSE.linear, _DENSE.linear_activation
@@ -114,7 +114,7 @@ class _ResidualNorm(PyLayer):
 
 class _Attention(PyLayer):
     @staticmethod
-    def forward(ctx: Any, qkv: Tensor, rows: Rows, heads: Heads, rate: float) -> Tensor:
+    def forward(ctx: Any, qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float) -> Tensor:
         if min(heads.count, heads.key_width, heads.value_width) < 1:
             raise ValueError(f"{heads} has a size below 1")
         flat = view(qkv, int(rows.bounds[-1]), heads.count * (2 * heads.key_width + heads.value_width))
@@ -172,7 +172,7 @@ def residual_norm(
     return _ResidualNorm.apply(x.contiguous(), bias, residual.contiguous(), scale, shift, epsilon, rate)
 
 
-def attention(qkv: Tensor, rows: Rows, heads: Heads, rate: float) -> Tensor:
+def attention(qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float) -> Tensor:
     return _Attention.apply(qkv.contiguous(), rows, heads, rate)
 
 

@@ -12,7 +12,7 @@ import paddle
 from numba import types
 from numpy.typing import NDArray
 
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 
 LIBRARIES = Path(paddle.__file__).parent / "libs"
 # A second pool of threads would fight MKL's, which spin between calls, so kernels borrow MKL's.
@@ -86,7 +86,7 @@ def class_ids(labels: paddle.Tensor, rows: int, classes: int) -> NDArray[np.int6
     return ids.astype(np.int64)
 
 
-def row_bounds(rows: Rows) -> NDArray[np.int64]:
+def row_bounds(rows: Sequences) -> NDArray[np.int64]:
     """Without the empty rows, which MKL refuses."""
     if rows.lengths.min() < 0:
         raise ValueError("a row's length is negative")

@@ -8,7 +8,7 @@ from paddle import Tensor
 
 from ernie_pt.kernels.device import upload
 from ernie_pt.kernels.reference.layers import attention_scores, cross_entropy
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 
 FEATURE_EPSILON = 1e-3
 
@@ -42,7 +42,9 @@ def feature_gaps(states: Tensor, teacher_states: Tensor) -> Tensor:
     return paddle.concat([features, (mean - goal_mean).square(), (variance - goal_variance).abs()], axis=1)
 
 
-def score_divergence(qkv: Tensor, teacher_qkv: Tensor, rows: Rows, pairs: MapPairs, causal: bool) -> Tensor:
+def score_divergence(
+    qkv: Tensor, teacher_qkv: Tensor, rows: Sequences, pairs: MapPairs, causal: bool
+) -> Tensor:
     """KL(teacher, student) of the softmax of the scores: a mean over heads, summed over tokens and pairs."""
     padded, teacher_padded = rows.pad(qkv.astype("float32")), rows.pad(teacher_qkv.astype("float32"))
     bias, is_real = rows.key_bias(causal), upload(rows.is_real.astype("float32"))

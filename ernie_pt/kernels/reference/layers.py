@@ -7,7 +7,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 
-from ernie_pt.kernels.sequences import Heads, Rows
+from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 
 Weight: TypeAlias = Tensor | list[Tensor]
 """A matrix, or several that stand side by side."""
@@ -62,14 +62,14 @@ def residual_norm(
     return layer_norm(residual + dropout(x + bias, rate), scale, shift, epsilon)
 
 
-def attention(qkv: Tensor, rows: Rows, heads: Heads, rate: float) -> Tensor:
+def attention(qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float) -> Tensor:
     """[tokens, queries + keys + values] to [tokens, values]; a token sees only its own row."""
     query, key, value = heads.split(rows.pad(qkv))
     return rows.unpad(padded_attention(query, key, value, rows.key_bias(heads.causal), heads, rate))
 
 
 def padded_attention(
-    query: Tensor, key: Tensor, value: Tensor, bias: Tensor, heads: Heads, rate: float
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor, heads: AttentionSpec, rate: float
 ) -> Tensor:
     weights = dropout(F.softmax(attention_scores(query, key, bias, heads.count)), rate)
     return paddle.matmul(weights, _by_head(value, heads.count)).transpose([0, 2, 1, 3]).flatten(2)

@@ -6,7 +6,7 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.nn.encoder import Cache
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
@@ -36,7 +36,9 @@ class Context:
         if self._keeps_cache:
             last = self._last_state_from_cache(ids)
         else:
-            last = self._model.encode(ids, np.zeros_like(ids), Rows([len(ids)]), np.array([len(ids) - 1]))
+            last = self._model.encode(
+                ids, np.zeros_like(ids), Sequences([len(ids)]), np.array([len(ids) - 1])
+            )
         return self._model.word_logits(last).numpy()[0]
 
     def _last_state_from_cache(self, ids: NDArray[np.int64]) -> paddle.Tensor:

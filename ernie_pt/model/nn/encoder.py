@@ -9,7 +9,7 @@ from paddle import Tensor, nn
 
 from ernie_pt.kernels.operators import ACTIVE, PLAIN, Operators
 from ernie_pt.kernels.reference import layers as reference
-from ernie_pt.kernels.sequences import HIDDEN_KEY_BIAS, Heads, Rows
+from ernie_pt.kernels.sequences import HIDDEN_KEY_BIAS, AttentionSpec, Sequences
 from ernie_pt.model.config import ErnieConfig
 
 Cache = tuple[list[Tensor], list[Tensor]]
@@ -21,10 +21,10 @@ class Layout:
     """How tokens are arranged, which only attention cares about, and the operators that suit it."""
 
     operators: Operators
-    attend: Callable[[Tensor, Heads, float], Tensor]
+    attend: Callable[[Tensor, AttentionSpec, float], Tensor]
 
     @classmethod
-    def flat(cls, rows: Rows) -> "Layout":
+    def flat(cls, rows: Sequences) -> "Layout":
         """States are [real tokens, width]."""
         return cls(ACTIVE, lambda qkv, heads, rate: ACTIVE.attention(qkv, rows, heads, rate))
 
@@ -37,7 +37,7 @@ class Layout:
         bias = (1 - keep.astype("float32")).unsqueeze(1) * HIDDEN_KEY_BIAS
         layers = count()
 
-        def attend(qkv: Tensor, heads: Heads, rate: float) -> Tensor:
+        def attend(qkv: Tensor, heads: AttentionSpec, rate: float) -> Tensor:
             query, key, value = heads.split(qkv)
             if present is not None:
                 present[0].append(key)
@@ -64,7 +64,9 @@ class Block(nn.Layer):
     def __init__(self, config: ErnieConfig) -> None:
         super().__init__()
         self.config = config
-        self.heads = Heads(config.num_attention_heads, config.key_width, config.value_width, config.causal)
+        self.heads = AttentionSpec(
+            config.num_attention_heads, config.key_width, config.value_width, config.causal
+        )
         hidden = config.hidden_size
         keys, values = self.heads.count * config.key_width, self.heads.count * config.value_width
         self.attn = nn.LayerDict(

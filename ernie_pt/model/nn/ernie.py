@@ -13,7 +13,7 @@ from paddle import Tensor, nn
 from ernie_pt.errors import InputError
 from ernie_pt.kernels.device import upload, upload_together
 from ernie_pt.kernels.operators import ACTIVE, PLAIN, Operators
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model import formats
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.init.weights import normal_weights
@@ -137,7 +137,7 @@ class ErnieModel(nn.Layer):
         return self._embed(words, types, positions, ACTIVE)
 
     def encode_embedded(
-        self, x: Tensor, rows: Rows, read: NDArray[np.int64] | Tensor | None = None
+        self, x: Tensor, rows: Sequences, read: NDArray[np.int64] | Tensor | None = None
     ) -> Tensor:
         """The last layer's states for every token, or only for the tokens `read`, which saves work."""
         layers = self.encoder_stack.layers(x, Layout.flat(rows), None if read is None else upload(read))
@@ -149,7 +149,7 @@ class ErnieModel(nn.Layer):
         self,
         token_ids: NDArray[np.int64],
         type_ids: NDArray[np.int64],
-        rows: Rows,
+        rows: Sequences,
         read: NDArray[np.int64] | None = None,
     ) -> Tensor:
         """The fast path: rows laid end to end in, and [tokens, hidden] out."""
@@ -218,7 +218,7 @@ class ErnieModel(nn.Layer):
         embedded = self.embed(
             *(ids.numpy().astype(np.int64)[is_real] for ids in (src_ids, sent_ids, pos_ids))
         )
-        states = self.encode_embedded(embedded, Rows(is_real.sum(axis=1)))
+        states = self.encode_embedded(embedded, Sequences(is_real.sum(axis=1)))
         slots = paddle.to_tensor(np.argwhere(is_real))
         encoded = paddle.scatter_nd(slots, states, [*is_real.shape, self.config.hidden_size])
         return self.pool(encoded[:, 0]), encoded

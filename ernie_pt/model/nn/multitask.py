@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from paddle import Tensor, nn
 
 from ernie_pt.kernels.reference import layers as reference
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead
 from ernie_pt.model.nn.encoder import dense
 from ernie_pt.model.nn.ernie import ErnieModel
@@ -31,12 +31,12 @@ class MultiTaskModel(nn.Layer):
         self.heads = nn.LayerDict({name: head_layer(head) for name, head in heads.items()})
         self._stored, self._dropout = dict(heads), dict(dropout or {})
 
-    def embed(self, token_ids: NDArray[np.int64], type_ids: NDArray[np.int64], rows: Rows) -> Tensor:
+    def embed(self, token_ids: NDArray[np.int64], type_ids: NDArray[np.int64], rows: Sequences) -> Tensor:
         """A model with one segment type reads a pair as one segment."""
         last_type = self.encoder.config.type_vocab_size - 1
         return self.encoder.embed(token_ids, np.minimum(type_ids, last_type), rows.positions)
 
-    def forward(self, task: str, embedded: Tensor, rows: Rows, reads: NDArray[np.int64]) -> Tensor:
+    def forward(self, task: str, embedded: Tensor, rows: Sequences, reads: NDArray[np.int64]) -> Tensor:
         """The task's fp32 logits at the tokens `reads`: [reads, outputs]."""
         states = self.encoder.encode_embedded(embedded, rows, reads)
         if self._stored[task].task_type not in TOKEN_TYPES and self.encoder.config.has_pooler:

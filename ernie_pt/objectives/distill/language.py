@@ -8,7 +8,7 @@ import paddle
 from paddle import Tensor
 
 from ernie_pt.kernels.operators import ACTIVE
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.flops import TRAINING, encoder_flops, word_head_flops
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.objectives.distill.layers import LAYER_TERMS, LayerLosses, named_terms
@@ -78,7 +78,7 @@ class DistillObjective(LanguageObjective):
         return TRAINING * own + encoder_flops(teacher, batch.lengths) + words
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        rows, student = Rows(batch.lengths), self.model
+        rows, student = Sequences(batch.lengths), self.model
         read, layer_map = self.read_positions(batch, rows), self._joint.layer_map if self._joint else []
         words = self._truth_ratio < 1 or self._reports_teacher
         goals, teacher_logits = self._teacher.teach(batch, rows, layer_map, words)

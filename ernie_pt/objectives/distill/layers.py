@@ -11,7 +11,7 @@ from paddle import Tensor, nn
 from ernie_pt.kernels.device import upload
 from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.kernels.reference.distill import MapPairs, ScoreMaps
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.flops import TRAINING, encoder_flops
 from ernie_pt.model.init.weights import normal_weights
@@ -74,7 +74,7 @@ class LayerLosses(nn.Layer):
                 self.projections.append(dense(*shape))
                 self.projections[-1].weight.set_value(weight)
 
-    def forward(self, layer: int, own: LayerOutput, goal: LayerOutput, rows: Rows) -> Tensor:
+    def forward(self, layer: int, own: LayerOutput, goal: LayerOutput, rows: Sequences) -> Tensor:
         """The sums over tokens of the four `LAYER_TERMS`, each times its factor."""
         states, factors = own.states, self._factors
         if len(self.projections):
@@ -124,7 +124,7 @@ class LayerObjective(Objective):
         return TRAINING * own + goal
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        rows = Rows(batch.lengths)
+        rows = Sequences(batch.lengths)
         (goal,), _ = self._teacher.teach(batch, rows, [self._teacher_layer], words=False)
         (own,) = run_layers(self.student, batch, rows, [self._layer])
         return named_terms(self.losses(self._layer, own, goal, rows))

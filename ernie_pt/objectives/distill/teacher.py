@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from paddle import Tensor
 
 from ernie_pt.kernels.device import upload
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.nn.encoder import Layout
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
@@ -21,7 +21,7 @@ class LayerOutput(NamedTuple):
     qkv: Tensor
 
 
-def run_layers(model: ErnieModel, batch: Batch, rows: Rows, wanted: Sequence[int]) -> list[LayerOutput]:
+def run_layers(model: ErnieModel, batch: Batch, rows: Sequences, wanted: Sequence[int]) -> list[LayerOutput]:
     """The outputs of the layers `wanted`, which rise. No layer above the last of them runs."""
     x = model.embed(batch.token_ids, _segments(model, batch), rows.positions)
     layers = zip(range(wanted[-1] + 1), model.encoder_stack.layers(x, Layout.flat(rows)), strict=False)
@@ -47,7 +47,7 @@ class Teacher:
 
     @paddle.no_grad()
     def teach(
-        self, batch: Batch, rows: Rows, layers: Sequence[int], words: bool
+        self, batch: Batch, rows: Sequences, layers: Sequence[int], words: bool
     ) -> tuple[list[LayerOutput], Tensor | None]:
         """The outputs of `layers`, and if `words` the logits at the batch's targets."""
         model, targets = self.model, batch.target_positions

@@ -8,7 +8,7 @@ from paddle import Tensor
 
 from ernie_pt.kernels.device import upload
 from ernie_pt.kernels.reference import layers as reference
-from ernie_pt.kernels.sequences import HIDDEN_KEY_BIAS, Rows
+from ernie_pt.kernels.sequences import HIDDEN_KEY_BIAS, Sequences
 from ernie_pt.model import flops
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.objectives.language import LanguageObjective
@@ -67,7 +67,7 @@ class TaskObjective(Objective):
     def forward(self, batch: TaskBatch | Batch) -> dict[str, Tensor]:
         if isinstance(batch, Batch):
             return self.language(batch) if self.language else {}
-        entry, rows = self._entries[batch.task], Rows(batch.lengths)
+        entry, rows = self._entries[batch.task], Sequences(batch.lengths)
         head = _Head(self.model, entry, batch, rows)
         embedded = self.model.embed(batch.token_ids, batch.type_ids, rows)
         logits = head.logits(embedded)
@@ -90,9 +90,9 @@ class TaskObjective(Objective):
 class _Head:
     """One task's head on one batch. Its logits have a row for each choice that is made."""
 
-    def __init__(self, model: MultiTaskModel, entry: TaskEntry, batch: TaskBatch, rows: Rows) -> None:
+    def __init__(self, model: MultiTaskModel, entry: TaskEntry, batch: TaskBatch, rows: Sequences) -> None:
         self._model, self._entry, self._batch, self._rows = model, entry, batch, rows
-        self._type, self._groups = entry.task.task_type, Rows(batch.read_counts)
+        self._type, self._groups = entry.task.task_type, Sequences(batch.read_counts)
 
     def logits(self, embedded: Tensor) -> Tensor:
         """Ranking chooses among a query's candidates; a span, its start and then its end among tokens."""

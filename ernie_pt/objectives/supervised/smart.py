@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import paddle
 from paddle import Tensor, nn
 
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.objectives.supervised.options import SmartOptions
 
 
@@ -24,7 +24,7 @@ def frozen(model: nn.Layer) -> Iterator[None]:
 
 
 def worst_change(
-    embedded: Tensor, rows: Rows, disturbance: Callable[[Tensor], Tensor], options: SmartOptions
+    embedded: Tensor, rows: Sequences, disturbance: Callable[[Tensor], Tensor], options: SmartOptions
 ) -> Tensor | None:
     """Climb `disturbance`, a function of the changed embeddings. None if its gradient is not finite."""
     change = paddle.randn(embedded.shape) * options.adv_noise_var
@@ -37,7 +37,7 @@ def worst_change(
     return change
 
 
-def normalised(change: Tensor, rows: Rows, options: SmartOptions) -> Tensor:
+def normalised(change: Tensor, rows: Sequences, options: SmartOptions) -> Tensor:
     """`change` is [tokens, hidden]; there is no padding to keep at zero."""
     if options.adv_p_norm == "l1":
         return options.adv_radius * change.sign()

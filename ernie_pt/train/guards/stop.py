@@ -17,7 +17,7 @@ from ernie_pt.errors import InputError
 _PR_SET_PDEATHSIG = 1
 
 
-class StopWatch:
+class StopRequest:
     def __init__(self, minutes: float | None) -> None:
         self.signal: int | None = None
         self._deadline = None if minutes is None else time.monotonic() + 60 * minutes

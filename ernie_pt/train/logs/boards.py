@@ -12,7 +12,7 @@ from queue import SimpleQueue
 
 from ernie_pt.runs.options import LoopOptions
 from ernie_pt.train.logs.bookmark import CLOSE_SECONDS, Board
-from ernie_pt.train.logs.screen import Record, read_metrics
+from ernie_pt.train.logs.screen import Metrics, read_metrics
 from ernie_pt.train.logs.tensorboard import EventFile
 from ernie_pt.train.logs.wandb import WandbRun
 
@@ -33,7 +33,7 @@ class Boards:
         for record in read_metrics(options.save_dir) if openers else []:
             self.write(record)
 
-    def write(self, record: Record) -> None:
+    def write(self, record: Metrics) -> None:
         for courier in self._couriers:
             if courier.is_alive():
                 courier.queue.put(record)
@@ -52,7 +52,7 @@ class _Courier(threading.Thread):
     def __init__(self, name: str, opener: Callable[[], Board]) -> None:
         super().__init__(name=name, daemon=True)
         self._opener = opener
-        self.queue: SimpleQueue[Record | None] = SimpleQueue()
+        self.queue: SimpleQueue[Metrics | None] = SimpleQueue()
         self.start()
 
     def run(self) -> None:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Protocol
 
-from ernie_pt.train.logs.screen import Record, is_evaluation
+from ernie_pt.train.logs.screen import Metrics, is_evaluation
 
 CLOSE_SECONDS = 20.0  # the launcher kills after 30
 
@@ -25,10 +25,10 @@ class Bookmark:
     def step(self) -> int:
         return self._place[0]
 
-    def is_before(self, record: Record) -> bool:
+    def is_before(self, record: Metrics) -> bool:
         return self._place < (record["step"], is_evaluation(record))
 
-    def move_to(self, record: Record) -> None:
+    def move_to(self, record: Metrics) -> None:
         self._store((record["step"], is_evaluation(record)))
 
     def rewind(self, step: int) -> None:
@@ -48,12 +48,12 @@ class Bookmark:
 class Board(Protocol):
     bookmark: Bookmark
 
-    def write(self, records: list[Record]) -> None: ...
+    def write(self, records: list[Metrics]) -> None: ...
 
     def close(self) -> None: ...
 
 
-def scalars(record: Record) -> dict[str, float]:
+def scalars(record: Metrics) -> dict[str, float]:
     """A record's numbers, under names that a board groups: `train/loss`, `eval/mlm_loss`."""
     return {
         f"eval/{name[5:]}" if name.startswith("eval_") else f"train/{name}": value

@@ -5,20 +5,20 @@ from collections.abc import Iterable
 
 from tqdm import tqdm
 
-from ernie_pt.train.logs.screen import Record
+from ernie_pt.train.logs.screen import Metrics
 
 
 class EpochLog:
     """Each epoch's means, in which a step weighs as much as its tokens, and its held-out scores."""
 
-    def __init__(self, steps_per_epoch: int, names: Iterable[str], records: Iterable[Record]) -> None:
+    def __init__(self, steps_per_epoch: int, names: Iterable[str], records: Iterable[Metrics]) -> None:
         self.steps_per_epoch, self._names = steps_per_epoch, list(names)
         self.epochs: list[dict[str, float]] = []
         self._run_tokens = self._epoch_tokens = 0
         for record in records:
             self.add(record)
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Metrics) -> None:
         epoch = (record["step"] - 1) // self.steps_per_epoch + 1
         if not self.epochs or self.epochs[-1]["epoch"] != epoch:
             self.epochs.append({"epoch": epoch, **dict.fromkeys(self._names, 0.0)})
@@ -45,7 +45,7 @@ class EpochScreen:
     def advance(self) -> None:
         self._steps.update()
 
-    def write(self, record: Record) -> None:
+    def write(self, record: Metrics) -> None:
         self._log.add(record)
         summary, is_test = self._log.epochs[-1], "tokens" not in record
         self._steps.set_description(f"epoch {summary['epoch']}, loss {summary['loss']:.5f}", refresh=False)

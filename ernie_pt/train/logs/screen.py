@@ -15,16 +15,16 @@ from propeller_data.atomic import write_text
 logger = logging.getLogger(__name__)
 
 METRICS_FILE = "metrics.jsonl"
-Record = dict[str, Any]
+Metrics = dict[str, Any]
 
 
-def read_metrics(folder: Path) -> list[Record]:
+def read_metrics(folder: Path) -> list[Metrics]:
     """The whole lines; a kill may have cut the last one short."""
     path = folder / METRICS_FILE
     return list(filter(None, map(parse_record, path.read_bytes().splitlines() if path.exists() else [])))
 
 
-def parse_record(line: bytes) -> Record | None:
+def parse_record(line: bytes) -> Metrics | None:
     try:
         record = json.loads(line)
     except (ValueError, RecursionError):
@@ -32,7 +32,7 @@ def parse_record(line: bytes) -> Record | None:
     return record if isinstance(record, dict) and type(record.get("step")) is int else None
 
 
-def is_evaluation(record: Record) -> bool:
+def is_evaluation(record: Metrics) -> bool:
     """Such a line follows the line of training, if any, of the same step."""
     return "tokens" not in record
 
@@ -47,7 +47,7 @@ class MetricsFile:
         self._file = (folder / METRICS_FILE).open("ab", buffering=0)
         self._unwritten, self._failing = bytearray(), False
 
-    def write(self, record: Record) -> None:
+    def write(self, record: Metrics) -> None:
         self._unwritten += json.dumps(record).encode() + b"\n"
         self._flush()
 
@@ -78,7 +78,7 @@ class Display(Protocol):
 
     def advance(self) -> None: ...
 
-    def write(self, record: Record) -> None: ...
+    def write(self, record: Metrics) -> None: ...
 
     def close(self) -> None: ...
 
@@ -100,7 +100,7 @@ class Screen:
     def advance(self) -> None:
         self._bar.update()
 
-    def write(self, record: Record) -> None:
+    def write(self, record: Metrics) -> None:
         step = record["step"]
         if "tokens_per_s" not in record:
             scores = [f"{name[5:]} {value:.4f}" for name, value in record.items() if name.startswith("eval_")]

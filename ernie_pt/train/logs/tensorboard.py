@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from ernie_pt.train.logs.bookmark import Bookmark, scalars
-from ernie_pt.train.logs.screen import Record
+from ernie_pt.train.logs.screen import Metrics
 
 FOLDER = "tensorboard"
 _PREFIX = "events.out.tfevents"
@@ -27,7 +27,7 @@ class EventFile:
         # Tells readers to forget what the earlier files have from that step on.
         self._add(step=self.bookmark.step + 1, session_log={"status": "START"})
 
-    def write(self, records: list[Record]) -> None:
+    def write(self, records: list[Metrics]) -> None:
         for record in records:
             values = [{"tag": tag, "simple_value": value} for tag, value in scalars(record).items()]
             self._add(step=record["step"], summary={"value": values})

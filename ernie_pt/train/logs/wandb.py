@@ -8,7 +8,7 @@ from pathlib import Path
 from ernie_pt.errors import InputError
 from ernie_pt.runs.folder import RUN_FILE
 from ernie_pt.train.logs.bookmark import CLOSE_SECONDS, Bookmark, scalars
-from ernie_pt.train.logs.screen import Record
+from ernie_pt.train.logs.screen import Metrics
 
 FOLDER = "wandb"
 
@@ -44,9 +44,9 @@ class WandbRun:
             ),
         )
         self._first_step = self._run.step  # the one after the server's last; offline, 0
-        self._last: Record | None = None
+        self._last: Metrics | None = None
 
-    def write(self, records: list[Record]) -> None:
+    def write(self, records: list[Metrics]) -> None:
         for record in records:
             if record["step"] >= self._first_step:
                 self._run.log(scalars(record), step=record["step"])

@@ -11,7 +11,7 @@ from ernie_pt import DistillOptions, InputError, PretrainOptions, distill, pretr
 from ernie_pt.jobs.distill import summary as distill_summary
 from ernie_pt.jobs.distill.job import Distillation
 from ernie_pt.jobs.distill.models import layer_map
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.tensors import all_shapes
 from ernie_pt.objectives.distill.layers import LAYER_TERMS
@@ -132,7 +132,7 @@ def test_the_teacher_stays_frozen_and_has_no_dropout(options, tmp_path):
     teacher, ids = plan.teacher.model, np.arange(4, 24)
     assert teacher.config.hidden_dropout_prob > 0
     plan.student.word_emb.register_forward_pre_hook(
-        lambda *_: outputs.append(teacher.encode(ids, ids * 0, Rows([20])).numpy())
+        lambda *_: outputs.append(teacher.encode(ids, ids * 0, Sequences([20])).numpy())
     )
     train(plan.run, chosen)
     assert len(outputs) >= 10 and all(np.array_equal(each, outputs[0]) for each in outputs)

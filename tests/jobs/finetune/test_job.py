@@ -8,7 +8,7 @@ from ernie_pt import ErnieModel, InputError, PredictOptions, finetune, predict
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.formats.task_heads import read_heads
 from ernie_pt.objectives.supervised.objective import TaskObjective
-from ernie_pt.train.guards.stop import StopWatch
+from ernie_pt.train.guards.stop import StopRequest
 from tests.support.finetuning import (
     TOKENIZER,
     json_lines,
@@ -71,7 +71,7 @@ def test_a_stopped_run_resumes_bit_for_bit(tmp_path, monkeypatch):
         column(tmp_path / "whole", name) for name in ("mlm_loss", "pair_loss", "adv_loss", "train_b_loss")
     )
     polls = iter(range(1, 1000))
-    monkeypatch.setattr(StopWatch, "is_due", lambda self: next(polls) % 8 == 0)
+    monkeypatch.setattr(StopRequest, "is_due", lambda self: next(polls) % 8 == 0)
     stops = 0
     while not finetune(options(tasks, tmp_path / "parts", **same)).finished:
         stops += 1

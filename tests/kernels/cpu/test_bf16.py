@@ -11,7 +11,7 @@ from ernie_pt.kernels.cpu import bf16, layers, onednn
 from ernie_pt.kernels.operators import ACTIVE, set_threads
 from ernie_pt.kernels.precision import ROUNDED_WEIGHTS, Precision, choose_precision
 from ernie_pt.kernels.reference import layers as reference
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.train.update import Updater
 from tests.support import GOLDEN
 from tests.support.pretraining import assert_same_run, column, options, write_shard
@@ -129,7 +129,7 @@ def test_recompute_gives_the_same_gradients():
         model = ErnieModelForPretraining(config, seed=0)
         model.encoder_stack.recompute = recompute
         paddle.seed(1)
-        model.encode(np.arange(9), np.zeros(9, np.int64), Rows([4, 5]))[:, 0].sum().backward()
+        model.encode(np.arange(9), np.zeros(9, np.int64), Sequences([4, 5]))[:, 0].sum().backward()
         gradients.append(model.word_emb.weight.grad.numpy())
     assert gradients[0].any()
     np.testing.assert_array_equal(*gradients)

@@ -9,7 +9,7 @@ from ernie_pt.kernels.cpu import layers, native
 from ernie_pt.kernels.operators import set_threads
 from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.reference.distill import ScoreMaps
-from ernie_pt.kernels.sequences import Heads, Rows
+from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 
 LENGTHS = [1, 70, 33, 0, 2, 129]
 CASES = {
@@ -23,8 +23,12 @@ CASES = {
     },
     "norm": ("layer_norm", [(235, 301), (301,), (301,)], (1e-12,)),
     "residual": ("residual_norm", [(235, 301), (301,), (235, 301), (301,), (301,)], (1e-5, 0.0)),
-    "attention": ("attention", [(235, 5 * 61)], (Rows(LENGTHS), Heads(5, 19, 23), 0.0)),
-    "causal": ("attention", [(235, 5 * 61)], (Rows(LENGTHS), Heads(5, 19, 23, causal=True), 0.0)),
+    "attention": ("attention", [(235, 5 * 61)], (Sequences(LENGTHS), AttentionSpec(5, 19, 23), 0.0)),
+    "causal": (
+        "attention",
+        [(235, 5 * 61)],
+        (Sequences(LENGTHS), AttentionSpec(5, 19, 23, causal=True), 0.0),
+    ),
     "cross-entropy": ("cross_entropy", [(235, 301)], (paddle.arange(235),)),
 }
 
@@ -70,7 +74,7 @@ def test_attention_dropout_keeps_the_right_share_independently():
     # Equal scores and one-hot values, so that the output is the dropped weights themselves.
     qkv = paddle.to_tensor(np.tile(np.hstack([np.zeros((200, 2)), np.eye(200)]), (2, 1)), "float32")
     first, second = (
-        layers.attention(qkv, Rows([200, 200]), Heads(1, 1, 200), 0.25).numpy() for _ in range(2)
+        layers.attention(qkv, Sequences([200, 200]), AttentionSpec(1, 1, 200), 0.25).numpy() for _ in range(2)
     )
     np.testing.assert_allclose(np.unique(first), [0, 1 / 200 / 0.75], rtol=1e-6)
     assert (first == 0).mean() == pytest.approx(0.25, abs=0.006)
@@ -136,12 +140,12 @@ CALLS = {
     "activation": (layers.linear_activation, [(5, 3), (3, 4), (4,)], ("gelu",)),
     "norm": (layers.layer_norm, [(5, 3), (3,), (3,)], (1e-5,)),
     "residual": (layers.residual_norm, [(5, 3), (3,), (5, 3), (3,), (3,)], (1e-5, 0.0)),
-    "attention": (layers.attention, [(5, 6)], (Rows([2, 3]), Heads(1, 2, 2), 0.0)),
+    "attention": (layers.attention, [(5, 6)], (Sequences([2, 3]), AttentionSpec(1, 2, 2), 0.0)),
     "cross-entropy": (layers.cross_entropy, [(5, 6)], (paddle.arange(5),)),
     "adamw": (layers.adamw, [(5, 3)] * 4, (STEP,)),
     "soft": (distill_layers.soft_cross_entropy, [(5, 6)] * 2, (paddle.arange(5), 1.0)),
     "gaps": (distill_layers.feature_gaps, [(5, 3)] * 2, ()),
-    "scores": (distill_layers.score_divergence, [(5, 4)] * 2, (Rows([2, 3]), MAPS, False)),
+    "scores": (distill_layers.score_divergence, [(5, 4)] * 2, (Sequences([2, 3]), MAPS, False)),
 }
 
 
@@ -179,11 +183,11 @@ def test_a_strided_input_is_read_by_its_strides(name, shapes, settings):
         (layers.cross_entropy, [(2, 3)], (paddle.to_tensor([0, 3]),), "labels"),
         (layers.cross_entropy, [(2, 3)], (paddle.to_tensor([0, -1]),), "labels"),
         (layers.cross_entropy, [(2, 3)], (paddle.to_tensor([0.0, 1.5]),), "whole numbers"),
-        (layers.attention, [(5, 6)], (Rows([9, -4]), Heads(1, 2, 2), 0.0), "negative"),
-        (layers.attention, [(5, 6)], (Rows([5]), Heads(1, 4, -2), 0.0), "below 1"),
-        (layers.attention, [(5, 6)], (Rows([5]), Heads(1, 2, 2), 1.0), "dropout"),
-        (distill_layers.score_divergence, [(5, 3)] * 2, (Rows([5]), MAPS, False), "beyond"),
-        (distill_layers.score_divergence, [(5, 4)] * 2, (Rows([9, -4]), MAPS, False), "negative"),
+        (layers.attention, [(5, 6)], (Sequences([9, -4]), AttentionSpec(1, 2, 2), 0.0), "negative"),
+        (layers.attention, [(5, 6)], (Sequences([5]), AttentionSpec(1, 4, -2), 0.0), "below 1"),
+        (layers.attention, [(5, 6)], (Sequences([5]), AttentionSpec(1, 2, 2), 1.0), "dropout"),
+        (distill_layers.score_divergence, [(5, 3)] * 2, (Sequences([5]), MAPS, False), "beyond"),
+        (distill_layers.score_divergence, [(5, 4)] * 2, (Sequences([9, -4]), MAPS, False), "negative"),
     ],
 )
 def test_settings_that_would_lead_outside_an_array_are_refused(operator, shapes, settings, words):

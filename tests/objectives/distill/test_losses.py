@@ -9,7 +9,7 @@ import pytest
 from ernie_pt import ErnieConfig, ErnieModelForPretraining
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.objectives.distill.language import DistillObjective, Joint
 from ernie_pt.objectives.distill.layers import (
     LAYER_TERMS,
@@ -48,7 +48,7 @@ def model(seed=0, **settings):
 def batch_of(*lengths):
     """A row's content depends only on its length."""
     ids = np.concatenate([np.random.default_rng(length).integers(4, 30, length) for length in lengths])
-    rows = Rows(lengths)
+    rows = Sequences(lengths)
     targets = np.flatnonzero(rows.positions % 3 == 1)
     types = (rows.positions > 2).astype(np.int64)
     return Batch(ids, types, rows.lengths, targets, ids[targets] - 1, rows.lengths % 2)
@@ -79,7 +79,7 @@ def test_worked_total_of_the_second_stage():
     own = LayerOutput(paddle.to_tensor([[2.0, 2, 4, 8]] * 2), paddle.zeros([2, 3]))
     goal = LayerOutput(paddle.to_tensor([[1.0, 2, 3, 4]] * 2), paddle.to_tensor([[1.0, 2, 0], [1, 0, 0]]))
     terms = LayerObjective(model(), Teacher(model(), True), losses, [0, 1], layer=1).terms(0)
-    means = losses(1, own, goal, Rows([2])).numpy() / 2
+    means = losses(1, own, goal, Sequences([2])).numpy() / 2
     assert means @ [terms[name].weight for name in LAYER_TERMS] == pytest.approx(5645.748, abs=1e-3)
 
 
@@ -89,7 +89,7 @@ def test_the_word_loss_is_the_mixed_target_on_the_models_own_logits(settings, te
     student, teacher, batch = model(1, **settings), model(2, layers=3, width=24, **settings), batch_of(7, 12)
 
     def log_chances(network, temperature):
-        states = network.encode(batch.token_ids, batch.type_ids, Rows(batch.lengths))
+        states = network.encode(batch.token_ids, batch.type_ids, Sequences(batch.lengths))
         logits = network.word_logits(states).numpy()[batch.target_positions].astype(float) / temperature
         return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
 
@@ -132,7 +132,7 @@ def test_the_relation_loss_by_its_definition():
     outputs = [
         LayerOutput(paddle.to_tensor(each[:, : each.shape[1] // 3]), paddle.to_tensor(each)) for each in qkv
     ]
-    found = LayerLosses(*configs, ONES, seed=0)(0, *outputs, Rows([5]))[3].item() / 5
+    found = LayerLosses(*configs, ONES, seed=0)(0, *outputs, Sequences([5]))[3].item() / 5
     assert found == pytest.approx((goal * np.log(goal / own)).sum(axis=-1).mean(axis=(1, 2)).sum(), rel=1e-5)
 
 

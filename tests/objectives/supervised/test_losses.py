@@ -6,7 +6,7 @@ import pytest
 from scipy.special import log_softmax, rel_entr, softmax
 
 from ernie_pt.jobs.finetune.job import plan_run
-from ernie_pt.kernels.sequences import Rows
+from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.objectives.supervised import smart
 from ernie_pt.objectives.supervised.divergences import divergence
 from ernie_pt.objectives.supervised.options import SmartOptions
@@ -63,7 +63,7 @@ def objective_and_features(tmp_path, task_type, entry=None, **changes):
 
 def logits_alone(objective, feature):
     batch = make_batch("t", [feature])
-    rows, model = Rows(batch.lengths), objective.model
+    rows, model = Sequences(batch.lengths), objective.model
     return model("t", model.embed(batch.token_ids, batch.type_ids, rows), rows, batch.reads).numpy()
 
 
@@ -103,7 +103,7 @@ def test_soft_labels_are_compared_with_probabilities(tmp_path, task_type, kd_los
 def test_a_change_is_scaled_to_its_radius_by_token_or_by_row(norm, level):
     change, lengths = np.random.default_rng(0).normal(size=(6, 4)).astype(np.float32), [1, 3, 2]
     settings = SmartOptions(adv_p_norm=norm, adv_norm_level=level, adv_radius=0.5)
-    found = smart.normalised(paddle.to_tensor(change), Rows(lengths), settings).numpy()
+    found = smart.normalised(paddle.to_tensor(change), Sequences(lengths), settings).numpy()
     parts = np.split(change, [1, 4] if level else 6)
     sizes = [
         np.abs(part) if norm == "l1" else np.linalg.norm(part.ravel(), float(norm.lstrip("l")))
@@ -127,5 +127,5 @@ def test_the_search_beats_chance_and_leaves_no_gradient(tmp_path, task_type, ope
 
 
 def test_a_search_that_is_not_finite_is_skipped():
-    rows, embedded = Rows([2]), paddle.ones([2, 4])
+    rows, embedded = Sequences([2]), paddle.ones([2, 4])
     assert smart.worst_change(embedded, rows, lambda x: (x * float("inf")).sum(), SmartOptions()) is None

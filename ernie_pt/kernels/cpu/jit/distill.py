@@ -10,52 +10,61 @@ from ernie_pt.kernels.cpu.native import AS_IS, TRANSPOSED
 
 
 @kernel
-def _log_total(logits: Array, cold: f32) -> f32:
+def _log_total(logits: Array, inverse_temperature: f32) -> f32:
     top, total = largest(logits), f32(0)
     for column in range(logits.size):
-        total += exp((logits[column] - top) * cold)
-    return f32(top * cold + np.log(total))
+        total += exp((logits[column] - top) * inverse_temperature)
+    return f32(top * inverse_temperature + np.log(total))
 
 
 @kernel
 def soft_cross_entropy(
-    part: int, parts: int, logits: Array, teacher: Array, labels: Array, cold: f32, logs: Array, out: Array
+    part: int,
+    parts: int,
+    logits: Array,
+    teacher: Array,
+    labels: Array,
+    inverse_temperature: f32,
+    logs: Array,
+    out: Array,
 ) -> None:
-    """`cold` is 1 / temperature. `logs` gets each row's log totals: plain, cooled, and the teacher's."""
+    """`inverse_temperature` is 1 / temperature. `logs` gets each row's log totals: plain, cooled, and the teacher's."""
     start, stop = span(part, parts, len(logits))
     for row in range(start, stop):
         own, goal = logits[row], teacher[row]
         own_top, top = largest(own), largest(goal)
         own_total = total = expected = f32(0)
         for column in range(own.size):
-            weight = exp((goal[column] - top) * cold)
+            weight = exp((goal[column] - top) * inverse_temperature)
             own_total += exp(own[column] - own_top)
             total += weight
             expected += weight * own[column]
         logs[row, 0] = own_top + np.log(own_total)
-        logs[row, 1] = logs[row, 0] if cold == 1 else _log_total(own, cold)
-        logs[row, 2] = top * cold + np.log(total)
+        logs[row, 1] = logs[row, 0] if inverse_temperature == 1 else _log_total(own, inverse_temperature)
+        logs[row, 2] = top * inverse_temperature + np.log(total)
         out[row, 0] = logs[row, 0] - own[labels[row]]
-        out[row, 1] = logs[row, 1] - cold * expected / total
+        out[row, 1] = logs[row, 1] - inverse_temperature * expected / total
 
 
 @kernel
 def soft_cross_entropy_backward(
-    part: int, parts: int, logits: Array, teacher: Array, labels: Array, cold: f32, logs: Array,
+    part: int, parts: int, logits: Array, teacher: Array, labels: Array, inverse_temperature: f32, logs: Array,
     grad: Array, out: Array,
 ) -> None:  # fmt: skip
     start, stop = span(part, parts, len(logits))
     for row in range(start, stop):
         own, goal, slope = logits[row], teacher[row], out[row]
-        hard, soft = grad[row, 0], grad[row, 1] * cold
+        hard, soft = grad[row, 0], grad[row, 1] * inverse_temperature
         plain_log, cooled_log, goal_log = logs[row, 0], logs[row, 1], logs[row, 2]
-        if cold == 1:
+        if inverse_temperature == 1:
             for column in range(own.size):
                 gain = (hard + soft) * exp(own[column] - plain_log)
                 slope[column] = gain - soft * exp(goal[column] - goal_log)
         else:
             for column in range(own.size):
-                gap = exp(own[column] * cold - cooled_log) - exp(goal[column] * cold - goal_log)
+                gap = exp(own[column] * inverse_temperature - cooled_log) - exp(
+                    goal[column] * inverse_temperature - goal_log
+                )
                 slope[column] = hard * exp(own[column] - plain_log) + soft * gap
         slope[labels[row]] -= hard
 
