@@ -20,7 +20,7 @@ _HOMES = {
     "distill": "jobs.distill.job",
     "FinetuneOptions": "jobs.finetune.options",
     "finetune": "jobs.finetune.job",
-    "PredictOptions": "jobs.finetune.options",
+    "PredictOptions": "jobs.common.options",
     "predict": "jobs.use.predict",
     "FillMaskOptions": "jobs.common.options",
     "fill_mask": "jobs.use.fill_mask",

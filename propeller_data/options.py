@@ -1,4 +1,4 @@
-"""The options that decide what a training example looks like."""
+"""The options that decide what a training example looks like, and what a damaged shard does."""
 
 from dataclasses import dataclass, fields
 from typing import Literal, get_args
@@ -46,3 +46,9 @@ def in_effect(options: ExampleOptions) -> ExampleOptions:
     if options.objective == "causal":
         values["pair_task"] = "none"
     return ExampleOptions(**values)
+
+
+@dataclass(kw_only=True)
+class DamageOptions:
+    skip_damaged_shards: bool = False
+    """Pass over what cannot be read instead of stopping, and name and count each such shard."""

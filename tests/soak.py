@@ -19,7 +19,7 @@ import numpy as np
 
 from ernie_pt.model.formats import read_model
 from ernie_pt.runs import checkpoints
-from ernie_pt.train.logs.screen import read_metrics
+from ernie_pt.runs.metrics import read_metrics
 from tests.support import Launch, pretraining, small_runs
 
 STEPS_A_KILL = 14

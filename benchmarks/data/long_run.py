@@ -20,8 +20,8 @@ import numpy as np
 import psutil
 
 from ernie_pt.runs import checkpoints
+from ernie_pt.runs.metrics import read_metrics
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
-from ernie_pt.train.logs.screen import read_metrics
 from propeller_data.examples.windows import Windows
 from propeller_data.shards.manifest import Manifest
 from propeller_data.shards.records import read_documents

@@ -4,7 +4,8 @@
     python -m benchmarks.recipes.pretrain compare SHARDS --out FOLDER [--plot FILE.svg] [--task_data DATA]
     python -m benchmarks.recipes.pretrain precision SHARDS --out FOLDER
 
-DATA is as for benchmarks.finetune.peers. Finished runs in FOLDER are reused, so keep one folder for each corpus and seed.
+DATA is as for benchmarks.finetune.peers.
+Finished runs in FOLDER are reused, so keep one folder for each corpus and seed.
 """
 
 import shutil
@@ -23,7 +24,7 @@ from benchmarks.recipes.plot import Curve, draw
 from ernie_pt.jobs.language.options import PretrainOptions
 from ernie_pt.jobs.pretrain.job import plan_run
 from ernie_pt.kernels.precision import choose_precision
-from ernie_pt.train.logs.screen import read_metrics
+from ernie_pt.runs.metrics import read_metrics
 from ernie_pt.train.loop import train
 from ernie_pt.train.parallel.ranks import Ranks
 

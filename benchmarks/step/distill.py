@@ -20,7 +20,7 @@ import tyro
 
 from ernie_pt import DistillOptions
 from ernie_pt.jobs.distill.job import Distillation
-from ernie_pt.kernels.operators import set_threads
+from ernie_pt.kernels.device import set_threads
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.kernels.selection import use_fused_operators
 from ernie_pt.kernels.sequences import Sequences

@@ -13,7 +13,8 @@ import numpy as np
 from benchmarks.step.talk import CannotRun, Message, resident_peak, serve
 from ernie_pt import PretrainOptions
 from ernie_pt.jobs.pretrain.job import plan_run
-from ernie_pt.kernels.operators import ACTIVE, on_cuda, set_threads
+from ernie_pt.kernels.device import on_cuda, set_threads
+from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import use_fused_operators
 from ernie_pt.kernels.sequences import Sequences

@@ -16,7 +16,7 @@ import tyro
 
 from benchmarks.step.ours import plan, stepper
 from benchmarks.step.peers import WARMUP_STEPS, settings_for
-from ernie_pt.kernels.operators import set_threads
+from ernie_pt.kernels.device import set_threads
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.kernels.selection import use_fused_operators
 from ernie_pt.train.parallel.ranks import Ranks

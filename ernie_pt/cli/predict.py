@@ -2,7 +2,7 @@
 
 import sys
 
-from ernie_pt.jobs.finetune.options import PredictOptions as Options
+from ernie_pt.jobs.common.options import PredictOptions as Options
 
 
 def run(options: Options) -> None:

@@ -1,4 +1,4 @@
-"""How much memory and disk a process has used, and has left. Paddle is imported only for a GPU's."""
+"""How much memory and disk a process has used, and has left."""
 
 import errno
 import os
@@ -29,15 +29,6 @@ def children_bytes() -> int:
     return total
 
 
-def device_peak_bytes() -> int:
-    """0 on the CPU."""
-    import paddle
-
-    from ernie_pt.kernels.operators import on_cuda
-
-    return paddle.device.cuda.max_memory_reserved() if on_cuda() else 0
-
-
 def nearest_folder(folder: Path) -> Path:
     """`folder`, or else the one in which it would be made."""
     return next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
@@ -50,3 +41,7 @@ def free_disk_bytes(folder: Path) -> int:
         code = errno.EACCES if nearest.is_dir() else errno.ENOTDIR
         raise OSError(code, os.strerror(code), str(nearest))
     return shutil.disk_usage(nearest).free
+
+
+def in_bytes(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.{0 if count >= 1e7 else 1}f} MB"

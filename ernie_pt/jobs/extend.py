@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ernie_pt.errors import InputError, require_range
-from ernie_pt.jobs.common.model_folders import FolderOptions, new_folder, read_source
+from ernie_pt.jobs.common.model_folders import new_folder, read_source
+from ernie_pt.jobs.common.options import FolderOptions
 from ernie_pt.model.formats import StoredModel, write_ernie
 from ernie_pt.model.formats.task_heads import TASKS_FILE
 from ernie_pt.text.lines import display_name, read_lines

@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import paddle
 from paddle import Tensor
 
-from ernie_pt.host import cpu as machine
 from ernie_pt.kernels.reference import distill as distill_reference
 from ernie_pt.kernels.reference import layers as reference
 
@@ -32,16 +30,3 @@ PLAIN = Operators()
 """For graphs that Paddle traces."""
 ACTIVE = Operators()
 """One set a process, like Paddle's device. `selection.use_fused_operators` fills it."""
-
-
-def on_cuda() -> bool:
-    return paddle.device.get_device().startswith("gpu")
-
-
-def set_threads(count: int | None = None) -> int:
-    count = count or machine.default_threads()
-    paddle.base.core.set_num_threads(count)
-    return count
-
-
-set_threads()  # Paddle uses one thread unless it is told otherwise

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import paddle
 from paddle import Tensor
 
-from ernie_pt.kernels.operators import on_cuda
+from ernie_pt.kernels.device import on_cuda
 
 logger = logging.getLogger(__name__)
 

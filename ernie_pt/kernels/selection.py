@@ -8,7 +8,8 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from ernie_pt.kernels.operators import ACTIVE, PLAIN, on_cuda
+from ernie_pt.kernels.device import on_cuda
+from ernie_pt.kernels.operators import ACTIVE, PLAIN
 from ernie_pt.kernels.precision import ROUNDED_WEIGHTS, Precision
 from ernie_pt.kernels.reference.distill import ScoreMaps
 from ernie_pt.kernels.reference.layers import AdamStep

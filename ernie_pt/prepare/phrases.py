@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from ernie_pt.prepare.annotate import lay_out
 from ernie_pt.prepare.documents import RawDocument
 from ernie_pt.prepare.segment.words import ChineseWords
-from ernie_pt.text.characters import HAN, LETTER, SPACE, code_points, kinds_of, text_of
-from ernie_pt.tokenizer.algorithms import CHINESE
+from ernie_pt.text.characters import CHINESE, HAN, LETTER, SPACE, code_points, kinds_of, text_of
 
 MAX_WORDS = 4
 MIN_COUNT = 5

@@ -21,7 +21,8 @@ from ernie_pt.prepare.corpus import Corpus, CorpusOptions, sample_documents
 from ernie_pt.prepare.documents import RawDocument
 from ernie_pt.prepare.out_folder import MODEL_FILES, protect_vocabulary, require_folder
 from ernie_pt.prepare.segment.sentences import MAX_SENTENCE_CHARACTERS, sentence_starts, unwrap
-from ernie_pt.tokenizer.algorithms import CHINESE, MAX_WORD_CHARACTERS, bert_pipeline
+from ernie_pt.text.characters import CHINESE
+from ernie_pt.tokenizer.algorithms import MAX_WORD_CHARACTERS, bert_pipeline
 from ernie_pt.tokenizer.bulk import BulkEncoder
 from ernie_pt.tokenizer.formats.vocab_files import sentencepiece_spec
 from ernie_pt.tokenizer.spec import SPECIAL_TOKENS, TokenizerSpec

@@ -5,12 +5,13 @@ import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.features import Feature, FeatureMaker
 from ernie_pt.tasks.labels import resolve_labels
 from ernie_pt.tasks.readers import mtdnn_ids as preprocessed
 from ernie_pt.tasks.readers.detect import read_examples
 from ernie_pt.tasks.task import Task
-from ernie_pt.text.source import Example, Source
+from ernie_pt.text.source import Source
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 logger = logging.getLogger(__name__)

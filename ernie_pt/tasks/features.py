@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError
+from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.task import Task
-from ernie_pt.text.source import Example
 from ernie_pt.tokenizer.algorithms import Encoded
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 

@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ernie_pt.errors import InputError
+from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.task import Task
-from ernie_pt.text.source import Example, listing
+from ernie_pt.text.source import listing
 from ernie_pt.text.values import as_numbers, as_text
 
 logger = logging.getLogger(__name__)

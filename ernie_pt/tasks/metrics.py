@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ernie_pt.tokenizer.algorithms import CHINESE
+from ernie_pt.text.characters import CHINESE
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}，。！？；：、（）《》「」『』【】]")
 _ANSWER_TOKEN = re.compile(rf"[{CHINESE}]|[^\s{CHINESE}]+")

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ernie_pt.tasks.dataset import Dataset
+from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.features import MARKER_TAGS, Feature, has_markers
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.entities import find_entities, marks_entities
-from ernie_pt.text.source import Example
-from ernie_pt.tokenizer.algorithms import CHINESE
+from ernie_pt.text.characters import CHINESE
 
 Prediction = dict[str, Any]
 """JSON values."""

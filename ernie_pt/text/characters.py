@@ -6,7 +6,9 @@ import unicodedata
 import numpy as np
 from numpy.typing import NDArray
 
-from ernie_pt.tokenizer.algorithms import CHINESE
+CHINESE = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002a6df\U0002a700-\U0002b81f"
+CHINESE += "\U0002b920-\U0002ceaf\U0002f800-\U0002fa1f"
+
 
 # Bits, so that a test for several kinds is one operation.
 SPACE, LETTER, DIGIT, HAN, WORD_LINK, NUMBER_LINK, NAME_LINK, PUNCTUATION = (1 << bit for bit in range(8))

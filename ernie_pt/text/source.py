@@ -1,6 +1,6 @@
 """A file of examples, and the shapes that every reader of one gives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -53,22 +53,6 @@ class Record:
 
     def __contains__(self, name: str) -> bool:
         return column_key(name) in self.values
-
-
-@dataclass(slots=True)
-class Example:
-    id: str | int
-    place: str
-    texts: list[str]
-    """One text or two; a query and its candidates; words; or a question and its passage."""
-    label: Any = None
-    """A label name; a number; a relevance for each candidate; a tag for each word; or a list of answers,
-    each (text, first character or None)."""
-    candidate_ids: list[str | int] = field(default_factory=list)
-    sentence: str | None = None
-    """The text that was cut into the words of a tagging example, if the file did not list them."""
-    tokenised: list[Record] = field(default_factory=list)
-    """The lines of a preprocessed file, which take the place of `texts`."""
 
 
 @lru_cache(maxsize=1024)

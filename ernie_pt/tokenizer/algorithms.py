@@ -9,6 +9,7 @@ import sentencepiece
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers
 
+from ernie_pt.text.characters import CHINESE
 from ernie_pt.tokenizer.spec import TokenizerSpec
 
 Encoded = tuple[list[int], list[tuple[int, int]]]
@@ -16,8 +17,6 @@ Cutter = Callable[[Sequence[str]], list[Encoded]]
 
 MAX_WORD_CHARACTERS = 100
 # The blocks that BERT treats as Chinese characters, for use inside a character class.
-CHINESE = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002a6df\U0002a700-\U0002b81f"
-CHINESE += "\U0002b920-\U0002ceaf\U0002f800-\U0002fa1f"
 ERNIE_ATOM = re.compile(r"[a-zA-Z0-9]+|\S")
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError
-from ernie_pt.tokenizer.algorithms import CHINESE, Cutter, Encoded, ignores_case, keep_whole, make_cutter
+from ernie_pt.text.characters import CHINESE
+from ernie_pt.tokenizer.algorithms import Cutter, Encoded, ignores_case, keep_whole, make_cutter
 from ernie_pt.tokenizer.formats.folder import read_spec, write_spec
 from ernie_pt.tokenizer.formats.vocab_files import pieces_of
 from ernie_pt.tokenizer.spec import Rules, TokenizerSpec

@@ -16,11 +16,12 @@ import numpy as np
 from paddle import nn
 
 from ernie_pt.host import resources as memory
+from ernie_pt.kernels.device import device_peak_bytes
 from ernie_pt.runs import checkpoints
 from ernie_pt.runs import folder as run_folder
+from ernie_pt.runs.metrics import Metrics
 from ernie_pt.runs.options import LoopOptions
 from ernie_pt.train.estimate import Estimate
-from ernie_pt.train.logs.screen import Metrics
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run, Stage
 from propeller_data.protocol import Share
@@ -78,7 +79,7 @@ def rehearse(
             peak = max(ranks.gather(memory.peak_bytes()))
         checkpoint = _size(folder / checkpoints.FOLDER)
         published = _size(folder) - checkpoint
-    device_peak = max(ranks.gather(memory.device_peak_bytes()))
+    device_peak = max(ranks.gather(device_peak_bytes()))
     counts = ranks.sum({stage.name: _tokens_per_step(stage, run.share) for stage in run.stages})
     if not ranks.is_leader or any(stage.name not in clock.speeds for stage in run.stages):
         return None

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from ernie_pt.host.resources import in_bytes
+
 
 @dataclass(frozen=True, kw_only=True)
 class Estimate:
@@ -44,10 +46,6 @@ class Estimate:
             "disk": f"up to {in_bytes(self.disk_bytes)}, with {room}{in_bytes(self.free_disk_bytes)} free",
         }
         return "\n".join(f"{name:<12}{text}" for name, text in rows.items() if text)
-
-
-def in_bytes(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.{0 if count >= 1e7 else 1}f} MB"
 
 
 def in_time(seconds: float) -> str:

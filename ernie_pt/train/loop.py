@@ -11,11 +11,12 @@ import paddle
 
 from ernie_pt.errors import InputError
 from ernie_pt.host import cpu as machine
-from ernie_pt.kernels.operators import set_threads
+from ernie_pt.kernels.device import set_threads
 from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
 from ernie_pt.runs import checkpoints
 from ernie_pt.runs import folder as run_folder
+from ernie_pt.runs.metrics import Metrics, MetricsFile, read_metrics
 from ernie_pt.runs.options import LoopOptions
 from ernie_pt.train import resume
 from ernie_pt.train.dry_run import rehearse
@@ -26,7 +27,6 @@ from ernie_pt.train.guards.non_finite import SkipStreak
 from ernie_pt.train.guards.stop import StopRequest
 from ernie_pt.train.logs.boards import Boards
 from ernie_pt.train.logs.pace import Pace
-from ernie_pt.train.logs.screen import Metrics, MetricsFile, read_metrics
 from ernie_pt.train.parallel.lost_ranks import reporting_lost_ranks
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run, Stage

@@ -5,7 +5,7 @@ import paddle
 import pytest
 
 from ernie_pt.kernels.cpu import distill as distill_layers
-from ernie_pt.kernels.operators import set_threads
+from ernie_pt.kernels.device import set_threads
 from ernie_pt.kernels.reference import distill as distill_reference
 from ernie_pt.kernels.reference.distill import ScoreMaps
 from ernie_pt.kernels.sequences import Sequences

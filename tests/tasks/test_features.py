@@ -9,12 +9,13 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from ernie_pt import InputError
 from ernie_pt.tasks.dataset import make_dataset
+from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.features import FeatureMaker
 from ernie_pt.tasks.labels import resolve_labels
 from ernie_pt.tasks.predictions import decode
 from ernie_pt.tasks.readers.detect import read_examples
 from ernie_pt.tasks.task import Task
-from ernie_pt.text.source import Example, Source
+from ernie_pt.text.source import Source
 from tests.support.finetuning import FILLERS, TOKENIZER
 
 

@@ -13,12 +13,12 @@ from sklearn import metrics as sklearn
 
 from ernie_pt import InputError
 from ernie_pt.tasks.dataset import Dataset
+from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.metrics import answer_scores
 from ernie_pt.tasks.output import glue_table, json_lines
 from ernie_pt.tasks.scores import METRICS, confusion_matrix, score
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.entities import find_entities
-from ernie_pt.text.source import Example
 
 TAGS = ("O", *(f"{role}-{kind}" for role in "BIES" for kind in ("PER", "creative-work")))
 

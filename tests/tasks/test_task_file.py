@@ -1,10 +1,10 @@
 import pytest
 
 from ernie_pt import InputError
+from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.labels import find_labels
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.task_file import read_task_file
-from ernie_pt.text.source import Example
 
 MT_DNN = """
 nli:

@@ -2,25 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
-from tyro.conf import Positional
-
 from ernie_pt.errors import InputError
+from ernie_pt.jobs.common.options import FolderOptions
 from ernie_pt.model.formats import StoredModel, read_model
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.atomic import atomic_path
-
-
-@dataclass(kw_only=True)
-class FolderOptions:
-    model: Positional[str]
-    """A model folder or a Hugging Face name."""
-    out: Path
-    """The folder to make. It must be new or empty."""
-    weights: Path | None = None
-    """A weights file, such as upstream's ckpt.bin, to use in place of the model's own."""
 
 
 def read_source(options: FolderOptions) -> tuple[StoredModel, ErnieTokenizer]:

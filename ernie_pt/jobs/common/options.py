@@ -7,10 +7,11 @@ from typing import Literal, get_args
 
 from tyro.conf import Positional
 
-from ernie_pt.errors import InputError, require_range
+from ernie_pt.errors import InputError, require_choices, require_range
 from ernie_pt.prepare.corpus import ReadingOptions
 from propeller_data.options import Masking, PairTask
 
+SHORTEST_ROW = 8
 Pooling = Literal["mean", "pooled", "tokens"]
 
 
@@ -146,3 +147,47 @@ def _listed(given: Iterable[str] | str | Path) -> list[str]:
         if not isinstance(item, str | Path):
             raise InputError(f"Item {number} is {item!r:.60}, but must be a string.")
     return list(map(str, items))
+
+
+@dataclass(kw_only=True)
+class PredictOptions:
+    model: Positional[str]
+    """A folder from ernie-pt finetune."""
+    file: Positional[str]
+    """Rows like the task's own, or a .txt file with a text a line. - is standard input."""
+    task: str | None = None
+    """The task whose head to use. A model with one task needs no name."""
+    out: Path | None = None
+    """The file to write. Default: standard output."""
+    format: Literal["jsonl", "tsv"] | None = None
+    """JSON lines, or GLUE's submission table. Default: tsv if --out ends so, and otherwise jsonl."""
+    text: list[str] = field(default_factory=list)
+    """The file's text columns, if they are not called as in training."""
+    id: str | None = None
+    """The file's column of ids. Default: the task's; or one called id, uid, idx or index; or row numbers."""
+    encoding: str | None = None
+    """The file's encoding, such as gb18030 or big5. UTF-8 and UTF-16 need no flag."""
+    max_seqlen: int | None = None
+    """The most tokens in a row. Default: as in training."""
+    fused_ops: bool = True
+    """On a large file, use the device's fused operators, after checking each against the plain one."""
+
+    def __post_init__(self) -> None:
+        self.model, self.file, self.out = str(self.model), str(self.file), self.out and Path(self.out)
+        self.text = [self.text] if isinstance(self.text, str) else list(self.text)
+        require_choices(self)
+        require_range(self, "max_seqlen", low=SHORTEST_ROW)
+        if self.out and self.out.is_dir():
+            raise InputError(f"--out {self.out} is a folder, but must be a file.")
+        if self.out and self.out.resolve() == Path(self.file).resolve():
+            raise InputError(f"--out {self.out} is the input file. Choose another name.")
+
+
+@dataclass(kw_only=True)
+class FolderOptions:
+    model: Positional[str]
+    """A model folder or a Hugging Face name."""
+    out: Path
+    """The folder to make. It must be new or empty."""
+    weights: Path | None = None
+    """A weights file, such as upstream's ckpt.bin, to use in place of the model's own."""

@@ -14,7 +14,7 @@ from ernie_pt.jobs.language import starting_model as start
 from ernie_pt.jobs.language.corpora import Corpora, PrintingStream
 from ernie_pt.jobs.language.text_shards import shards_of_text
 from ernie_pt.jobs.pretrain import job as pretrain
-from ernie_pt.kernels.operators import on_cuda
+from ernie_pt.kernels.device import on_cuda
 from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
 from ernie_pt.model.formats import read_model
@@ -29,7 +29,6 @@ from ernie_pt.objectives.distill.layers import (
 )
 from ernie_pt.runs.folder import plan_share, refuse_foreign_model
 from ernie_pt.train.loop import train
-from ernie_pt.train.optim.lamb import LAMB_EPSILON, lamb
 from ernie_pt.train.optim.optimizer import OptimizerSettings
 from ernie_pt.train.optim.schedule import Schedule, make_schedule
 from ernie_pt.train.parallel.ranks import Ranks
@@ -195,9 +194,7 @@ class Distillation:
         schedule: Schedule,
     ) -> Stage:
         options = self._options
-        optimizer = OptimizerSettings.from_options(options)
-        if options.optimizer == "lamb":
-            optimizer = replace(optimizer, rule=lamb, epsilon=LAMB_EPSILON)
+        optimizer = OptimizerSettings.from_options(options, rule=options.optimizer)
         evaluation = self._corpora.evaluation(objective, self._tokenizer, self._share.micro_batch)
         if evaluation:  # a layer loss means something else in each stage, so it cannot pick a best model
             metrics = [metric for metric in evaluation.metrics if not metric.endswith(LAYER_TERMS)]

@@ -11,12 +11,12 @@ from logging.handlers import BufferingHandler
 
 import paddle
 
+from ernie_pt.host.resources import in_bytes
 from ernie_pt.jobs.doctor.finding import Finding
 from ernie_pt.jobs.doctor.host import CPU_INSTALL, GPU_INSTALL, has_nvidia_driver
 from ernie_pt.kernels import selection
-from ernie_pt.kernels.operators import on_cuda, set_threads
+from ernie_pt.kernels.device import on_cuda, set_threads
 from ernie_pt.kernels.precision import Precision, choose_precision
-from ernie_pt.train.estimate import in_bytes
 
 _MATMUL_SIZE = 512
 _STILL_RIGHT = "Runs are still right, but slower."

@@ -13,9 +13,8 @@ import psutil
 from filelock import FileLock
 
 from ernie_pt.host.cpu import usable_cores
-from ernie_pt.host.resources import free_disk_bytes, nearest_folder
+from ernie_pt.host.resources import free_disk_bytes, in_bytes, nearest_folder
 from ernie_pt.jobs.doctor.finding import Finding
-from ernie_pt.train.estimate import in_bytes
 from propeller_data.atomic import atomic_path
 from propeller_data.shards.scan import cache_folder
 

@@ -9,9 +9,9 @@ from typing import Any
 from ernie_pt.model.formats.convert import Conversion
 from ernie_pt.model.formats.settings import Settings
 from ernie_pt.runs.folder import BEST_FOLDER
+from ernie_pt.runs.metrics import METRICS_FILE
 from ernie_pt.runs.record import read_run, run_folder_of
 from ernie_pt.text.lines import read_lines
-from ernie_pt.train.logs.screen import METRICS_FILE
 
 _USES = {
     "body": ("feature-extraction", "AutoModel"),

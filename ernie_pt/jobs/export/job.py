@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from ernie_pt.errors import InputError
-from ernie_pt.jobs.common.model_folders import FolderOptions, new_folder, read_source
+from ernie_pt.jobs.common.model_folders import new_folder, read_source
+from ernie_pt.jobs.common.options import FolderOptions
 from ernie_pt.jobs.export.card import model_card
 from ernie_pt.model.formats import StoredModel
 from ernie_pt.model.formats.convert import TOOLS, Conversion, Target, convert

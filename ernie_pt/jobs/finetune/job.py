@@ -24,7 +24,6 @@ from ernie_pt.tasks.stream import TaskStream
 from ernie_pt.tasks.task import ROW_TYPES, TaskEntry
 from ernie_pt.tasks.task_file import read_task_file
 from ernie_pt.train.loop import Result, train
-from ernie_pt.train.optim.adamax import ADAMAX_EPSILON, adamax
 from ernie_pt.train.optim.optimizer import OptimizerSettings
 from ernie_pt.train.optim.schedule import make_schedule
 from ernie_pt.train.parallel.ranks import Ranks
@@ -154,10 +153,7 @@ def _refuse_idle_options(options: FinetuneOptions, data: list[TaskData]) -> None
 
 def _optimizer(options: FinetuneOptions, network: MultiTaskModel) -> OptimizerSettings:
     factors = {path: options.layer_decay**number for path, number in network.layer_numbers().items()}
-    settings = replace(OptimizerSettings.from_options(options), rate_factors=factors)
-    return (
-        replace(settings, rule=adamax, epsilon=ADAMAX_EPSILON) if options.optimizer == "adamax" else settings
-    )
+    return OptimizerSettings.from_options(options, rule=options.optimizer, rate_factors=factors)
 
 
 def _identity(

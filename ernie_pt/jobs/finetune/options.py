@@ -4,15 +4,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from tyro.conf import Positional
-
-from ernie_pt.errors import InputError, require_choices, require_range
+from ernie_pt.errors import require_range
+from ernie_pt.jobs.common.options import SHORTEST_ROW
 from ernie_pt.objectives.supervised.options import SmartOptions
 from ernie_pt.runs.options import LoopOptions, OptimizerOptions
 from ernie_pt.tasks.mixing import MixOptions
-from propeller_data.damage_options import DamageOptions
-
-SHORTEST_ROW = 8
+from propeller_data.options import DamageOptions
 
 
 @dataclass(kw_only=True)
@@ -96,40 +93,6 @@ class FinetuneOptions(
         require_range(self, "warmup", "layer_decay", low=0, high=1)
         require_range(self, "dropout", "dropout_p", "dropout_w", low=0, high=0.99)
         require_range(self, "num_hidden_layers", "max_steps", low=1)
-
-
-@dataclass(kw_only=True)
-class PredictOptions:
-    model: Positional[str]
-    """A folder from ernie-pt finetune."""
-    file: Positional[str]
-    """Rows like the task's own, or a .txt file with a text a line. - is standard input."""
-    task: str | None = None
-    """The task whose head to use. A model with one task needs no name."""
-    out: Path | None = None
-    """The file to write. Default: standard output."""
-    format: Literal["jsonl", "tsv"] | None = None
-    """JSON lines, or GLUE's submission table. Default: tsv if --out ends so, and otherwise jsonl."""
-    text: list[str] = field(default_factory=list)
-    """The file's text columns, if they are not called as in training."""
-    id: str | None = None
-    """The file's column of ids. Default: the task's; or one called id, uid, idx or index; or row numbers."""
-    encoding: str | None = None
-    """The file's encoding, such as gb18030 or big5. UTF-8 and UTF-16 need no flag."""
-    max_seqlen: int | None = None
-    """The most tokens in a row. Default: as in training."""
-    fused_ops: bool = True
-    """On a large file, use the device's fused operators, after checking each against the plain one."""
-
-    def __post_init__(self) -> None:
-        self.model, self.file, self.out = str(self.model), str(self.file), self.out and Path(self.out)
-        self.text = [self.text] if isinstance(self.text, str) else list(self.text)
-        require_choices(self)
-        require_range(self, "max_seqlen", low=SHORTEST_ROW)
-        if self.out and self.out.is_dir():
-            raise InputError(f"--out {self.out} is a folder, but must be a file.")
-        if self.out and self.out.resolve() == Path(self.file).resolve():
-            raise InputError(f"--out {self.out} is the input file. Choose another name.")
 
 
 def _names(given: list[str] | str) -> list[str]:

@@ -13,10 +13,10 @@ from ernie_pt.jobs.fit.data import DataSet, LabelledRows
 from ernie_pt.jobs.fit.options import FitOptions
 from ernie_pt.objectives.any_layer import LabelObjective
 from ernie_pt.runs.folder import plan_share
+from ernie_pt.runs.metrics import read_metrics
 from ernie_pt.runs.options import FREE_ON_RESUME
 from ernie_pt.train.evaluation import mean_terms
 from ernie_pt.train.logs.epochs import EpochLog, EpochScreen
-from ernie_pt.train.logs.screen import read_metrics
 from ernie_pt.train.loop import Result, train
 from ernie_pt.train.optim.optimizer import OptimizerSettings
 from ernie_pt.train.optim.schedule import make_schedule

@@ -8,8 +8,7 @@ import tyro
 
 from ernie_pt.errors import InputError, require_range
 from ernie_pt.runs.options import LoopOptions, OptimizerOptions
-from propeller_data.damage_options import DamageOptions
-from propeller_data.options import ExampleOptions
+from propeller_data.options import DamageOptions, ExampleOptions
 
 
 @dataclass(kw_only=True)

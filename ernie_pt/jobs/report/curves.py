@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ernie_pt.train.logs.screen import Metrics, is_evaluation
+from ernie_pt.runs.metrics import Metrics, is_evaluation
 
 MOST_POINTS = 1500
 Column = NDArray[np.float64]

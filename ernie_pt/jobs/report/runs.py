@@ -9,9 +9,9 @@ from typing import Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.report.curves import curves_of
+from ernie_pt.runs.metrics import METRICS_FILE, Metrics, parse_record
 from ernie_pt.runs.options import FREE_ON_RESUME
 from ernie_pt.runs.record import read_run
-from ernie_pt.train.logs.screen import METRICS_FILE, Metrics, parse_record
 
 logger = logging.getLogger(__name__)
 

@@ -7,10 +7,9 @@ from typing import Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.model_folders import read_with_tokenizer
-from ernie_pt.jobs.common.options import EvaluateOptions
+from ernie_pt.jobs.common.options import SHORTEST_ROW, EvaluateOptions, PredictOptions
 from ernie_pt.jobs.common.predictions import predict_dataset
 from ernie_pt.jobs.common.trained_model import TrainedModel, choose_operators
-from ernie_pt.jobs.finetune.options import SHORTEST_ROW, PredictOptions
 from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead, choose_head, read_heads
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.nn.multitask import MultiTaskModel

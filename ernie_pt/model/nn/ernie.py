@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from paddle import Tensor, nn
 
 from ernie_pt.errors import InputError
-from ernie_pt.kernels.device import upload, upload_together
+from ernie_pt.kernels.device import ensure_threads, upload, upload_together
 from ernie_pt.kernels.operators import ACTIVE, PLAIN, Operators
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model import formats
@@ -42,6 +42,7 @@ class ErnieModel(nn.Layer):
         Tensors that `weights` lacks start at random, from `seed` or else from Paddle's generator.
         """
         super().__init__()
+        ensure_threads()
         self.config = cfg if isinstance(cfg, ErnieConfig) else formats.ernie_config(cfg)
         self.return_additional_info = isinstance(cfg, dict) and bool(cfg.get("return_additional_info"))
         self._add_layers(self.config)

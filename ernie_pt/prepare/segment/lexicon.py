@@ -10,9 +10,8 @@ from ahocorasick_rs import AhoCorasick
 from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError
-from ernie_pt.text.characters import ALPHANUMERIC, SPACE, code_points, kinds_of, text_of
+from ernie_pt.text.characters import ALPHANUMERIC, CHINESE, SPACE, code_points, kinds_of, text_of
 from ernie_pt.text.lines import read_lines
-from ernie_pt.tokenizer.algorithms import CHINESE
 
 MAX_ENTRY_CHARACTERS = 200
 _JIEBA_ENTRY = re.compile(rf"(\S*[{CHINESE}]\S*) +\d+( +[a-z]+)?")

@@ -5,7 +5,7 @@ import re
 import string
 from collections.abc import Iterator
 
-from ernie_pt.tokenizer.algorithms import CHINESE
+from ernie_pt.text.characters import CHINESE
 
 MAX_SENTENCE_CHARACTERS = 2000
 _WRAP_WIDTHS = range(30, 133)

@@ -5,8 +5,9 @@ from collections import Counter
 from itertools import groupby
 
 from ernie_pt.errors import InputError
+from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.task import Task
-from ernie_pt.text.source import Example, Source, column_key
+from ernie_pt.text.source import Source, column_key
 
 _COMMENT = re.compile(r"# ?[\w .-]+ ?=|# [^\t]* [^\t]*$")
 _WORD_HEADINGS = ("word", "words", "token", "tokens")

@@ -5,15 +5,16 @@ import re
 from typing import Any
 
 from ernie_pt.errors import InputError
+from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.readers import conll
 from ernie_pt.tasks.readers import mtdnn_ids as preprocessed
 from ernie_pt.tasks.readers import mtdnn_tsv as mtdnn
 from ernie_pt.tasks.task import Task
 from ernie_pt.text import tables
+from ernie_pt.text.characters import CHINESE
 from ernie_pt.text.json_records import is_json, read_json
-from ernie_pt.text.source import Example, Record, Source, column_key, listing
+from ernie_pt.text.source import Record, Source, column_key, listing
 from ernie_pt.text.values import as_list, as_text
-from ernie_pt.tokenizer.algorithms import CHINESE
 
 logger = logging.getLogger(__name__)
 

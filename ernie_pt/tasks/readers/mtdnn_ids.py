@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ernie_pt.errors import InputError
+from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.features import MARKER_TAGS, Feature, FeatureMaker, Pair, has_markers
 from ernie_pt.tasks.task import Task
-from ernie_pt.text.source import Example, Record
+from ernie_pt.text.source import Record
 from ernie_pt.text.values import as_text
 
 

@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ernie_pt.errors import InputError
+from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.task import Task, TaskEntry
-from ernie_pt.text.source import Example, Source
+from ernie_pt.text.source import Source
 from ernie_pt.text.tables import Header, read_rows
 from ernie_pt.text.values import as_list, as_text
 

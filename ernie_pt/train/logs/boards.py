@@ -10,9 +10,9 @@ from collections.abc import Callable
 from contextlib import closing
 from queue import SimpleQueue
 
+from ernie_pt.runs.metrics import Metrics, read_metrics
 from ernie_pt.runs.options import LoopOptions
 from ernie_pt.train.logs.bookmark import CLOSE_SECONDS, Board
-from ernie_pt.train.logs.screen import Metrics, read_metrics
 from ernie_pt.train.logs.tensorboard import EventFile
 from ernie_pt.train.logs.wandb import WandbRun
 

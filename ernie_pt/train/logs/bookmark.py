@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Protocol
 
-from ernie_pt.train.logs.screen import Metrics, is_evaluation
+from ernie_pt.runs.metrics import Metrics, is_evaluation
 
 CLOSE_SECONDS = 20.0  # the launcher kills after 30
 

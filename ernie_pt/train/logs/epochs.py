@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from tqdm import tqdm
 
-from ernie_pt.train.logs.screen import Metrics
+from ernie_pt.runs.metrics import Metrics
 
 
 class EpochLog:

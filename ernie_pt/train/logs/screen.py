@@ -1,76 +1,15 @@
 """Where a run's records go: `metrics.jsonl`, and the screen. No Paddle."""
 
-import json
 import logging
-import os
 import sys
 import time
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from tqdm import tqdm
 
-from propeller_data.atomic import write_text
+from ernie_pt.runs.metrics import Metrics
 
 logger = logging.getLogger(__name__)
-
-METRICS_FILE = "metrics.jsonl"
-Metrics = dict[str, Any]
-
-
-def read_metrics(folder: Path) -> list[Metrics]:
-    """The whole lines; a kill may have cut the last one short."""
-    path = folder / METRICS_FILE
-    return list(filter(None, map(parse_record, path.read_bytes().splitlines() if path.exists() else [])))
-
-
-def parse_record(line: bytes) -> Metrics | None:
-    try:
-        record = json.loads(line)
-    except (ValueError, RecursionError):
-        return None
-    return record if isinstance(record, dict) and type(record.get("step")) is int else None
-
-
-def is_evaluation(record: Metrics) -> bool:
-    """Such a line follows the line of training, if any, of the same step."""
-    return "tokens" not in record
-
-
-class MetricsFile:
-    """Lines that the disk refuses wait in memory, so that a disk which is full for a while ends nothing."""
-
-    def __init__(self, folder: Path, step: int) -> None:
-        """Drops the lines after `step`, which the run is about to write again."""
-        kept = [record for record in read_metrics(folder) if record["step"] <= step]
-        write_text(folder / METRICS_FILE, "".join(json.dumps(record) + "\n" for record in kept))
-        self._file = (folder / METRICS_FILE).open("ab", buffering=0)
-        self._unwritten, self._failing = bytearray(), False
-
-    def write(self, record: Metrics) -> None:
-        self._unwritten += json.dumps(record).encode() + b"\n"
-        self._flush()
-
-    def sync(self) -> None:
-        self._flush(to_disk=True)
-
-    def close(self) -> None:
-        self._flush()
-        self._file.close()
-
-    def _flush(self, to_disk: bool = False) -> None:
-        try:
-            while self._unwritten:
-                del self._unwritten[: self._file.write(self._unwritten)]
-            if to_disk:
-                os.fsync(self._file.fileno())
-            self._failing = False
-        except OSError as error:
-            if not self._failing:
-                logger.warning(
-                    "Cannot write %s (%s). Its lines wait in memory.", self._file.name, error.strerror
-                )
-            self._failing = True
 
 
 class Display(Protocol):

@@ -3,8 +3,8 @@
 import time
 from pathlib import Path
 
+from ernie_pt.runs.metrics import Metrics
 from ernie_pt.train.logs.bookmark import Bookmark, scalars
-from ernie_pt.train.logs.screen import Metrics
 
 FOLDER = "tensorboard"
 _PREFIX = "events.out.tfevents"

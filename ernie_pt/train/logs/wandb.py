@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ernie_pt.errors import InputError
 from ernie_pt.runs.folder import RUN_FILE
+from ernie_pt.runs.metrics import Metrics
 from ernie_pt.train.logs.bookmark import CLOSE_SECONDS, Bookmark, scalars
-from ernie_pt.train.logs.screen import Metrics
 
 FOLDER = "wandb"
 

@@ -1,8 +1,9 @@
 """Clipping and the weight update, with moments kept by parameter path."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import paddle
@@ -10,10 +11,8 @@ from paddle import Tensor
 
 from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.kernels.reference.layers import AdamStep, Slot
-from ernie_pt.runs.optimizer_options import OptimizerOptions
-
-UpdateRule = Callable[[Tensor, Tensor, Tensor, Tensor, AdamStep], None]
-"""Changes a weight and its two moments in place, given (weight, gradient, moment, moment, step)."""
+from ernie_pt.runs.options import OptimizerOptions
+from ernie_pt.train.optim.rules import RULES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,15 +20,14 @@ class OptimizerSettings:
     weight_decay: float
     betas: tuple[float, float]
     clip_norm: float
-    epsilon: float = 1e-8
-    rule: UpdateRule | None = None
-    """Default: AdamW."""
+    rule: str = "adamw"
+    """A key of `RULES`."""
     rate_factors: Mapping[str, float] = field(default_factory=dict)
     """By parameter path, for those whose rate is not the schedule's own."""
 
     @classmethod
-    def from_options(cls, options: OptimizerOptions) -> "OptimizerSettings":
-        return cls(weight_decay=options.wd, betas=options.betas, clip_norm=options.clip_norm)
+    def from_options(cls, options: OptimizerOptions, **more: Any) -> "OptimizerSettings":
+        return cls(weight_decay=options.wd, betas=options.betas, clip_norm=options.clip_norm, **more)
 
 
 @dataclass
@@ -58,6 +56,7 @@ class Optimizer:
         """`gradient_norm` is without the loss scale. A parameter without a gradient stays as it is."""
         settings, betas = self.settings, (self.settings.betas[0], self.settings.betas[1])
         clip = settings.clip_norm / max(gradient_norm, settings.clip_norm) if settings.clip_norm else 1.0
+        rule = RULES[settings.rule]
         groups: dict[AdamStep, list[Slot]] = defaultdict(list)
         for path in self.own_paths():
             parameter = self.parameters[path]
@@ -69,14 +68,10 @@ class Optimizer:
             moments.updates += 1
             decay = settings.weight_decay if parameter.ndim > 1 else 0.0  # biases and norms are the vectors
             own_rate, scale = rate * settings.rate_factors.get(path, 1.0), clip / loss_scale
-            step = AdamStep(moments.updates, own_rate, betas, settings.epsilon, decay, scale)
+            step = AdamStep(moments.updates, own_rate, betas, rule.epsilon, decay, scale)
             groups[step].append((parameter, parameter.grad, moments.mean, moments.square))
         for step, slots in groups.items():
-            if settings.rule is None:
-                ACTIVE.adamw_group(slots, step)
-            else:
-                for slot in slots:
-                    settings.rule(*slot, step)
+            rule.apply(slots, step)
 
     def clear_gradients(self) -> None:
         for parameter in self.parameters.values():

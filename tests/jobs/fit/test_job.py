@@ -9,7 +9,7 @@ import paddle
 import pytest
 
 from ernie_pt import FitOptions, InputError, fit
-from ernie_pt.train.logs.screen import read_metrics
+from ernie_pt.runs.metrics import read_metrics
 from tests.support import fit_script, launch
 from tests.support.fit_script import new_network, new_rows
 

@@ -8,7 +8,8 @@ from ernie_pt import ErnieConfig, ErnieModelForPretraining, pretrain
 from ernie_pt.host import cpu as machine
 from ernie_pt.kernels import selection
 from ernie_pt.kernels.cpu import bf16, layers, onednn
-from ernie_pt.kernels.operators import ACTIVE, set_threads
+from ernie_pt.kernels.device import set_threads
+from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.kernels.precision import ROUNDED_WEIGHTS, Precision, choose_precision
 from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.sequences import Sequences

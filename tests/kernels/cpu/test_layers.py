@@ -6,7 +6,7 @@ import pytest
 
 from ernie_pt.kernels.cpu import distill as distill_layers
 from ernie_pt.kernels.cpu import layers, native
-from ernie_pt.kernels.operators import set_threads
+from ernie_pt.kernels.device import set_threads
 from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.reference.distill import ScoreMaps
 from ernie_pt.kernels.sequences import AttentionSpec, Sequences
