@@ -1,12 +1,14 @@
 """The error that a user can put right, and the checks of options that raise it."""
 
+import difflib
 import math
+from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any, Literal, get_args, get_origin
 
 from propeller_data.errors import InputError
 
-__all__ = ["InputError", "require_choices", "require_range"]
+__all__ = ["InputError", "did_you_mean", "require_choices", "require_range"]
 
 
 def require_range(options: object, *names: str, low: float, high: float = math.inf) -> None:
@@ -27,3 +29,9 @@ def require_choices(options: Any) -> None:
                 raise InputError(
                     f"--{field.name} is {value!r}, but must be one of {', '.join(get_args(kind))}."
                 )
+
+
+def did_you_mean(word: str, known: Iterable[str], otherwise: str, cutoff: float = 0.6) -> str:
+    """Suggest the `known` name that is nearest to `word`, or return `otherwise` if none is near."""
+    nearest = difflib.get_close_matches(word[:80], list(known), n=1, cutoff=cutoff)
+    return f"Did you mean {nearest[0]}?" if nearest else otherwise

@@ -1,11 +1,11 @@
 """Turns the name of a published model or vocabulary into a local folder."""
 
-import json
 import logging
 import re
 from pathlib import Path
 
 from ernie_pt.errors import InputError
+from propeller_data.json_file import read_json_object
 
 logger = logging.getLogger(__name__)
 
@@ -119,8 +119,9 @@ def _ask_for_listing(name: str) -> tuple[str | None, list[str], str | None]:
 
 def shard_names(index: Path) -> list[str]:
     """The files that the index of a sharded checkpoint lists, all beside it."""
+    content = read_json_object(index)
     try:
-        names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+        names = sorted(set(content["weight_map"].values()))
         if all(Path(name).name == name for name in names):
             return names
     except (ValueError, LookupError, TypeError, AttributeError):

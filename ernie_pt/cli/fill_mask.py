@@ -1,10 +1,10 @@
 """Suggest words for each [MASK] in a text."""
 
-import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from ernie_pt.jobs.common.options import FillMaskOptions as Options
+from ernie_pt.text.printing import as_json, visible
 
 if TYPE_CHECKING:
     from ernie_pt.jobs.use.fill_mask import FilledText
@@ -15,7 +15,7 @@ def run(options: Options) -> None:
 
     results = fill_mask(options)
     if options.json:
-        print(json.dumps([asdict(result) for result in results], ensure_ascii=False))
+        print(as_json([asdict(result) for result in results]))
     else:
         show(results)
 
@@ -25,7 +25,3 @@ def show(results: "list[FilledText]") -> None:
         print(visible(result.text))
         for suggestions in result.masks:
             print("  " + ", ".join(f"{visible(each.token)} {each.probability:.1%}" for each in suggestions))
-
-
-def visible(text: str) -> str:
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

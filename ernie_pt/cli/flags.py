@@ -1,7 +1,6 @@
 """Fills an options dataclass from flags and from `--config FILE.yaml`."""
 
 import dataclasses
-import difflib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
@@ -9,7 +8,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 import tyro
 import yaml
 
-from ernie_pt.errors import InputError
+from ernie_pt.errors import InputError, did_you_mean
 
 T = TypeVar("T")
 _MAX_CONFIG_BYTES = 1 << 20
@@ -51,8 +50,7 @@ def _merge(kind: Any, config: Path, flags: list[str]) -> list[str]:
     for key, value in _read_yaml(config).items():
         name = key.replace("-", "_")
         if name not in known:
-            nearest = difflib.get_close_matches(name, known, n=1)
-            hint = f"Did you mean {nearest[0]}?" if nearest else "--help lists the options."
+            hint = did_you_mean(name, known, "--help lists the options.")
             raise InputError(f"{config}: there is no option {key!r}. {hint}")
         values = value if isinstance(value, list) else [value]
         if not all(isinstance(item, str) for item in values):

@@ -1,10 +1,9 @@
 """Continue texts with a causal model."""
 
-import json
 from dataclasses import asdict
 
-from ernie_pt.cli.fill_mask import visible
 from ernie_pt.jobs.common.options import GenerateOptions as Options
+from ernie_pt.text.printing import as_json, visible
 
 
 def run(options: Options) -> None:
@@ -12,6 +11,6 @@ def run(options: Options) -> None:
 
     results = generate(options)
     if options.json:
-        print(json.dumps([asdict(result) for result in results], ensure_ascii=False))
+        print(as_json([asdict(result) for result in results]))
     else:
         print(*(visible(result.text) for result in results), sep="\n")

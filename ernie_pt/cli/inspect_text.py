@@ -3,6 +3,8 @@
 import itertools
 from typing import Any
 
+from ernie_pt.text.printing import visible
+
 _BAR_WIDTH = 30
 _LABEL_MEANINGS = {
     "sop": ("swapped", "in order"),
@@ -84,4 +86,4 @@ def _masked(example: dict[str, Any], colour: bool) -> str:
 
 def _join(tokens: list[str]) -> str:
     """A vocabulary may hold control characters, which must not reach the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(tokens))
+    return visible(" ".join(tokens))

@@ -1,6 +1,5 @@
 """`ernie-pt COMMAND ...`: finds the command, and turns a user's mistake into a short message."""
 
-import difflib
 import logging
 import os
 import sys
@@ -9,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module, metadata
 
 from ernie_pt.cli.flags import parse_flags
-from ernie_pt.errors import InputError
+from ernie_pt.errors import InputError, did_you_mean
 
 COMMANDS = {
     "demo": "run the whole job on text that every Python has",
@@ -45,8 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     elif command.replace("_", "-") in COMMANDS:
         run_command(command.replace("-", "_"), rest, f"ernie-pt {command}")
     else:
-        nearest = difflib.get_close_matches(command, COMMANDS, n=1)
-        hint = f"Did you mean {nearest[0]}?" if nearest else "ernie-pt --help lists them."
+        hint = did_you_mean(command, COMMANDS, "ernie-pt --help lists them.")
         sys.exit(f"error: there is no command {command!r}. {hint}")
 
 

@@ -16,6 +16,7 @@ from ernie_pt.errors import InputError
 from ernie_pt.runs.state import RunState
 from propeller_data.atomic import PARTIAL_SUFFIX, atomic_path, remove
 from propeller_data.shards.shard import file_checksum
+from propeller_data.versions import refuse_newer
 
 logger = logging.getLogger(__name__)
 
@@ -39,14 +40,13 @@ class Checkpoint:
         return load_file(self.path / _MOMENTS)
 
     def damage(self, files: tuple[str, ...] = (_STATE, _WEIGHTS, _MOMENTS)) -> str | None:
+        """Say what is wrong with `files`, or return None if they match their checksums."""
         try:
             index = json.loads((self.path / _INDEX).read_text("utf-8"))
-            newer = index["format_version"] > FORMAT_VERSION
-            changed = (
-                []
-                if newer
-                else [name for name in files if file_checksum(self.path / name) != index["sha256"][name]]
-            )
+            refuse_newer(self.path, index["format_version"], FORMAT_VERSION)
+            changed = [name for name in files if file_checksum(self.path / name) != index["sha256"][name]]
+        except InputError:
+            raise
         except FileNotFoundError as error:
             return f"{Path(error.filename).name} is missing"
         except OSError as error:
@@ -55,10 +55,6 @@ class Checkpoint:
             return f"a file cannot be read: {error.strerror}"
         except (ValueError, KeyError, TypeError):
             return f"{_INDEX} cannot be read"
-        if newer:
-            raise InputError(
-                f"{self.path} has checkpoint format {index['format_version']}; upgrade ernie-pt."
-            )
         return f"{changed[0]} does not match its checksum" if changed else None
 
 

@@ -5,7 +5,6 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,9 @@ from ernie_pt.errors import InputError
 from ernie_pt.host.resources import free_disk_bytes
 from ernie_pt.runs import checkpoints
 from ernie_pt.runs.options import BATCH_OPTIONS, LoopOptions
-from propeller_data.atomic import PARTIAL_SUFFIX, remove, write_text
+from propeller_data.atomic import PARTIAL_SUFFIX, remove
 from propeller_data.protocol import Share
 
-FORMAT_VERSION = 1
 RUN_FILE = "run.json"
 BEST_FOLDER = "best"
 MAX_GLOBAL_BATCH = 1 << 22
@@ -69,13 +67,6 @@ def claim(folder: Path, until: ExitStack) -> None:
     for place in (folder, folder / checkpoints.FOLDER, folder / BEST_FOLDER):
         for leftover in place.glob(f".*{PARTIAL_SUFFIX}"):
             remove(leftover)
-
-
-def describe(job: str, options: LoopOptions, defaults: dict[str, Any]) -> None:
-    values = {name: defaults.get(name) if value is None else value for name, value in asdict(options).items()}
-    description = {"format_version": FORMAT_VERSION, "job": job, "options": as_json(values)}
-    description["working_directory"] = os.getcwd()  # where the options' relative paths start
-    write_text(options.save_dir / RUN_FILE, json.dumps(description, indent=2, ensure_ascii=False) + "\n")
 
 
 def as_json(values: dict[str, Any]) -> dict[str, Any]:

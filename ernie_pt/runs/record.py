@@ -1,10 +1,24 @@
-"""What a model's folder says about the run that made it."""
+"""Reads and writes `run.json`: the job and the options that made a model."""
 
+import os
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-from ernie_pt.errors import InputError
-from ernie_pt.model.formats.settings import Settings, read_settings
-from ernie_pt.runs.folder import BEST_FOLDER, FORMAT_VERSION, RUN_FILE
+from ernie_pt.runs.folder import BEST_FOLDER, RUN_FILE, as_json
+from ernie_pt.runs.options import LoopOptions
+from propeller_data.json_file import read_json_object, write_json
+from propeller_data.versions import refuse_newer
+
+FORMAT_VERSION = 1
+
+
+def write_run(job: str, options: LoopOptions, defaults: dict[str, Any]) -> None:
+    """Record the run in its folder, with `defaults` in place of the options that were left unset."""
+    values = {name: defaults.get(name) if value is None else value for name, value in asdict(options).items()}
+    record = {"format_version": FORMAT_VERSION, "job": job, "options": as_json(values)}
+    record["working_directory"] = os.getcwd()  # where the options' relative paths start
+    write_json(options.save_dir / RUN_FILE, record)
 
 
 def run_folder_of(model_folder: Path) -> Path:
@@ -12,16 +26,12 @@ def run_folder_of(model_folder: Path) -> Path:
     return folder.parent if folder.name == BEST_FOLDER else folder
 
 
-def read_run(model_folder: Path) -> Settings:
-    """Its `job` and `options`, or nothing if no run of ours made the model."""
+def read_run(model_folder: Path) -> dict[str, Any]:
+    """Return the `job` and `options` of the run that made a model; nothing if no run of ours did."""
     path = run_folder_of(model_folder) / RUN_FILE
     if not path.is_file():
         return {}
-    run = read_settings(path)
-    version, options = run.get("format_version"), run.get("options")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format_version {version}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade ernie-pt."
-        )
+    run = read_json_object(path)
+    refuse_newer(path, run.get("format_version"), FORMAT_VERSION)
+    options = run.get("options")
     return {"job": run.get("job"), "options": options if isinstance(options, dict) else {}}

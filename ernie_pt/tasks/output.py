@@ -1,23 +1,16 @@
 """Predictions as JSON lines or as GLUE's submission table. Users' text stays text in both."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+from ernie_pt.text.printing import as_json, on_one_line
+
 _MAIN_KEYS = ("label", "best", "tags", "answer", "score")
 _PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
 # A spreadsheet drops a leading quote and would then see what follows it.
 _FORMULA_STARTS = ("=", "+", "-", "@", '"')
-
-
-def as_json(value: Any) -> str:
-    """Readable in any script, and with nothing that a terminal would act on."""
-    text = json.dumps(value, ensure_ascii=False)
-    return (
-        text if text.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
-    )
 
 
 def json_lines(predictions: Sequence[dict[str, Any]]) -> str:
@@ -35,7 +28,7 @@ def glue_table(predictions: Sequence[dict[str, Any]]) -> str:
 
 
 def confusion_table(labels: list[str], counts: list[list[int]]) -> str:
-    names = [_on_one_line(label) for label in labels]
+    names = [on_one_line(label) for label in labels]
     rows = [
         ["true \\ predicted", *names],
         *([name, *map(str, row)] for name, row in zip(names, counts, strict=True)),
@@ -51,10 +44,6 @@ def _width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
 
 
-def _on_one_line(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text).strip()
-
-
 def _cell(value: Any) -> str:
-    text = _on_one_line(str(value))
+    text = on_one_line(str(value))
     return f"'{text}" if text.startswith(_FORMULA_STARTS) and not _PLAIN_NUMBER.fullmatch(text) else text

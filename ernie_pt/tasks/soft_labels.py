@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ernie_pt.errors import InputError
 from ernie_pt.tasks.dataset import Dataset
 from ernie_pt.tasks.task import Task
-from ernie_pt.text.json_records import read_json
+from ernie_pt.text.json_records import read_json_records
 from ernie_pt.text.source import Record, Source, listing
 
 
@@ -49,7 +49,7 @@ def add_from_rows(dataset: Dataset) -> None:
 
 
 def _read_teacher(path: Path, task: Task) -> dict[str, tuple[Any, str]]:
-    records = read_json(Source(path))
+    records = read_json_records(Source(path))
     if len(records) == 1 and "uids" in records[0]:
         return _from_score_file(records[0])
     return {str(record["id"]): (_scores(record, task), record.place) for record in records}

@@ -8,7 +8,6 @@ from itertools import count
 
 import numpy as np
 
-from ernie_pt.errors import InputError
 from ernie_pt.tasks.batch import TaskBatch, make_batch
 from ernie_pt.tasks.dataset import Dataset
 from ernie_pt.tasks.features import Feature
@@ -16,6 +15,7 @@ from ernie_pt.tasks.mixing import Mix, MixOptions, RowBatches
 from propeller_data.protocol import Share, Step, Stream, StreamState, Traceable
 from propeller_data.streams.numbered_rows import RowNumbers, own_batches
 from propeller_data.tokens import TokenSpace
+from propeller_data.versions import refuse_newer
 
 STATE_VERSION = 1
 _ROW_ORDER, _WORD_DROPOUT = 1, 2  # keep the random streams apart
@@ -66,11 +66,7 @@ class TaskStream:
 
     def open(self, share: Share, state: StreamState | None = None) -> Generator[Step, None, None]:
         state = dict(state or {"version": STATE_VERSION, "steps": 0})
-        if state.get("version") != STATE_VERSION:
-            raise InputError(
-                f"the saved place in the data has format version {state.get('version')}, and this release "
-                f"reads version {STATE_VERSION}. Upgrade ernie-pt."
-            )
+        refuse_newer("The saved place in the data", state.get("version"), STATE_VERSION)
         with ExitStack() as cleanup:
             side_steps = {
                 number: cleanup.enter_context(closing(task.stream.open(share, _part(state, number) or None)))

@@ -19,7 +19,7 @@ def is_json(source: Source) -> bool:
     return next((line for line in source.lines if line.strip()), "").lstrip().startswith('{"')
 
 
-def read_json(source: Source) -> list[Record]:
+def read_json_records(source: Source) -> list[Record]:
     document = _whole_document(source)
     if isinstance(document, dict) and isinstance(document.get("data"), list):
         return list(_questions(source, document["data"]))

@@ -1,6 +1,5 @@
 """A task file's YAML, as plain strings with the line of each. YAML's own types would make `no` false."""
 
-import difflib
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from ernie_pt.errors import InputError
+from ernie_pt.errors import InputError, did_you_mean
 from ernie_pt.text.lines import read_lines
 
 MAX_CHARACTERS = 4_000_000
@@ -117,5 +116,4 @@ class Section:
 
 
 def _hint(word: str, known: Collection[str]) -> str:
-    nearest = difflib.get_close_matches(word.lower(), known, n=1)
-    return f"Did you mean {nearest[0]}?" if nearest else f"Known: {', '.join(known)}."
+    return did_you_mean(word.lower(), known, f"Known: {', '.join(known)}.")

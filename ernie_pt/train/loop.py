@@ -18,6 +18,7 @@ from ernie_pt.runs import checkpoints
 from ernie_pt.runs import folder as run_folder
 from ernie_pt.runs.metrics import Metrics, MetricsFile, read_metrics
 from ernie_pt.runs.options import LoopOptions
+from ernie_pt.runs.record import write_run
 from ernie_pt.train import resume
 from ernie_pt.train.dry_run import rehearse
 from ernie_pt.train.estimate import Estimate
@@ -113,7 +114,7 @@ class _Loop:
         self.saved_at = time.monotonic()
         self.pace = Pace(ranks.count)
         defaults = {"global_bsz": run.share.global_batch} | run.defaults
-        ranks.on_leader(lambda: run_folder.describe(run.job, options, defaults))
+        ranks.on_leader(lambda: write_run(run.job, options, defaults))
         if ranks.is_leader:
             disk.warn_of_little_room(run, options)
             self.metrics = cleanup.enter_context(closing(MetricsFile(options.save_dir, self.state.step)))

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from propeller_data.atomic import write_text
 from propeller_data.errors import InputError
+from propeller_data.json_file import read_json_object
+from propeller_data.versions import refuse_newer
 
 MANIFEST_NAME = "manifest.json"
 FORMAT_VERSION = 1
@@ -121,20 +123,15 @@ class Manifest:
         path = Path(folder) / MANIFEST_NAME
         if not path.is_file():
             raise InputError(f"{folder} has no {MANIFEST_NAME}, so it is not a finished ernie-pt build.")
-        if path.stat().st_size > MAX_MANIFEST_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_MANIFEST_BYTES:,} bytes for a manifest.")
+        remedy = "Copy or build the folder again."
+        stored = read_json_object(path, MAX_MANIFEST_BYTES, f"It is damaged. {remedy}")
+        refuse_newer(path, stored.get("format_version"), FORMAT_VERSION)
         try:
-            stored = json.loads(path.read_bytes())
-            version = _get(stored, "format_version", int)
-            if version <= FORMAT_VERSION:
-                return cls._from_json(stored)
-        except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
+            _get(stored, "format_version", int)
+            return cls._from_json(stored)
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"{path} is damaged ({cause}). Copy or build the folder again.") from None
-        raise InputError(
-            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade ernie-pt."
-        )
+            raise InputError(f"{path} is damaged ({cause}). {remedy}") from None
 
     @classmethod
     def _from_json(cls, stored: dict[str, Any]) -> "Manifest":

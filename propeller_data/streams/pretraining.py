@@ -24,6 +24,7 @@ from propeller_data.protocol import DAMAGED, Share, Step, StreamState
 from propeller_data.shards.shard_set import ShardSet
 from propeller_data.streams.prefetch import Prefetcher
 from propeller_data.tokens import TokenSpace
+from propeller_data.versions import refuse_newer
 
 STATE_VERSION = 1
 MAX_WORKERS = 256
@@ -207,11 +208,7 @@ class PretrainStream:
 def _examples_done(state: StreamState | None) -> int:
     if state is None:
         return 0
-    if state.get("version") != STATE_VERSION:
-        raise InputError(
-            f"the saved place in the data has format version {state.get('version')}, and this release reads "
-            f"version {STATE_VERSION}. Upgrade ernie-pt."
-        )
+    refuse_newer("The saved place in the data", state.get("version"), STATE_VERSION)
     return state["examples"]
 
 

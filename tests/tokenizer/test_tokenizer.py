@@ -170,7 +170,7 @@ def test_a_vocabulary_as_people_save_it(tmp_path, encoding, end):
     [
         ("vocab.txt", "[PAD]\n[UNK]\n", r"has no \[CLS\], \[SEP\], \[MASK\]"),
         ("spiece.model", "cut short", "not a whole SentencePiece model"),
-        ("tokenizer.json", '{"model"', "not a valid JSON"),
+        ("tokenizer.json", '{"model"', "not valid JSON"),
         ("tokenizer.json", "{}", "a setting is missing"),
         ("tokenizer_rules.json", '{"format_version": 2}', "format version 2"),
         ("notes.txt", "", "has no vocab.txt"),

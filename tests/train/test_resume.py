@@ -150,5 +150,5 @@ def test_a_stored_run_of_format_1_resumes(tmp_path):
 
     index = folder / "checkpoints" / "step-00000006" / "index.json"
     index.write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(InputError, match="format 2; upgrade"):
+    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
         pretrain(options(GOLDEN / "shard.gz", folder, **new_model, dropout=0.0))

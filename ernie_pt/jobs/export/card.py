@@ -12,6 +12,7 @@ from ernie_pt.runs.folder import BEST_FOLDER
 from ernie_pt.runs.metrics import METRICS_FILE
 from ernie_pt.runs.record import read_run, run_folder_of
 from ernie_pt.text.lines import read_lines
+from ernie_pt.text.printing import as_json
 
 _USES = {
     "body": ("feature-extraction", "AutoModel"),
@@ -81,6 +82,4 @@ def _without_folders(value: Any) -> Any:
 
 def _as_data(value: Any) -> str:
     """In a JSON block no value can start a line, so none can end the block or become markup."""
-    text = json.dumps(value, indent=2, ensure_ascii=False)
-    text = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
-    return f"```json\n{text}\n```"
+    return f"```json\n{as_json(value, indent=2)}\n```"

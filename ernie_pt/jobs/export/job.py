@@ -12,12 +12,12 @@ from ernie_pt.jobs.common.options import FolderOptions
 from ernie_pt.jobs.export.card import model_card
 from ernie_pt.model.formats import StoredModel
 from ernie_pt.model.formats.convert import TOOLS, Conversion, Target, convert
-from ernie_pt.model.formats.settings import read_settings, write_settings
 from ernie_pt.model.formats.task_heads import TaskHead, choose_head, read_heads
 from ernie_pt.tasks.task import Task
 from ernie_pt.tokenizer.formats import export as peers
 from ernie_pt.tokenizer.spec import TokenizerSpec
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
+from propeller_data.json_file import read_json_object, write_json
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ def _write_program(
 
     outputs = write_inference(folder, stored, logits, task)
     if task:
-        write_settings(folder / "labels.json", {"task_type": task.task_type, "labels": task.output_names})
+        write_json(folder / "labels.json", {"task_type": task.task_type, "labels": task.output_names})
     tokenizer.save_pretrained(folder)
     logger.info("Inputs: %s. Outputs, in order: %s.", ", ".join(INPUTS), ", ".join(outputs))
     return []
@@ -108,7 +108,7 @@ def _write_tokenizer(folder: Path, tokenizer: ErnieTokenizer, conversion: Conver
     path, length = folder / "tokenizer_config.json", conversion.model.config.max_position_embeddings
     if conversion.task:  # so that long rows are cut where they were in training
         length = Task.from_head("", conversion.task).max_seqlen
-    write_settings(path, read_settings(path) | {"model_max_length": length})
+    write_json(path, read_json_object(path) | {"model_max_length": length})
     return notes
 
 

@@ -1,6 +1,5 @@
 """A fine-tuning run's scores: on the dev files as it goes, and with predictions once it has finished."""
 
-import json
 import logging
 import math
 from collections.abc import Sequence
@@ -20,6 +19,7 @@ from ernie_pt.tasks.scores import metric_key, metric_names, score
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Evaluation
 from propeller_data.atomic import write_text
+from propeller_data.json_file import write_json
 
 logger = logging.getLogger(__name__)
 
@@ -85,4 +85,4 @@ def write_predictions(folder: Path, data: Sequence[TaskData]) -> None:
             logger.info(
                 "%s on %s: %s", folder, name, ", ".join(f"{k} {v:.2f}" for k, v in scores[name].items())
             )
-    write_text(out / SCORES_FILE, json.dumps(scores, indent=2, ensure_ascii=False) + "\n")
+    write_json(out / SCORES_FILE, scores)

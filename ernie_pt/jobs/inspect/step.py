@@ -18,7 +18,6 @@ from ernie_pt.jobs.finetune.options import FinetuneOptions
 from ernie_pt.jobs.inspect.examples import pretraining_example, task_example
 from ernie_pt.jobs.language.options import PretrainOptions
 from ernie_pt.jobs.pretrain import job as pretrain
-from ernie_pt.model.formats.settings import read_settings
 from ernie_pt.runs import checkpoints
 from ernie_pt.runs import folder as run_folder
 from ernie_pt.runs.record import read_run
@@ -26,6 +25,7 @@ from ernie_pt.tasks.batch import TaskBatch
 from ernie_pt.tokenizer.formats.folder import RECORD
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from ernie_pt.train.stage import Run, Stage
+from propeller_data.json_file import read_json_object
 from propeller_data.protocol import Share, StreamState, Traceable
 
 _JOBS: dict[str, tuple[Any, Any]] = {
@@ -40,7 +40,7 @@ def inspect_step(folder: Path, number: int) -> dict[str, Any]:
     if not (folder / run_folder.RUN_FILE).is_file():
         raise InputError(f"{folder} has no {run_folder.RUN_FILE}. With --step, give a run's --save_dir.")
     folder = folder.resolve()
-    with _working_in(read_settings(folder / run_folder.RUN_FILE).get("working_directory")):
+    with _working_in(read_json_object(folder / run_folder.RUN_FILE).get("working_directory")):
         run, options = _plan(folder)
         stage, done, state = _nearest_place(run, folder, number)
         size = run.share.global_batch

@@ -14,9 +14,9 @@ from ernie_pt.model.formats import config_json as peer_config
 from ernie_pt.model.formats import upstream
 from ernie_pt.model.formats.pickles import write_pdparams
 from ernie_pt.model.formats.read import StoredModel, find_config
-from ernie_pt.model.formats.settings import read_settings, write_settings
 from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead
 from ernie_pt.model.tensors import PAIR_HEAD, block_name, encoder_shapes
+from propeller_data.json_file import read_json_object, write_json
 
 Target = Literal["ernie", "paddlenlp", "hf"]
 TOOLS = {"ernie": "upstream ERNIE", "paddlenlp": "PaddleNLP", "hf": "transformers"}
@@ -76,7 +76,7 @@ class Conversion:
         names = family.names(config, prefixed=self.use != "body")
         if self.task:
             settings, names = settings | self.task.peer_settings(), names | family.task_names(self.use)
-        write_settings(folder / "config.json", settings)
+        write_json(folder / "config.json", settings)
         tensors = {
             names[name]: np.ascontiguousarray(array.T if family.transposes(name, array.ndim) else array)
             for name, array in weights.items()
@@ -151,7 +151,7 @@ def _choose_family(model: StoredModel, peer: Peer) -> Family:
     config = model.config
     if config.embedding_size or config.pre_norm:
         return FAMILIES[peer][PRE_NORM if config.pre_norm else "albert"]
-    was = read_settings(find_config(model.folder)).get("model_type") if model.folder else None
+    was = read_json_object(find_config(model.folder)).get("model_type") if model.folder else None
     if config.task_type_vocab_size:
         return FAMILIES[peer]["ernie"]
     if peer == "paddlenlp" and config.layer_norm_eps != 1e-12:  # only its BERT takes another epsilon

@@ -1,16 +1,16 @@
 """The shape of a model that is yet to be trained, from a JSON file."""
 
-import difflib
 import math
 from dataclasses import fields, replace
 from pathlib import Path
 
-from ernie_pt.errors import InputError
+from ernie_pt.errors import InputError, did_you_mean
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.formats import config_json as peer_config
 from ernie_pt.model.formats import upstream
-from ernie_pt.model.formats.settings import Settings, blame, make_config, pick, read_settings
+from ernie_pt.model.formats.settings import Settings, blame, make_config, pick
 from ernie_pt.model.tensors import all_shapes
+from propeller_data.json_file import read_json_object
 
 _FIELDS = [field.name for field in fields(ErnieConfig)]
 _UPSTREAM_KEYS = (
@@ -27,7 +27,7 @@ _MAX_PARAMETERS = 20 * 10**9
 
 def read_new_config(path: Path, vocab_size: int) -> ErnieConfig:
     """Read `ErnieConfig`'s fields, or upstream's or Hugging Face's config. `vocab_size` is a default."""
-    settings = {"vocab_size": vocab_size} | read_settings(Path(path))
+    settings = {"vocab_size": vocab_size} | read_json_object(Path(path))
     with blame(path):
         _check_spelling(settings)
         if "model_type" in settings:
@@ -50,7 +50,6 @@ def _check_spelling(settings: Settings) -> None:
     for key in settings:
         if key in _FIELDS or key in _UPSTREAM_KEYS:
             continue
-        nearest = difflib.get_close_matches(key[:80], _FIELDS, n=1, cutoff=0.85 if foreign else 0.6)
-        if nearest or not foreign:
-            hint = f"Did you mean {nearest[0]}?" if nearest else f"Known: {', '.join(_FIELDS)}."
+        otherwise = "" if foreign else f"Known: {', '.join(_FIELDS)}."
+        if hint := did_you_mean(key, _FIELDS, otherwise, cutoff=0.85 if foreign else 0.6):
             raise InputError(f"there is no setting {key!r:.80}. {hint}")

@@ -14,9 +14,10 @@ from ernie_pt.model.families.base import PRE_NORM, Family, Peer
 from ernie_pt.model.formats import config_json as peer_config
 from ernie_pt.model.formats import upstream
 from ernie_pt.model.formats.pickles import Tensors
-from ernie_pt.model.formats.settings import blame, read_settings
+from ernie_pt.model.formats.settings import blame
 from ernie_pt.model.formats.tensor_files import as_float32, read_tensors
 from ernie_pt.model.tensors import Weights, all_shapes, encoder_shapes, head_shapes
+from propeller_data.json_file import read_json_object
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ def read_model(name_or_path: str | Path, weights_file: str | Path | None = None)
     """Read a folder or a published model. `weights_file`, such as a `ckpt.bin`, replaces its weights."""
     folder = locate(name_or_path, weights=weights_file is None)
     config_file = find_config(folder)
-    settings = read_settings(config_file)
+    settings = read_json_object(config_file)
     family = None
     with blame(config_file):  # before the weights, which may take long to read
         if config_file.name == upstream.CONFIG_FILE:

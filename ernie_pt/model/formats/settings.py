@@ -1,4 +1,4 @@
-"""What every kind of config file shares: reading the JSON, and checking the values."""
+"""Checks the values of a config file of any layout."""
 
 import json
 from collections.abc import Iterator
@@ -8,7 +8,6 @@ from typing import Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.model.config import ErnieConfig
-from propeller_data.atomic import write_text
 
 Settings = dict[str, Any]
 
@@ -25,28 +24,7 @@ COMMON_KEYS = (
 )
 """Spelt alike in every layout."""
 
-_MAX_BYTES = 16 << 20
 _MAX_LAYERS = 1000
-
-
-def read_settings(path: Path) -> Settings:
-    with path.open("rb") as file:
-        content = file.read(_MAX_BYTES + 1)
-    if len(content) > _MAX_BYTES:
-        raise InputError(f"{path}: a config file may have at most {_MAX_BYTES >> 20} MB.")
-    try:
-        settings = json.loads(content)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
-    except (ValueError, RecursionError):
-        raise InputError(f"{path}: not a JSON file in UTF-8.") from None
-    if not isinstance(settings, dict):
-        raise InputError(f'{path}: expected a JSON object, such as {{"hidden_size": 768, ...}}.')
-    return settings
-
-
-def write_settings(path: Path, settings: Settings) -> None:
-    write_text(path, json.dumps(settings, indent=2) + "\n")
 
 
 def pick(settings: Settings, *keys: str) -> Settings:

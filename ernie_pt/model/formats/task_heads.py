@@ -1,6 +1,5 @@
 """The task heads of a fine-tuned model, in two files beside an ordinary model's."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +8,11 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError
-from ernie_pt.model.formats.settings import Settings, blame, read_settings
+from ernie_pt.model.formats.settings import Settings, blame
 from ernie_pt.model.formats.tensor_files import as_float32, read_tensors
-from propeller_data.atomic import atomic_path, write_text
+from propeller_data.atomic import atomic_path
+from propeller_data.json_file import read_json_object, write_json
+from propeller_data.versions import refuse_newer
 
 TASKS_FILE = "tasks.json"
 HEADS_FILE = "task_heads.safetensors"
@@ -66,14 +67,14 @@ def write_heads(folder: Path, heads: dict[str, TaskHead]) -> None:
         for name, head in heads.items()
     }
     content = {"format_version": _FORMAT_VERSION, "tasks": tasks}
-    write_text(folder / TASKS_FILE, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+    write_json(folder / TASKS_FILE, content)
 
 
 def read_heads(folder: Path | None, hidden_size: int) -> dict[str, TaskHead]:
     """By task name. A model that was not fine-tuned has none."""
     if folder is None or not (folder / TASKS_FILE).is_file():
         return {}
-    content = read_settings(folder / TASKS_FILE)
+    content = read_json_object(folder / TASKS_FILE)
     with blame(folder / TASKS_FILE):
         tasks = _checked_tasks(content)
     tensors, heads = read_tensors(folder / HEADS_FILE), {}
@@ -106,11 +107,7 @@ def choose_head(heads: dict[str, TaskHead], name: str | None, model: str) -> str
 
 def _checked_tasks(content: Settings) -> dict[str, Settings]:
     version, tasks = content.get("format_version"), content.get("tasks")
-    if type(version) is int and version > _FORMAT_VERSION:
-        raise InputError(
-            f"its format_version is {version}, and this release reads up to {_FORMAT_VERSION}. "
-            "Upgrade ernie-pt."
-        )
+    refuse_newer("it", version, _FORMAT_VERSION)
     if type(version) is not int or not isinstance(tasks, dict):
         raise InputError("expected a format_version and an object of tasks.")
     for name, task in tasks.items():

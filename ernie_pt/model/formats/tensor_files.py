@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ernie_pt.errors import InputError
 from ernie_pt.hub import shard_names
 from ernie_pt.model.formats.pickles import Tensors, read_pickle
-from ernie_pt.model.formats.settings import blame, read_settings
+from ernie_pt.model.formats.settings import blame
 
 _GIT_LFS_POINTER = b"version https://git-lfs"
 # Paddle writes bfloat16 as U16. Other types are read as bytes, and refused if the model needs them.
@@ -20,7 +20,6 @@ _SAFETENSORS_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8", "BF16": "<u2", "
 def read_tensors(path: Path) -> Tensors:
     if not path.name.endswith(".index.json"):
         return _read_file(path)
-    read_settings(path)  # refuses one of absurd size or depth
     return {
         name: array for shard in shard_names(path) for name, array in _read_file(path.parent / shard).items()
     }

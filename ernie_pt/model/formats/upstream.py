@@ -13,9 +13,10 @@ from ernie_pt.model.formats.settings import (
     make_config,
     pick,
     require_value,
-    write_settings,
 )
 from ernie_pt.model.tensors import Weights
+from propeller_data.json_file import write_json
+from propeller_data.versions import refuse_newer
 
 CONFIG_FILE = "ernie_config.json"
 WEIGHTS_FILE = "saved_weights.pdparams"
@@ -57,11 +58,7 @@ def _own_values(settings: Settings) -> Settings:
     version = own.pop("format_version", None)
     if type(version) is not int:
         raise InputError(f"{OWN_KEY} must be an object with a format_version.")
-    if version > _FORMAT_VERSION:
-        raise InputError(
-            f"its format_version is {version}, and this release reads up to {_FORMAT_VERSION}. "
-            "Upgrade ernie-pt."
-        )
+    refuse_newer("it", version, _FORMAT_VERSION)
     if unknown := sorted(own.keys() - {field.name for field in fields(ErnieConfig)}):
         raise InputError(f"{OWN_KEY} has the unknown key {unknown[0]!r}. Correct it, or upgrade ernie-pt.")
     return own
@@ -86,4 +83,4 @@ def write_ernie(folder: Path, config: ErnieConfig, weights: Weights) -> None:
     settings[OWN_KEY] = {"format_version": _FORMAT_VERSION, **own}
     folder.mkdir(parents=True, exist_ok=True)
     write_pdparams(folder / WEIGHTS_FILE, weights)
-    write_settings(folder / CONFIG_FILE, settings)
+    write_json(folder / CONFIG_FILE, settings)

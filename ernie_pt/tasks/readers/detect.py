@@ -12,7 +12,7 @@ from ernie_pt.tasks.readers import mtdnn_tsv as mtdnn
 from ernie_pt.tasks.task import Task
 from ernie_pt.text import tables
 from ernie_pt.text.characters import CHINESE
-from ernie_pt.text.json_records import is_json, read_json
+from ernie_pt.text.json_records import is_json, read_json_records
 from ernie_pt.text.source import Record, Source, column_key, listing
 from ernie_pt.text.values import as_list, as_text
 
@@ -37,7 +37,7 @@ def read_examples(source: Source, task: Task, labelled: bool, needs_id: bool = F
 
 def _read(source: Source, task: Task, labelled: bool, wanted: list[str]) -> list[Example]:
     if is_json(source):
-        records = read_json(source)
+        records = read_json_records(source)
         if records and "token_id" in records[0]:
             return preprocessed.read_examples(records, task, labelled)
         for record in records:

@@ -11,11 +11,12 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 
 from ernie_pt.errors import InputError
 from ernie_pt.tokenizer.algorithms import added_tokens, bert_pipeline, ignores_case, scored_model
-from ernie_pt.tokenizer.formats.folder import VOCAB, write_json
+from ernie_pt.tokenizer.formats.folder import VOCAB
 from ernie_pt.tokenizer.formats.tokenizer_json import ERNIE_ATOMS
 from ernie_pt.tokenizer.spec import TokenizerSpec
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.atomic import write_text
+from propeller_data.json_file import write_json
 
 _PROBES = (
     'The keeper climbed 112 steps, and wrote "all well" in the log.',

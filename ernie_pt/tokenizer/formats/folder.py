@@ -1,7 +1,6 @@
 """Tells which ecosystem a tokenizer's folder is from and reads it, and writes our own."""
 
 import dataclasses
-import json
 import re
 from pathlib import Path
 from typing import Any, get_args
@@ -11,7 +10,7 @@ from ernie_pt.tokenizer.formats.tokenizer_json import read_pipeline
 from ernie_pt.tokenizer.formats.vocab_files import (
     append_added,
     read_bytes,
-    read_json,
+    read_optional_json,
     read_vocab,
     sentencepiece_pieces,
     sentencepiece_spec,
@@ -19,6 +18,8 @@ from ernie_pt.tokenizer.formats.vocab_files import (
 )
 from ernie_pt.tokenizer.spec import SPECIAL_TOKENS, Rules, TokenizerSpec
 from propeller_data.atomic import atomic_path, write_text
+from propeller_data.json_file import write_json
+from propeller_data.versions import refuse_newer
 
 RECORD, VOCAB, SENTENCEPIECE = "tokenizer_rules.json", "vocab.txt", "spiece.model"
 RECORD_VERSION = 1
@@ -34,10 +35,6 @@ def write_spec(spec: TokenizerSpec, folder: Path) -> None:
             scratch.write_bytes(spec.sentencepiece_model)
     settings = {key: value for key, value in vars(spec).items() if key not in _IN_OWN_FILES}
     write_json(folder / RECORD, {"format_version": RECORD_VERSION, **settings})
-
-
-def write_json(path: Path, content: Any) -> None:
-    write_text(path, json.dumps(content, ensure_ascii=False, indent=2) + "\n")
 
 
 def read_spec(path: Path) -> TokenizerSpec:
@@ -77,7 +74,7 @@ def _checked(spec: TokenizerSpec) -> TokenizerSpec:
 def _folder_owns(path: Path) -> bool:
     folder = path.parent
     if (folder / RECORD).exists():
-        return path.name == VOCAB or read_json(folder / RECORD)["rules"] == "sentencepiece"
+        return path.name == VOCAB or read_optional_json(folder / RECORD)["rules"] == "sentencepiece"
     return path.name == VOCAB and not (folder / SENTENCEPIECE).exists() and _has_settings(folder)
 
 
@@ -91,10 +88,10 @@ def _read_folder(folder: Path) -> TokenizerSpec:
     if (folder / "ernie_config.json").exists():
         return TokenizerSpec(pieces=read_vocab(folder / VOCAB, numbered=True), rules="ernie")
     config = {
-        **read_json(folder / "special_tokens_map.json"),
-        **read_json(folder / "tokenizer_config.json"),
+        **read_optional_json(folder / "special_tokens_map.json"),
+        **read_optional_json(folder / "tokenizer_config.json"),
     }
-    model_config = read_json(folder / "config.json")
+    model_config = read_optional_json(folder / "config.json")
     albert = "albert" in f"{model_config.get('model_type')} {config.get('tokenizer_class')}".lower()
     models = sorted(folder.glob("*.model"))
     if (folder / SENTENCEPIECE).exists():
@@ -120,12 +117,8 @@ def _read_folder(folder: Path) -> TokenizerSpec:
 
 
 def _read_record(folder: Path) -> TokenizerSpec:
-    record = read_json(folder / RECORD)
-    if (version := record.pop("format_version")) > RECORD_VERSION:
-        raise InputError(
-            f"{folder / RECORD} has format version {version}, but this release reads up to "
-            f"{RECORD_VERSION}. Upgrade ernie-pt."
-        )
+    record = read_optional_json(folder / RECORD)
+    refuse_newer(folder / RECORD, int(record.pop("format_version")), RECORD_VERSION)
     if record["rules"] not in get_args(Rules) or record["specials"].keys() != SPECIAL_TOKENS.keys():
         raise InputError(
             f"{folder / RECORD} names unknown rules or special tokens. Save the tokenizer again."
@@ -145,9 +138,12 @@ def _read_record(folder: Path) -> TokenizerSpec:
 
 def _added_in(folder: Path, config: dict[str, Any]) -> dict[int, dict[str, Any]]:
     """The tokens that transformers or PaddleNLP added, by id."""
-    added = {int(index): {"content": word} for word, index in read_json(folder / "added_tokens.json").items()}
+    added = {
+        int(index): {"content": word}
+        for word, index in read_optional_json(folder / "added_tokens.json").items()
+    }
     added |= {int(index): token for index, token in config.get("added_tokens_decoder", {}).items()}
-    return added | {t["id"]: t for t in read_json(folder / "tokenizer.json").get("added_tokens", [])}
+    return added | {t["id"]: t for t in read_optional_json(folder / "tokenizer.json").get("added_tokens", [])}
 
 
 def _is_sentencepiece(path: Path) -> bool:

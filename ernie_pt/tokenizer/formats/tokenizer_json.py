@@ -12,7 +12,7 @@ from ernie_pt.errors import InputError
 from ernie_pt.tokenizer.formats.vocab_files import (
     append_added,
     pieces_of,
-    read_json,
+    read_optional_json,
     sentencepiece_spec,
     wordpiece_spec,
 )
@@ -24,7 +24,7 @@ ERNIE_ATOMS = {False: r"[a-zA-Z0-9]+|\S", True: "i\u0307|(?:(?!i\u0307)[a-zA-Z0-
 
 def read_pipeline(path: Path, config: dict[str, Any]) -> TokenizerSpec:
     """A tokenizer.json of the `tokenizers` library."""
-    pipeline = read_json(path)
+    pipeline = read_optional_json(path)
     model, normalizer = pipeline["model"], pipeline["normalizer"] or {"normalizers": []}
     steps = {step["type"]: step for step in normalizer.get("normalizers", [normalizer])}
     added = {token["id"]: token for token in pipeline["added_tokens"]}

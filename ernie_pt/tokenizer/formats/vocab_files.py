@@ -1,7 +1,6 @@
 """Reads the single files that tokenizers are made of: vocab.txt, SentencePiece models and JSON settings."""
 
 import dataclasses
-import json
 import logging
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import sentencepiece
 from ernie_pt.errors import InputError
 from ernie_pt.text.lines import read_lines
 from ernie_pt.tokenizer.spec import SPECIAL_TOKENS, TokenizerSpec, storable
+from propeller_data.json_file import read_json_object
 
 log = logging.getLogger(__name__)
 
@@ -116,12 +116,6 @@ def read_bytes(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    """The object in the file, or an empty one if there is no file."""
-    if not path.exists():
-        return {}
-    content = read_bytes(path)
-    try:
-        return {**json.loads(content)}
-    except (ValueError, TypeError, RecursionError) as error:
-        raise InputError(f"{path}: not a valid JSON object ({error}). Save the tokenizer again.") from None
+def read_optional_json(path: Path) -> dict[str, Any]:
+    """Read the object in a tokenizer's file, or give an empty one if there is no file."""
+    return read_json_object(path, MAX_FILE_BYTES, "Save the tokenizer again.") if path.is_file() else {}

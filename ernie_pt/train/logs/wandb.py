@@ -1,13 +1,12 @@
 """A run in Weights & Biases, with one id over all its starts."""
 
-import json
 import os
 import secrets
 from pathlib import Path
 
 from ernie_pt.errors import InputError
-from ernie_pt.runs.folder import RUN_FILE
 from ernie_pt.runs.metrics import Metrics
+from ernie_pt.runs.record import read_run
 from ernie_pt.train.logs.bookmark import CLOSE_SECONDS, Bookmark, scalars
 
 FOLDER = "wandb"
@@ -27,7 +26,7 @@ class WandbRun:
         self.bookmark = Bookmark(save_dir / FOLDER)
         if step == 0 or self.bookmark.name.rpartition("/")[0] != project:
             self.bookmark.restart(f"{project}/{secrets.token_hex(6)}")
-        description = json.loads((save_dir / RUN_FILE).read_text("utf-8"))
+        description = read_run(save_dir)
         *entity, project, run_id = self.bookmark.name.split("/")
         self._run = wandb.init(
             entity=entity[0] if entity else None,

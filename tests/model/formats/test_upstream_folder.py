@@ -45,7 +45,7 @@ def test_keys_that_upstream_ignores_are_ignored(tmp_path):
         ({"num_hidden_layers": 10**9}, "the limit is 1000"),
         ({"num_hidden_layers": 3}, r"lacks the tensor encoder_stack.block.2.attn.q.weight and 15 more"),
         ({"vocab_size": 200}, r"word_emb.weight has shape \[213, 32\], but the config calls for \[200, 32\]"),
-        ({"ernie_pt": {"format_version": 2}}, "format_version is 2.*Upgrade"),
+        ({"ernie_pt": {"format_version": 2}}, "format version 2.*Upgrade"),
         ({"ernie_pt": {"format_version": 1, "rotary": True}}, "unknown key 'rotary'"),
         ({"ernie_pt": []}, "format_version"),
     ],
