@@ -34,11 +34,10 @@ def pytest_runtest_setup(item):
 @pytest.fixture(params=["plain", "fused"])
 def operators(request):
     """Runs a test with each set of operators."""
-    from ernie_pt.kernels import selection
-    from ernie_pt.kernels.precision import Precision
+    from ernie_pt.kernels.operators import using
+    from ernie_pt.kernels.selection import choose_operators
 
-    selection.use_plain_operators()
-    if request.param == "fused":
-        assert selection.use_fused_operators(Precision())
-    yield request.param
-    selection.use_plain_operators()
+    chosen = choose_operators(request.param == "fused")
+    assert bool(chosen.fused()) == (request.param == "fused")
+    with using(chosen):
+        yield request.param

@@ -21,8 +21,9 @@ import tyro
 from ernie_pt import DistillOptions
 from ernie_pt.jobs.distill.job import Distillation
 from ernie_pt.kernels.device import set_threads
+from ernie_pt.kernels.operators import using
 from ernie_pt.kernels.precision import Precision
-from ernie_pt.kernels.selection import use_fused_operators
+from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.runs.state import RunState
@@ -69,8 +70,6 @@ def stepper(stage: Stage) -> Callable[[Batch], float]:
 def main(options: Options) -> None:
     logging.disable(logging.INFO)
     threads = set_threads(options.threads)
-    if options.fused_ops:
-        use_fused_operators(Precision())
     shared = {name: getattr(options, name) for name in ("teacher", "model", "max_seqlen", "bsz")}
     with tempfile.TemporaryDirectory() as scratch:
         usual = DistillOptions(data_dir=[options.shards], save_dir=Path(scratch), num_workers=0, **shared)
@@ -87,7 +86,8 @@ def main(options: Options) -> None:
     }
     with closing(last.stream.open(plan.run.share)) as steps:
         batches = [step.batches[0] for step in islice(steps, 1 + options.turns)]
-    turns = [{name: timed(batch) for name, timed in work.items()} for batch in batches][1:]
+    with using(choose_operators(options.fused_ops)):
+        turns = [{name: timed(batch) for name, timed in work.items()} for batch in batches][1:]
 
     print(f"{options.teacher} into {options.model}, {options.bsz} x {options.max_seqlen}, threads: {threads}")
     for name in work:

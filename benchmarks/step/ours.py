@@ -14,9 +14,9 @@ from benchmarks.step.talk import CannotRun, Message, resident_peak, serve
 from ernie_pt import PretrainOptions
 from ernie_pt.jobs.pretrain.job import plan_run
 from ernie_pt.kernels.device import on_cuda, set_threads
-from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.kernels.operators import ACTIVE, using
 from ernie_pt.kernels.precision import Precision, choose_precision
-from ernie_pt.kernels.selection import use_fused_operators
+from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.runs.state import RunState
 from ernie_pt.train.parallel.ranks import Ranks
@@ -105,8 +105,7 @@ def prepare(settings: Message) -> Callable[[Message], Message]:
     logging.getLogger("ernie_pt").addHandler(warnings)
     set_threads(settings["threads"])
     precision = choose_precision(settings["precision"], settings["fused_ops"])
-    if settings["fused_ops"]:
-        use_fused_operators(precision)
+    operators = choose_operators(settings["fused_ops"], precision)
     for message in (record.getMessage() for record in warnings.buffer):
         if message.startswith("bf16"):  # a fallback, or the emulation
             raise CannotRun(message.rpartition("instead. ")[2])
@@ -114,14 +113,16 @@ def prepare(settings: Message) -> Callable[[Message], Message]:
     train = stepper(run, Ranks(), precision)
 
     def step(_: Message) -> Message:
-        batch, seconds = train()
+        with using(operators):
+            batch, seconds = train()
+            peak = matmul_rate(precision)
         return {
             "seconds": seconds,
             "memory": paddle.device.cuda.max_memory_reserved() if on_cuda() else resident_peak(),
             "on_gpu": on_cuda(),
             "batch": padded(batch),
             "flops": run.stages[0].objective.flops(batch),
-            "matmul_rate": matmul_rate(precision),
+            "matmul_rate": peak,
         }
 
     return step

@@ -17,8 +17,9 @@ import tyro
 from benchmarks.step.ours import plan, stepper
 from benchmarks.step.peers import WARMUP_STEPS, settings_for
 from ernie_pt.kernels.device import set_threads
+from ernie_pt.kernels.operators import using
 from ernie_pt.kernels.precision import Precision
-from ernie_pt.kernels.selection import use_fused_operators
+from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.train.parallel.ranks import Ranks
 
 ONE, APART, TOGETHER = "one rank", "two that do not talk", "two ranks"
@@ -42,7 +43,11 @@ def main(options: Options) -> None:
         raise SystemExit("This needs two cores and the launcher; see --help.")
     os.sched_setaffinity(0, {cores[ranks.rank]})
     set_threads(1)
-    use_fused_operators(Precision())
+    with using(choose_operators()):
+        compare(options, ranks)
+
+
+def compare(options: Options, ranks: Ranks) -> None:
     settings = settings_for(options.model, options.max_seqlen, options.tokens, 18_000)
     lone_run, shared_run = (plan(settings | {"shards": options.shards}) for _ in range(2))
     ranks.connect()

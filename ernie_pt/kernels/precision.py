@@ -36,6 +36,9 @@ class Precision:
         ROUNDED_WEIGHTS.clear()
 
 
+FP32 = Precision()
+
+
 def choose_precision(wanted: str, fused_ops: bool = True) -> Precision:
     if wanted != "fp32" and not on_cuda():
         obstacle = _cpu_obstacle(wanted, fused_ops)

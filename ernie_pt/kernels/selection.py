@@ -1,186 +1,76 @@
-"""Puts a fused operator to use only after it has matched the reference on this device."""
+"""Chooses the fused operators that match the reference on this device."""
 
 import logging
-from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-import numpy as np
 import paddle
-from paddle import Tensor
 
 from ernie_pt.kernels.device import on_cuda
-from ernie_pt.kernels.operators import ACTIVE, PLAIN
-from ernie_pt.kernels.precision import ROUNDED_WEIGHTS, Precision
-from ernie_pt.kernels.reference.distill import ScoreMaps
-from ernie_pt.kernels.reference.layers import AdamStep
-from ernie_pt.kernels.sequences import AttentionSpec, Sequences
+from ernie_pt.kernels.operators import PLAIN, Operators
+from ernie_pt.kernels.precision import FP32, Precision
+from ernie_pt.kernels.probes import Operator, brief, find_fault
 
 logger = logging.getLogger(__name__)
 
-Operator = Callable[..., Any]
-# As a share of the largest reference value. GPUs may run fp32 matmuls with a 10-bit mantissa.
-TOLERANCE = {"fp32": 3e-3, "fp16": 1e-2, "bf16": 5e-2}
 _FOR_DISTILLATION = ("soft_cross_entropy", "feature_gaps", "score_divergence")
 
 
-def use_fused_operators(precision: Precision) -> list[str]:
-    """Switch to each of the device's fused operators that passes its check, and return their names."""
-    use_plain_operators()
+def choose_operators(fused: bool = True, precision: Precision = FP32) -> Operators:
+    """Return the set to pass to `using`: each fused operator that passes its check, and else the plain one.
+
+    The checks take about a second, which only a job with much input wins back.
+    """
+    if not fused:
+        return PLAIN
     try:
         if not on_cuda():
-            return _use_cpu_operators(precision)
+            return Operators(**_cpu_operators(precision))
         from ernie_pt.kernels.cuda import candidates
 
-        return adopt(candidates(), precision)
+        return Operators(**passing(candidates(), precision))
     except (ImportError, OSError, RuntimeError) as error:
-        logger.warning("Fused operators are not available (%s); plain ones run instead.", _brief(error))
-        return []
+        logger.warning("Fused operators are not available (%s); plain ones run instead.", brief(error))
+        return PLAIN
 
 
-def use_plain_operators() -> None:
-    vars(ACTIVE).update(vars(PLAIN))
-    ROUNDED_WEIGHTS.clear()
+def passing(candidates: dict[str, Operator], precision: Precision = FP32) -> dict[str, Operator]:
+    """Keep the candidates that match the reference, and warn of the others."""
+    kept = {}
+    for name, candidate in candidates.items():
+        if fault := find_fault(name, candidate, precision):
+            logger.warning("Fused %s failed its check (%s); the plain one runs instead.", name, fault)
+        else:
+            kept[name] = candidate
+    return kept
 
 
-def _use_cpu_operators(precision: Precision) -> list[str]:
+def _cpu_operators(precision: Precision) -> dict[str, Operator]:
     from ernie_pt.kernels.cpu.layers import candidates
 
-    operators = candidates()
-    for name in _FOR_DISTILLATION:
-        _adopt_at_first_use(name, operators.pop(name))
-    adopted = adopt(operators, Precision())
+    found = candidates()
+    later = {name: _checked_at_first_call(name, found.pop(name)) for name in _FOR_DISTILLATION}
+    operators = passing(found) | later
     if precision.name == "bf16":
         from ernie_pt.kernels.cpu import bf16
 
         dense = bf16.candidates()
-        if fault := next(filter(None, (_fault(*each, precision) for each in dense.items())), None):
+        if fault := next(filter(None, (find_fault(*each, precision) for each in dense.items())), None):
             logger.warning("bf16 failed its check (%s); fp32 runs instead.", fault)
         else:
-            vars(ACTIVE).update(dense)
-    return [*adopted, *_FOR_DISTILLATION]
+            operators |= dense
+    return operators
 
 
-def _adopt_at_first_use(name: str, candidate: Operator) -> None:
-    """So that a run which never calls it does not wait for the compiler."""
+def _checked_at_first_call(name: str, candidate: Operator) -> Operator:
+    """Put the check off, so that a run which never calls the operator does not wait for the compiler."""
 
-    def first_call(*arguments: Any) -> Any:
-        setattr(ACTIVE, name, getattr(PLAIN, name))
+    @cache
+    def chosen() -> Operator:
         with paddle.enable_grad():
-            adopt({name: candidate}, Precision())
-        return getattr(ACTIVE, name)(*arguments)
+            return passing({name: candidate}).get(name, getattr(PLAIN, name))
 
-    setattr(ACTIVE, name, first_call)
+    def call(*arguments: Any) -> Any:
+        return chosen()(*arguments)
 
-
-def adopt(candidates: dict[str, Operator], precision: Precision) -> list[str]:
-    adopted = []
-    for name, candidate in candidates.items():
-        if fault := _fault(name, candidate, precision):
-            logger.warning("Fused %s failed its check (%s); the plain one runs instead.", name, fault)
-        else:
-            setattr(ACTIVE, name, candidate)
-            adopted.append(name)
-    return adopted
-
-
-def _fault(name: str, candidate: Operator, precision: Precision) -> str | None:
-    try:
-        return _compare(name, candidate, precision)
-    except Exception as error:  # a missing kernel shows as almost any kind of error
-        return _brief(error)
-
-
-def _compare(name: str, candidate: Operator, precision: Precision) -> str | None:
-    for probe in _PROBES[name]:
-        expected = _observe(probe, getattr(PLAIN, name), Precision())
-        found = _observe(probe, candidate, precision)
-        for index, (wanted, got) in enumerate(zip(expected, found, strict=True)):
-            error = np.abs(wanted - got).max() / np.abs(wanted).max()
-            if wanted.shape != got.shape or not error <= TOLERANCE[precision.name]:
-                return f"its {'gradient' if index else 'output'} is off by {error:.1e}"
-    return None
-
-
-def _observe(probe: Callable[..., Tensor], operator: Operator, precision: Precision) -> list[np.ndarray]:
-    """The output on fixed random inputs, then the gradient of each input."""
-    random = np.random.default_rng(0)
-    inputs = []
-
-    def draw(*shape: int) -> Tensor:
-        inputs.append(paddle.to_tensor(random.standard_normal(shape, np.float32), stop_gradient=False))
-        return inputs[-1]
-
-    with precision.autocast():
-        output = probe(operator, draw).astype("float32")
-    if output.stop_gradient:
-        return [output.numpy()]
-    (output * paddle.to_tensor(random.standard_normal(output.shape, np.float32))).sum().backward()
-    return [output.numpy(), *(each.grad.numpy() for each in inputs)]
-
-
-def _attention_probe(causal: bool) -> Callable[..., Tensor]:
-    def probe(operator: Operator, draw: Operator) -> Tensor:
-        # Through a matmul, so that the input has the type that mixed precision gives it in the model.
-        qkv = paddle.matmul(draw(21, 16), draw(16, 3 * 2 * 64) / 4)
-        return operator(qkv, Sequences([5, 1, 15]), AttentionSpec(2, 64, 64, causal), 0.0)
-
-    return probe
-
-
-def _dropout_probe(operator: Operator, draw: Operator) -> Tensor:
-    # Versions draw differently, so the rate is one at which none drops anything, and no seed matters.
-    return operator(draw(21, 64), 1e-12)
-
-
-def _adamw_probe(operator: Operator, draw: Operator) -> Tensor:
-    weight, gradient, mean, square = (draw(7, 9).detach() for _ in range(4))
-    square = square.abs()
-    operator(weight, gradient, mean, square, AdamStep(3, 0.5, (0.8, 0.9), 1e-8, 0.1, 0.5))
-    return paddle.stack([weight, mean, square])
-
-
-def _adamw_group_probe(operator: Operator, draw: Operator) -> Tensor:
-    groups = [[draw(*shape).detach() for _ in range(4)] for shape in ((7, 9), (70,))]
-    slots = [(weight, gradient, mean, square.abs()) for weight, gradient, mean, square in groups]
-    operator(slots, AdamStep(3, 0.5, (0.8, 0.9), 1e-8, 0.1, 0.5))
-    return paddle.concat([each.flatten() for weight, _, *moments in slots for each in (weight, *moments)])
-
-
-def _goal(*shape: int) -> Tensor:
-    """A teacher's output, which takes no gradient."""
-    return paddle.to_tensor(np.random.default_rng(1).standard_normal(shape, np.float32))
-
-
-_MAP_PAIRS = [(ScoreMaps(0, 16, 2, 8), ScoreMaps(0, 8, 2, 4)), (ScoreMaps(8, 8, 4, 2), ScoreMaps(4, 4, 4, 3))]
-_PROBES: dict[str, list[Callable[..., Tensor]]] = {
-    "linear": [
-        lambda op, draw: op(draw(21, 64), draw(64, 32), draw(32)),
-        lambda op, draw: op(draw(21, 64), draw(35, 64), draw(35), transposed=True),
-        lambda op, draw: op(draw(21, 64), [draw(64, 32), draw(64, 16)], None),
-    ],
-    "linear_activation": [lambda op, draw: op(draw(21, 64), draw(64, 32) / 8, draw(32), "gelu")],
-    "dropout": [_dropout_probe],
-    "squared_norm": [lambda op, draw: op(draw(21, 64).detach(), draw(7).detach())],
-    "layer_norm": [lambda op, draw: op(draw(21, 64), draw(64), draw(64), 1e-5)],
-    "residual_norm": [
-        lambda op, draw: op(draw(21, 64), draw(64), draw(21, 64), draw(64), draw(64), 1e-5, 0.0)
-    ],
-    "attention": [_attention_probe(causal=False), _attention_probe(causal=True)],
-    "cross_entropy": [lambda op, draw: op(draw(21, 64), paddle.arange(21))],
-    "adamw": [_adamw_probe],
-    "adamw_group": [_adamw_group_probe],
-    "soft_cross_entropy": [
-        lambda op, draw: op(draw(21, 64), _goal(21, 64), paddle.arange(21), 1.0),
-        lambda op, draw: op(draw(21, 64), _goal(21, 64), paddle.arange(21), 2.0),
-    ],
-    "feature_gaps": [lambda op, draw: op(draw(21, 64), _goal(21, 64))],
-    "score_divergence": [
-        lambda op, draw: op(draw(21, 32), _goal(21, 16), Sequences([5, 1, 15]), _MAP_PAIRS, False),
-        lambda op, draw: op(draw(21, 32), _goal(21, 16), Sequences([5, 1, 15]), _MAP_PAIRS, True),
-    ],
-}
-
-
-def _brief(error: Exception) -> str:
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-    return f"{type(error).__name__}: {lines[0][:160] if lines else ''}"
+    return call

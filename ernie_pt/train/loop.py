@@ -12,8 +12,9 @@ import paddle
 from ernie_pt.errors import InputError
 from ernie_pt.host import cpu as machine
 from ernie_pt.kernels.device import set_threads
+from ernie_pt.kernels.operators import Operators, using
 from ernie_pt.kernels.precision import Precision, choose_precision
-from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
+from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.runs import checkpoints
 from ernie_pt.runs import folder as run_folder
 from ernie_pt.runs.metrics import Metrics, MetricsFile, read_metrics
@@ -68,8 +69,8 @@ def _carry_out(run: Run, options: LoopOptions) -> Result:
     stop = StopRequest(options.max_time)
     ranks = Ranks(run.share.rank, run.share.ranks)
     with disk.explaining_a_full_disk(run, options), ExitStack() as cleanup:
-        cleanup.callback(use_plain_operators)  # the caller may go on to trace a model
-        precision = _prepare_device(options)
+        precision, operators = _prepare_device(options)
+        cleanup.enter_context(using(operators))
         if ranks.count > 1:
             cleanup.enter_context(reporting_lost_ranks(ranks.rank))
         with stop.ending_with_launcher():
@@ -82,20 +83,20 @@ def _carry_out(run: Run, options: LoopOptions) -> Result:
     return result
 
 
-def _prepare_device(options: LoopOptions) -> Precision:
+def _prepare_device(options: LoopOptions) -> tuple[Precision, Operators]:
     threads = set_threads(options.threads)
     precision = choose_precision(
         options.precision or ("fp16" if options.use_amp else "fp32"), options.fused_ops
     )
-    use_plain_operators()
-    fused = use_fused_operators(precision) if options.fused_ops else []
+    operators = choose_operators(options.fused_ops, precision)
+    fused = operators.fused()
     device = paddle.device.get_device()
     logger.info(
         "Device %s, %s, CPU threads %d, fused operators %d.", device, precision.name, threads, len(fused)
     )
     if fused and not options.precision and device == "cpu" and machine.lists_bf16():
         logger.info("This processor has bf16 instructions, so --precision bf16 should be faster.")
-    return precision
+    return precision, operators
 
 
 class _Loop:

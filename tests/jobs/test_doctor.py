@@ -5,7 +5,6 @@ import pytest
 
 from ernie_pt import DoctorOptions, doctor
 from ernie_pt.jobs.doctor import device, host
-from ernie_pt.kernels import selection
 from ernie_pt.kernels.cpu import layers
 from ernie_pt.kernels.reference import layers as reference
 from tests.support import run_cli, run_python
@@ -60,10 +59,7 @@ def test_a_wrong_operator_is_named_and_a_right_one_passes(monkeypatch):
 
     monkeypatch.setattr(device, "on_cuda", lambda: False)
     monkeypatch.setattr(layers, "candidates", lambda: {"linear": wrong, "layer_norm": reference.layer_norm})
-    try:
-        found = by_subject(device.operators())
-    finally:
-        selection.use_plain_operators()
+    found = by_subject(device.operators())
     assert found["linear"].status == "warning" and "output is off by" in found["linear"].text
     assert found["operators"].text.startswith("1 of 2") and found["operators"].text.endswith(": layer_norm")
 

@@ -9,16 +9,10 @@ import pytest
 
 from ernie_pt.kernels import cuda, precision, selection
 from ernie_pt.kernels.cpu import layers
-from ernie_pt.kernels.operators import ACTIVE, PLAIN
-from ernie_pt.kernels.precision import Precision, choose_precision
+from ernie_pt.kernels.operators import ACTIVE, PLAIN, Operators, using
+from ernie_pt.kernels.precision import choose_precision
 from ernie_pt.kernels.reference import layers as reference
-
-
-@pytest.fixture(autouse=True)
-def plain_afterwards():
-    selection.use_plain_operators()
-    yield
-    selection.use_plain_operators()
+from ernie_pt.kernels.selection import choose_operators
 
 
 def wrong_output(x, scale, shift, epsilon):
@@ -50,41 +44,52 @@ def test_a_faulty_operator_falls_back_and_says_so(candidate, words, caplog):
     def sound(*arguments):
         return reference.cross_entropy(*arguments)
 
-    assert selection.adopt({"layer_norm": candidate, "cross_entropy": sound}, Precision()) == [
-        "cross_entropy"
-    ]
-    assert ACTIVE.layer_norm is PLAIN.layer_norm and ACTIVE.cross_entropy is sound
+    assert selection.passing({"layer_norm": candidate, "cross_entropy": sound}) == {"cross_entropy": sound}
     assert "layer_norm" in caplog.text and words in caplog.text and "detail" not in caplog.text
 
 
 def test_an_operator_of_distillation_is_checked_at_its_first_call(monkeypatch, caplog):
-    calls = []
+    calls, operators = [], layers.candidates()
 
     def wrong(*arguments):
-        calls.append(arguments)
+        calls.append("wrong")
         return PLAIN.feature_gaps(*arguments) * 2
 
-    operators = layers.candidates()
-    monkeypatch.setattr(layers, "candidates", lambda: operators | {"feature_gaps": wrong})
-    selection.use_fused_operators(Precision())
+    def right(*arguments):
+        calls.append("right")
+        return operators["soft_cross_entropy"](*arguments)
+
+    monkeypatch.setattr(
+        layers, "candidates", lambda: operators | {"feature_gaps": wrong, "soft_cross_entropy": right}
+    )
+    chosen = choose_operators()
     assert not calls
     states, goal = paddle.eye(3), paddle.ones([3, 3])
     with paddle.no_grad():
-        assert ACTIVE.feature_gaps(states, goal).tolist() == PLAIN.feature_gaps(states, goal).tolist()
-        ACTIVE.soft_cross_entropy(states, goal, paddle.arange(3), 1.0)
-    assert ACTIVE.feature_gaps is PLAIN.feature_gaps and "feature_gaps failed its check" in caplog.text
-    assert ACTIVE.soft_cross_entropy is operators["soft_cross_entropy"]
+        for _ in range(2):
+            calls.clear()
+            assert chosen.feature_gaps(states, goal).tolist() == PLAIN.feature_gaps(states, goal).tolist()
+            chosen.soft_cross_entropy(states, goal, paddle.arange(3), 1.0)
+    assert calls == ["right"] and caplog.text.count("feature_gaps failed its check") == 1
+
+
+def test_the_operators_of_before_return_even_after_an_error():
+    with using(Operators(layer_norm=wrong_output)):
+        with pytest.raises(RuntimeError), using(Operators(linear=broken)):
+            assert ACTIVE.fused() == ["linear"]
+            ACTIVE.linear()
+        assert ACTIVE.fused() == ["layer_norm"]
+    assert ACTIVE == PLAIN
 
 
 def test_without_the_compiler_plain_operators_run(monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "ernie_pt.kernels.cpu.layers", None)
-    assert selection.use_fused_operators(Precision()) == []
-    assert ACTIVE == PLAIN and "plain ones run instead" in caplog.text
+    assert choose_operators() == PLAIN and "plain ones run instead" in caplog.text
 
 
 def test_cuda_operators_that_have_no_kernel_here_fall_back(monkeypatch, caplog):
     monkeypatch.setattr(cuda, "HALF_TYPES", (paddle.float32,))
-    assert selection.adopt(cuda.candidates(), Precision()) == ["adamw_group"]
+    assert list(selection.passing(cuda.candidates())) == ["adamw_group"]
     assert caplog.text.count("the plain one runs instead") == 4
 
 
@@ -121,7 +126,7 @@ def test_cuda_operators_call_paddle_as_it_documents(monkeypatch):
     stand_in("fused_bias_dropout_residual_layer_norm", norm)
     stand_in("fused_linear", linear)
     monkeypatch.setattr(cuda, "HALF_TYPES", (paddle.float32,))
-    assert selection.adopt(cuda.candidates(), Precision()) == list(cuda.candidates())
+    assert list(selection.passing(cuda.candidates())) == list(cuda.candidates())
 
 
 def test_an_old_gpu_runs_fp16_for_bf16(monkeypatch, caplog):
@@ -133,4 +138,4 @@ def test_an_old_gpu_runs_fp16_for_bf16(monkeypatch, caplog):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ["fp32", "fp16", "bf16"])
 def test_every_cuda_operator_passes_its_check(name):
-    assert selection.use_fused_operators(choose_precision(name)) == list(cuda.candidates())
+    assert set(choose_operators(precision=choose_precision(name)).fused()) == set(cuda.candidates())

@@ -12,7 +12,7 @@ from ernie_pt.jobs.distill.job import Distillation
 from ernie_pt.jobs.pretrain.job import plan_run
 from ernie_pt.kernels import cuda
 from ernie_pt.kernels import device as transfer
-from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.kernels.operators import PLAIN, Operators
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.runs.state import RunState
 from ernie_pt.train import loop
@@ -38,13 +38,9 @@ def gpu_operators(monkeypatch):
         assert rows.device_bounds.dtype == paddle.int32
         return sum(heads.split(qkv))
 
-    def select(_):
-        monkeypatch.setattr(ACTIVE, "attention", attention)
-        monkeypatch.setattr(ACTIVE, "adamw_group", cuda.adamw_group)
-        return ["attention", "adamw_group"]
-
-    monkeypatch.setattr(loop, "use_fused_operators", select)
-    return select
+    chosen = Operators(attention=attention, adamw_group=cuda.adamw_group)
+    monkeypatch.setattr(loop, "choose_operators", lambda *_: chosen)
+    return chosen
 
 
 def traffic_of_last_step(monkeypatch, train):
@@ -119,13 +115,12 @@ def counting_operators():
 
 
 def test_operator_calls_do_not_grow_with_the_batch_and_two_update_all_weights(shard, tmp_path, gpu_operators):
-    gpu_operators(None)
     counts = []
     for rows in (2, 20):
         run = plan_run(options(shard, tmp_path, bsz=rows, clip_norm=1e-3))
         updater = Updater(run.stages[0], Ranks(), Precision(), 0, True)
         state = RunState(identity={}, batch_options={}, global_batch=rows)
-        with closing(run.stages[0].stream.open(run.share)) as steps:
+        with using(gpu_operators), closing(run.stages[0].stream.open(run.share)) as steps:
             updater.update(next(steps).batches, 0, state)
             with counting_operators() as calls:
                 updater.update(next(steps).batches, 1, state)
@@ -138,8 +133,8 @@ def test_operator_calls_do_not_grow_with_the_batch_and_two_update_all_weights(sh
 def test_cudas_optimizer_follows_the_plain_one(shard, tmp_path, monkeypatch):
     for name in ("plain", "fused"):
         asked = options(shard, tmp_path / name, clip_norm=0.5, wd=0.5, fused_ops=name == "fused")
-        adopt = lambda _: [setattr(ACTIVE, "adamw_group", cuda.adamw_group)]  # noqa: E731
-        monkeypatch.setattr(loop, "use_fused_operators", adopt)
+        chosen = Operators(adamw_group=cuda.adamw_group) if name == "fused" else PLAIN
+        monkeypatch.setattr(loop, "choose_operators", lambda *_, chosen=chosen: chosen)
         loop.train(plan_run(asked), asked)
     assert column(tmp_path / "fused", "loss") == pytest.approx(column(tmp_path / "plain", "loss"), abs=1e-5)
 

@@ -7,8 +7,6 @@ from typing import Any
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.model_folders import read_with_tokenizer
 from ernie_pt.jobs.common.options import UseOptions
-from ernie_pt.kernels.precision import Precision
-from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
 from ernie_pt.model.formats import StoredModel
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import head_shapes
@@ -56,11 +54,3 @@ class TrainedModel:
             raise InputError(f"--max_seqlen is {wanted}, but {self.name} has only {limit} positions.")
         usual = self.example_settings.get("max_seqlen", fallback or limit)
         return min(usual, limit) if wanted is None else wanted
-
-
-def choose_operators(fused: bool) -> None:
-    """Checking the fused ones takes about a second, which only a job with much input wins back."""
-    if fused:
-        use_fused_operators(Precision())
-    else:
-        use_plain_operators()

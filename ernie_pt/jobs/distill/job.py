@@ -15,8 +15,9 @@ from ernie_pt.jobs.language.corpora import Corpora, PrintingStream
 from ernie_pt.jobs.language.text_shards import shards_of_text
 from ernie_pt.jobs.pretrain import job as pretrain
 from ernie_pt.kernels.device import on_cuda
+from ernie_pt.kernels.operators import using
 from ernie_pt.kernels.precision import Precision, choose_precision
-from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
+from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.init.weights import log_frequencies
 from ernie_pt.objectives.distill.language import DistillObjective, Joint
@@ -119,15 +120,11 @@ class Distillation:
         with closing(self._stream.open(self._share)) as steps:
             batch = next(steps).batches[0]
         student_size = sum(int(parameter.size) for parameter in self.student.parameters())
-        if options.fused_ops:
-            use_fused_operators(precision)
-        try:
+        with using(choose_operators(options.fused_ops, precision)):
             return [
                 ModelCost(size, tokens_per_second(model, batch, precision))
                 for size, model in ((self._teacher_size, self.teacher.model), (student_size, self.student))
             ]
-        finally:
-            use_plain_operators()
 
     def _layer_losses(self) -> LayerLosses:
         options, student, teacher = self._options, self.student.config, self.teacher.model.config

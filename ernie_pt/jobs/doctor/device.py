@@ -16,7 +16,7 @@ from ernie_pt.jobs.doctor.finding import Finding
 from ernie_pt.jobs.doctor.host import CPU_INSTALL, GPU_INSTALL, has_nvidia_driver
 from ernie_pt.kernels import selection
 from ernie_pt.kernels.device import on_cuda, set_threads
-from ernie_pt.kernels.precision import Precision, choose_precision
+from ernie_pt.kernels.precision import choose_precision
 
 _MATMUL_SIZE = 512
 _STILL_RIGHT = "Runs are still right, but slower."
@@ -65,10 +65,10 @@ def operators() -> Iterator[Finding]:
         remedy = f"{_STILL_RIGHT} The CPU's need numba and Paddle's x86-64 Linux wheel: {CPU_INSTALL}"
         yield Finding("operators", "warning", f"the fused ones are not available: {error}", remedy)
         return
-    passed = []
+    passed: list[str] = []
     for name, operator in fused.items():
         with _warnings() as said:
-            passed += selection.adopt({name: operator}, Precision())
+            passed += selection.passing({name: operator})
         if said:
             yield Finding(
                 name, "warning", " ".join(said), f"{_STILL_RIGHT} Please report it, with this output."
@@ -85,7 +85,7 @@ def precisions() -> Iterator[Finding]:
         with _warnings() as said:
             precision = choose_precision(name)
             if precision.name == name:
-                selection.use_fused_operators(precision)
+                selection.choose_operators(precision=precision)
         if precision.name != name:
             yield Finding(name, "note", " ".join(said), f"Use --precision {precision.name}.")
         elif said:

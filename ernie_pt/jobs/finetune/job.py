@@ -7,13 +7,15 @@ from typing import Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.model_folders import read_with_tokenizer
-from ernie_pt.jobs.common.trained_model import TrainedModel, choose_operators
+from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.finetune import model as finetune_model
 from ernie_pt.jobs.finetune.data import TaskData, load_task
 from ernie_pt.jobs.finetune.masked_words import MaskedWords
 from ernie_pt.jobs.finetune.options import FinetuneOptions, TaskFileOptions
 from ernie_pt.jobs.finetune.scores import OVERALL, dev_evaluation, write_predictions
 from ernie_pt.jobs.language.starting_model import weights_fingerprint
+from ernie_pt.kernels.operators import using
+from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.model.formats.task_heads import TASKS_FILE, TaskHead, read_heads
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.objectives.language import LanguageObjective
@@ -50,13 +52,10 @@ def finetune(options: FinetuneOptions) -> Result:
     plan = plan_run(options)
     result = train(plan.run, plan.options)
     if result.finished and plan.run.share.rank == 0:
-        choose_operators(options.fused_ops)
-        try:
+        with using(choose_operators(options.fused_ops)):
             for folder in (options.save_dir, options.save_dir / BEST_FOLDER):
                 if (folder / TASKS_FILE).exists():
                     write_predictions(folder, plan.data)
-        finally:
-            choose_operators(False)
     return result
 
 

@@ -13,8 +13,10 @@ from tqdm import tqdm
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.options import EncodeOptions, Pooling
-from ernie_pt.jobs.common.trained_model import TrainedModel, choose_operators
+from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.use.vector_file import growing_array
+from ernie_pt.kernels.operators import using
+from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.prepare.corpus import find_files
@@ -50,11 +52,10 @@ def encode(options: EncodeOptions) -> Encoding:
         cause = "is causal, so [CLS] sees no text" if model.stored.config.causal else "has no pooler"
         raise InputError(f"{model.name} {cause}. Use --pooling mean.")
     cutter = _Cutter(model.tokenizer, model.row_length(options.max_seqlen))
-    choose_operators(options.fused_ops)
 
     held: list[Vectors] = []
     each_length: list[Ids] = []
-    with ExitStack() as stack:
+    with using(choose_operators(options.fused_ops)), ExitStack() as stack:
         append: Callable[[Vectors], None] = held.append
         if options.out:
             shape = (model.stored.config.hidden_size,)

@@ -14,10 +14,12 @@ from tqdm import tqdm
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.options import EvaluateOptions
-from ernie_pt.jobs.common.trained_model import TrainedModel, choose_operators
+from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.language.corpora import check_vocabulary
 from ernie_pt.jobs.language.starting_model import check_fit
 from ernie_pt.jobs.use.predict import evaluate_task
+from ernie_pt.kernels.operators import using
+from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.model.formats.task_heads import TASKS_FILE
 from ernie_pt.model.init.weights import log_frequencies
 from ernie_pt.objectives.language import LanguageObjective
@@ -48,8 +50,7 @@ def evaluate(options: EvaluateOptions) -> dict[str, Any]:
     if not model.has("MLM head"):
         raise InputError(f"{model.name} has no word head, so there is nothing to score on plain text.")
     examples = _example_options(model, options)
-    with _corpus(model, options) as corpus:
-        choose_operators(options.fused_ops)
+    with _corpus(model, options) as corpus, using(choose_operators(options.fused_ops)):
         return _score(model, corpus, examples, options)
 
 

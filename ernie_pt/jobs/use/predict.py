@@ -9,7 +9,9 @@ from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.model_folders import read_with_tokenizer
 from ernie_pt.jobs.common.options import SHORTEST_ROW, EvaluateOptions, PredictOptions
 from ernie_pt.jobs.common.predictions import predict_dataset
-from ernie_pt.jobs.common.trained_model import TrainedModel, choose_operators
+from ernie_pt.jobs.common.trained_model import TrainedModel
+from ernie_pt.kernels.operators import using
+from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead, choose_head, read_heads
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.nn.multitask import MultiTaskModel
@@ -89,10 +91,6 @@ def _run(model: TrainedModel, head: TaskHead, dataset: Dataset, fused_ops: bool)
     encoder = ErnieModel(model.stored.config, weights=model.stored.weights, seed=0)
     network = MultiTaskModel(encoder, {dataset.task.name: head})
     network.eval()
-    choose_operators(
-        fused_ops and sum(len(each.token_ids) for each in dataset.features) > _TOKENS_WORTH_FUSING
-    )
-    try:
+    tokens = sum(len(each.token_ids) for each in dataset.features)
+    with using(choose_operators(fused_ops and tokens > _TOKENS_WORTH_FUSING)):
         return predict_dataset(network, dataset, Ranks())
-    finally:
-        choose_operators(False)

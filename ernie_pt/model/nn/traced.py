@@ -1,16 +1,13 @@
 """A model as a static Paddle Inference program, with any batch size and length."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import paddle
 from paddle import Tensor, nn
 from paddle.static import InputSpec
 
-from ernie_pt.kernels.operators import ACTIVE
-from ernie_pt.kernels.selection import use_plain_operators
+from ernie_pt.kernels.operators import PLAIN, using
 from ernie_pt.model.formats import StoredModel
 from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead
 from ernie_pt.model.nn.multitask import head_layer
@@ -56,19 +53,6 @@ class _Program(nn.Layer):
         return [results[name] for name in self.outputs]
 
 
-@contextmanager
-def _tracing() -> Iterator[None]:
-    """Training in this process may have switched to fused operators, which Paddle cannot trace."""
-    in_use = dict(vars(ACTIVE))
-    use_plain_operators()
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Tensor do not have 'place'")  # from Paddle's own operators
-            yield
-    finally:
-        vars(ACTIVE).update(in_use)
-
-
 def write_inference(folder: Path, stored: StoredModel, logits: bool, task: TaskHead | None) -> list[str]:
     """Write `model.json` and `model.pdiparams`, and name the outputs in order. An absent head gives none."""
     outputs = [
@@ -78,6 +62,7 @@ def write_inference(folder: Path, stored: StoredModel, logits: bool, task: TaskH
     program = _Program(ErnieModelForPretraining(stored.config, weights=stored.weights, seed=0), outputs, task)
     program.eval()
     inputs = [InputSpec([None, None], "int64", name) for name in INPUTS]
-    with _tracing():
+    with using(PLAIN), warnings.catch_warnings():  # Paddle cannot trace the fused operators
+        warnings.filterwarnings("ignore", "Tensor do not have 'place'")  # from Paddle's own operators
         paddle.jit.save(paddle.jit.to_static(program, inputs, full_graph=True), str(folder / "model"))
     return outputs

@@ -6,12 +6,12 @@ import pytest
 
 from ernie_pt import ErnieConfig, ErnieModelForPretraining, pretrain
 from ernie_pt.host import cpu as machine
-from ernie_pt.kernels import selection
 from ernie_pt.kernels.cpu import bf16, layers, onednn
 from ernie_pt.kernels.device import set_threads
-from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.kernels.operators import ACTIVE, PLAIN, using
 from ernie_pt.kernels.precision import ROUNDED_WEIGHTS, Precision, choose_precision
 from ernie_pt.kernels.reference import layers as reference
+from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.train.update import Updater
 from tests.support import GOLDEN
@@ -24,7 +24,6 @@ DENSE = bf16.Bf16Dense()
 def available(monkeypatch):
     monkeypatch.setenv(onednn.EMULATION, "1")
     yield
-    selection.use_plain_operators()
     set_threads(1)
 
 
@@ -106,9 +105,14 @@ def test_primitives_are_reused_and_the_oldest_are_freed(monkeypatch):
     assert freed.count("primitive_destroy") == 3
 
 
-def test_a_weight_is_rounded_once_until_it_changes():
-    precision = choose_precision("bf16")
-    selection.use_fused_operators(precision)
+@pytest.fixture
+def precision():
+    chosen = choose_precision("bf16")
+    with using(choose_operators(precision=chosen)):
+        yield chosen
+
+
+def test_a_weight_is_rounded_once_until_it_changes(precision):
     weight, x = paddle.create_parameter([2, 2], "float32"), paddle.eye(2)
     for value in (1.0, 2.0):
         weight.set_value(np.full((2, 2), value, np.float32))
@@ -118,12 +122,11 @@ def test_a_weight_is_rounded_once_until_it_changes():
         ACTIVE.linear(x, weight, None)
         ACTIVE.linear(x, weight * 2, None)  # no parameter, so nothing says when it changes
         assert [copy is first for copy, _ in ROUNDED_WEIGHTS.values()] == [True]
-    selection.use_fused_operators(precision)
-    assert not ROUNDED_WEIGHTS
+    with using(PLAIN):
+        assert not ROUNDED_WEIGHTS
 
 
-def test_recompute_gives_the_same_gradients():
-    selection.use_fused_operators(choose_precision("bf16"))
+def test_recompute_gives_the_same_gradients(precision):
     config = ErnieConfig(vocab_size=30, num_hidden_layers=2, hidden_size=16, num_attention_heads=2)
     gradients = []
     for recompute in (False, True):
@@ -193,6 +196,6 @@ def test_without_fused_operators_fp32_runs_and_says_so(caplog):
 def test_a_wrong_matmul_is_caught_at_the_start(monkeypatch, caplog):
     monkeypatch.setattr(onednn._Matmul, "run", lambda self, arrays: arrays[2].fill(1))
     assert choose_precision("bf16") == Precision("fp32") and "wrong result" in caplog.text
-    selection.use_fused_operators(Precision("bf16"))
-    assert (ACTIVE.linear, ACTIVE.linear_activation) == (layers.linear, layers.linear_activation)
+    chosen = choose_operators(precision=Precision("bf16"))
+    assert (chosen.linear, chosen.linear_activation) == (layers.linear, layers.linear_activation)
     assert "bf16 failed its check (its output is off" in caplog.text

@@ -7,8 +7,8 @@ import paddle
 import pytest
 
 from ernie_pt import ErnieConfig, ErnieModelForPretraining
-from ernie_pt.kernels.precision import Precision
-from ernie_pt.kernels.selection import use_fused_operators, use_plain_operators
+from ernie_pt.kernels.operators import using
+from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.objectives.distill.language import DistillObjective, Joint
 from ernie_pt.objectives.distill.layers import (
@@ -27,13 +27,11 @@ ONES = LayerFactors(1, 1, 1, 1)
 
 @pytest.fixture(autouse=True, params=["plain", "fused"], scope="module")
 def operators(request):
-    use_plain_operators()
+    chosen = choose_operators(request.param == "fused")
     if request.param == "fused":
-        assert {"soft_cross_entropy", "feature_gaps", "score_divergence"} <= {
-            *use_fused_operators(Precision())
-        }
-    yield
-    use_plain_operators()
+        assert {"soft_cross_entropy", "feature_gaps", "score_divergence"} <= {*chosen.fused()}
+    with using(chosen):
+        yield
 
 
 def shape(layers=2, width=16, heads=2, **settings):

@@ -28,7 +28,7 @@ def soft_cross_entropy(
     logs: Array,
     out: Array,
 ) -> None:
-    """`inverse_temperature` is 1 / temperature. `logs` gets each row's log totals: plain, cooled, and the teacher's."""
+    """Write both losses to `out`, and each row's log totals to `logs`: plain, tempered and the teacher's."""
     start, stop = span(part, parts, len(logits))
     for row in range(start, stop):
         own, goal = logits[row], teacher[row]
@@ -48,8 +48,8 @@ def soft_cross_entropy(
 
 @kernel
 def soft_cross_entropy_backward(
-    part: int, parts: int, logits: Array, teacher: Array, labels: Array, inverse_temperature: f32, logs: Array,
-    grad: Array, out: Array,
+    part: int, parts: int, logits: Array, teacher: Array, labels: Array, inverse_temperature: f32,
+    logs: Array, grad: Array, out: Array,
 ) -> None:  # fmt: skip
     start, stop = span(part, parts, len(logits))
     for row in range(start, stop):
