@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ernie_pt.errors import InputError, require_range
-from ernie_pt.jobs.common.model_folders import new_folder, read_source
+from ernie_pt.jobs.common.new_folder import new_folder, require_empty
 from ernie_pt.jobs.common.options import FolderOptions
+from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.model.formats import StoredModel, write_ernie
 from ernie_pt.model.formats.task_heads import TASKS_FILE
 from ernie_pt.text.lines import display_name, read_lines
@@ -34,7 +35,9 @@ def extend(options: ExtendOptions) -> None:
         raise InputError("there is nothing to do: give --words FILE, --max_positions N or both.")
     require_range(options, "max_positions", low=1, high=_MAX_POSITIONS)
     words = [] if options.words is None else _read_words(options.words, options.encoding)
-    model, tokenizer = read_source(options)
+    require_empty(options.out)
+    source = TrainedModel.open(options.model, options.weights)
+    model, tokenizer = source.stored, source.tokenizer
     if model.folder and (model.folder / TASKS_FILE).exists():
         logger.warning(
             "The task heads of %s are left out. Fine-tune the extended model again.", options.model

@@ -1,18 +1,21 @@
-"""A stored model made ready for use, with what its run says about the inputs that it has seen."""
+"""Opens a trained model: its weights, tokenizer and task heads, and the settings of its run."""
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ernie_pt.errors import InputError
-from ernie_pt.jobs.common.model_folders import read_with_tokenizer
-from ernie_pt.jobs.common.options import UseOptions
-from ernie_pt.model.formats import StoredModel
-from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
+from ernie_pt.model.formats import StoredModel, read_model
+from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.tensors import head_shapes
 from ernie_pt.runs.record import read_run
+from ernie_pt.tasks.heads import read_heads
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.options import ExampleOptions
+
+if TYPE_CHECKING:
+    from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 
 
 @dataclass
@@ -22,18 +25,31 @@ class TrainedModel:
     tokenizer: ErnieTokenizer
 
     @classmethod
-    def read(cls, options: UseOptions) -> "TrainedModel":
-        return cls(str(options.model), *read_with_tokenizer(options.model, options.weights))
+    def open(cls, name: str | Path, weights: Path | None = None) -> "TrainedModel":
+        """Read a folder or a published model with its tokenizer. The file `weights` replaces its own."""
+        stored = read_model(name, weights)
+        tokenizer = ErnieTokenizer.from_pretrained(stored.folder or name)
+        if len(tokenizer) > stored.config.vocab_size:
+            raise InputError(
+                f"{name}: the vocabulary has {len(tokenizer):,} entries, but the model has only "
+                f"{stored.config.vocab_size:,} word vectors. Restore the vocabulary that it was trained with."
+            )
+        return cls(str(name), stored, tokenizer)
 
     @cached_property
-    def network(self) -> ErnieModelForPretraining:
-        """A head that was not stored is random, so ask `has` before using one."""
-        network = ErnieModelForPretraining(self.stored.config, weights=self.stored.weights, seed=0)
-        network.eval()
-        return network
+    def network(self) -> "ErnieModelForPretraining":
+        """The encoder with its pretraining heads. One that was not stored is random, so ask `has` first."""
+        from ernie_pt.model.nn.inference import language_network  # exports need no Paddle
+
+        return language_network(self.stored)
+
+    @cached_property
+    def heads(self) -> dict[str, TaskHead]:
+        """The fine-tuned heads, by task."""
+        return read_heads(self.stored.folder, self.stored.config.hidden_size)
 
     def has(self, head: str) -> bool:
-        """`head` is a name from `head_shapes`."""
+        """Tell whether the model was stored with `head`, a name from `head_shapes`."""
         shapes = head_shapes(self.stored.config).get(head)
         return shapes is not None and shapes.keys() <= self.stored.weights.keys()
 
@@ -48,7 +64,7 @@ class TrainedModel:
         }
 
     def row_length(self, wanted: int | None, fallback: int | None = None) -> int:
-        """By default the run's, since the positions past it may never have been trained."""
+        """Check `wanted`, or else return the run's length: later positions may never have been trained."""
         limit = self.stored.config.max_position_embeddings
         if wanted and wanted > limit:
             raise InputError(f"--max_seqlen is {wanted}, but {self.name} has only {limit} positions.")

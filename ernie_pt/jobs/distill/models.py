@@ -16,6 +16,7 @@ from ernie_pt.kernels.sequences import HIDDEN_KEY_BIAS
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.formats import StoredModel, read_model
 from ernie_pt.model.init.from_teacher import starting_weights
+from ernie_pt.model.nn.inference import language_network
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import all_shapes, block_name
 from ernie_pt.objectives.distill.teacher import Teacher
@@ -137,5 +138,5 @@ def make_teacher(stored: StoredModel, student: ErnieConfig) -> Teacher:
             weights["mlm_bias"] = np.pad(
                 weights["mlm_bias"][:size], (0, spare), constant_values=HIDDEN_KEY_BIAS
             )
-    model = ErnieModelForPretraining(replace(stored.config, vocab_size=size), weights=weights, seed=0)
+    model = language_network(replace(stored, config=replace(stored.config, vocab_size=size), weights=weights))
     return Teacher(model, has_word_head="mlm_bias" in weights)

@@ -1,5 +1,7 @@
 """Measures how far an inexact export moves a model's outputs."""
 
+from dataclasses import replace
+
 import numpy as np
 import paddle
 from numpy.typing import NDArray
@@ -7,7 +9,7 @@ from numpy.typing import NDArray
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.formats.convert import Conversion
 from ernie_pt.model.nn.ernie import ErnieModel
-from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
+from ernie_pt.model.nn.inference import language_network
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 _ROWS, _LENGTH = 4, 32
@@ -22,8 +24,7 @@ def measure_difference(conversion: Conversion, tokenizer: ErnieTokenizer) -> str
     ids[:, 0], ids[:, -1] = tokenizer.cls_id, tokenizer.sep_id
 
     def outputs(maths: ErnieConfig) -> list[NDArray[np.float32]]:
-        model = ErnieModelForPretraining(maths, weights=weights, seed=0)
-        model.eval()
+        model = language_network(replace(conversion.model, config=maths))
         with paddle.no_grad():
             states = ErnieModel.forward(model, ids)[1]
             return [states.numpy(), model.word_logits(states).numpy()]

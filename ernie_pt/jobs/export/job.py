@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Literal
 
 from ernie_pt.errors import InputError
-from ernie_pt.jobs.common.model_folders import new_folder, read_source
+from ernie_pt.jobs.common.new_folder import new_folder, require_empty
 from ernie_pt.jobs.common.options import FolderOptions
+from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.export.card import model_card
 from ernie_pt.model.formats import StoredModel
 from ernie_pt.model.formats.convert import TOOLS, Conversion, Target, convert
-from ernie_pt.model.formats.task_heads import TaskHead, choose_head, read_heads
+from ernie_pt.model.formats.task_heads import TaskHead, choose_head
 from ernie_pt.tasks.task import Task
 from ernie_pt.tokenizer.formats import export as peers
 from ernie_pt.tokenizer.spec import TokenizerSpec
@@ -38,8 +39,10 @@ def export(options: ExportOptions) -> list[str]:
         raise InputError(f"--format is {options.format!r}; known: {', '.join(TOOLS)}, inference.")
     if options.logits and options.format != "inference":
         raise InputError("--logits is only for --format inference; the other formats always keep the heads.")
-    stored, tokenizer = read_source(options)
-    task, notes = _choose_task(stored, options)
+    require_empty(options.out)
+    model = TrainedModel.open(options.model, options.weights)
+    stored, tokenizer = model.stored, model.tokenizer
+    task, notes = _choose_task(model.heads, options)
     with new_folder(options.out) as folder:
         if options.format == "inference":
             notes += _write_program(folder, stored, tokenizer, options.logits, task)
@@ -53,8 +56,8 @@ def export(options: ExportOptions) -> list[str]:
     return notes
 
 
-def _choose_task(stored: StoredModel, options: ExportOptions) -> tuple[TaskHead | None, list[str]]:
-    heads, takes_head = read_heads(stored.folder, stored.config.hidden_size), options.format != "ernie"
+def _choose_task(heads: dict[str, TaskHead], options: ExportOptions) -> tuple[TaskHead | None, list[str]]:
+    takes_head = options.format != "ernie"
     if options.task and not takes_head:
         raise InputError("--task needs --format hf, paddlenlp or inference.")
     if options.task or (len(heads) == 1 and takes_head):

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from ernie_pt.errors import InputError
-from ernie_pt.jobs.common.model_folders import read_with_tokenizer
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.finetune import model as finetune_model
 from ernie_pt.jobs.finetune.data import TaskData, load_task
@@ -16,7 +15,7 @@ from ernie_pt.jobs.finetune.scores import OVERALL, dev_evaluation, write_predict
 from ernie_pt.jobs.language.starting_model import weights_fingerprint
 from ernie_pt.kernels.operators import using
 from ernie_pt.kernels.selection import choose_operators
-from ernie_pt.model.formats.task_heads import TASKS_FILE, TaskHead, read_heads
+from ernie_pt.model.formats.task_heads import TASKS_FILE, TaskHead
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.objectives.supervised.objective import TaskObjective
@@ -131,12 +130,12 @@ def plan_run(options: FinetuneOptions) -> Plan:
 
 
 def _starting_model(options: FinetuneOptions) -> tuple[TrainedModel, dict[str, TaskHead]]:
-    stored, tokenizer = read_with_tokenizer(options.from_pretrained, options.weights)
-    folder, out = stored.folder and stored.folder.resolve(), options.save_dir.resolve()
+    model = TrainedModel.open(options.from_pretrained, options.weights)
+    folder, out = model.stored.folder and model.stored.folder.resolve(), options.save_dir.resolve()
     if folder in (out, out / BEST_FOLDER):
         raise InputError(f"This run would write over {options.from_pretrained}. Choose another --save_dir.")
-    heads = read_heads(stored.folder, stored.config.hidden_size) if options.keep_heads else {}
-    return TrainedModel(options.from_pretrained, finetune_model.adapted(stored, options), tokenizer), heads
+    heads = model.heads if options.keep_heads else {}
+    return replace(model, stored=finetune_model.adapted(model.stored, options)), heads
 
 
 def _refuse_idle_options(options: FinetuneOptions, data: list[TaskData]) -> None:

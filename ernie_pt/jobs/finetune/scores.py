@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ernie_pt.jobs.common.predictions import predict_dataset
+from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.finetune import masked_words as finetune_mlm
 from ernie_pt.jobs.finetune.data import TaskData
 from ernie_pt.jobs.finetune.masked_words import MaskedWords
-from ernie_pt.model.formats import read_model
-from ernie_pt.model.formats.task_heads import read_heads
-from ernie_pt.model.nn.ernie import ErnieModel
-from ernie_pt.model.nn.multitask import MultiTaskModel
+from ernie_pt.model.nn.inference import task_network
 from ernie_pt.objectives.supervised.objective import TaskObjective
 from ernie_pt.tasks.output import json_lines
 from ernie_pt.tasks.scores import metric_key, metric_names, score
@@ -69,10 +67,8 @@ def write_predictions(folder: Path, data: Sequence[TaskData]) -> None:
     }
     if not datasets:
         return
-    stored = read_model(folder)
-    encoder = ErnieModel(stored.config, weights=stored.weights, seed=0)
-    network = MultiTaskModel(encoder, read_heads(folder, stored.config.hidden_size))
-    network.eval()
+    model = TrainedModel.open(folder)
+    network = task_network(model.stored, model.heads)
     out, scores = folder / PREDICTIONS_FOLDER, {}
     out.mkdir(exist_ok=True)
     for name, dataset in datasets.items():

@@ -47,7 +47,7 @@ class Encoding:
 def encode(options: EncodeOptions) -> Encoding:
     """With `options.out`, only the lengths grow in memory, whatever the size of the input."""
     texts = options.texts or _read(find_files(options.inputs, None), options)
-    model = TrainedModel.read(options)
+    model = TrainedModel.open(options.model, options.weights)
     if options.pooling == "pooled" and (model.stored.config.causal or not model.has("pooler")):
         cause = "is causal, so [CLS] sees no text" if model.stored.config.causal else "has no pooler"
         raise InputError(f"{model.name} {cause}. Use --pooling mean.")

@@ -39,7 +39,7 @@ _LARGEST_EXPONENT = 700  # a float holds no more
 
 def evaluate(options: EvaluateOptions) -> dict[str, Any]:
     """The scores, under the names that they have in a run's metrics.jsonl, and how much was scored."""
-    model = TrainedModel.read(options)
+    model = TrainedModel.open(options.model, options.weights)
     if options.file:
         if not (model.stored.folder and (model.stored.folder / TASKS_FILE).exists()):
             raise InputError(

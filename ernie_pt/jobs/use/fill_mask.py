@@ -31,7 +31,7 @@ class FilledText:
 
 
 def fill_mask(options: FillMaskOptions) -> list[FilledText]:
-    model = TrainedModel.read(options)
+    model = TrainedModel.open(options.model, options.weights)
     if not model.has("MLM head") or model.stored.config.causal:
         raise InputError(f"{options.model} has no masked-word head, so it cannot fill masks.")
     return [_fill(model.network, model.tokenizer, text, options.top_k) for text in options.texts]

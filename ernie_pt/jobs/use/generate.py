@@ -27,7 +27,7 @@ class Generated:
 
 
 def generate(options: GenerateOptions) -> list[Generated]:
-    model = TrainedModel.read(options)
+    model = TrainedModel.open(options.model, options.weights)
     if not (model.stored.config.causal and model.has("MLM head")):
         raise InputError(
             f"{model.name} does not predict next words. ernie-pt pretrain --objective causal makes a model "

@@ -6,15 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from ernie_pt.errors import InputError
-from ernie_pt.jobs.common.model_folders import read_with_tokenizer
 from ernie_pt.jobs.common.options import SHORTEST_ROW, EvaluateOptions, PredictOptions
 from ernie_pt.jobs.common.predictions import predict_dataset
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.kernels.operators import using
 from ernie_pt.kernels.selection import choose_operators
-from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead, choose_head, read_heads
-from ernie_pt.model.nn.ernie import ErnieModel
-from ernie_pt.model.nn.multitask import MultiTaskModel
+from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead, choose_head
+from ernie_pt.model.nn.inference import task_network
 from ernie_pt.tasks.dataset import Dataset, read_dataset
 from ernie_pt.tasks.output import glue_table, json_lines
 from ernie_pt.tasks.predictions import Prediction
@@ -31,7 +29,7 @@ _LARGEST_MATRIX = 1000
 
 def predict(options: PredictOptions) -> list[Prediction]:
     """One prediction for each example, in the file's order. They are also written to `out`, if it is set."""
-    model = TrainedModel(options.model, *read_with_tokenizer(options.model, None))
+    model = TrainedModel.open(options.model)
     task, head = _choose_task(model, options.task, options.max_seqlen)
     if options.text and len(options.text) != len(task.text):
         raise InputError(f"--text names {len(options.text)} columns, but {task.name} reads {len(task.text)}.")
@@ -75,8 +73,7 @@ def evaluate_task(model: TrainedModel, file: str, options: EvaluateOptions) -> d
 
 
 def _choose_task(model: TrainedModel, name: str | None, max_seqlen: int | None) -> tuple[Task, TaskHead]:
-    config = model.stored.config
-    heads = read_heads(model.stored.folder, config.hidden_size)
+    config, heads = model.stored.config, model.heads
     name = choose_head(heads, name, model.name)
     task = Task.from_head(name, heads[name])
     if config.has_pooler and task.task_type not in TOKEN_TYPES and not model.has("pooler"):
@@ -88,9 +85,7 @@ def _choose_task(model: TrainedModel, name: str | None, max_seqlen: int | None) 
 
 
 def _run(model: TrainedModel, head: TaskHead, dataset: Dataset, fused_ops: bool) -> list[Prediction]:
-    encoder = ErnieModel(model.stored.config, weights=model.stored.weights, seed=0)
-    network = MultiTaskModel(encoder, {dataset.task.name: head})
-    network.eval()
+    network = task_network(model.stored, {dataset.task.name: head})
     tokens = sum(len(each.token_ids) for each in dataset.features)
     with using(choose_operators(fused_ops and tokens > _TOKENS_WORTH_FUSING)):
         return predict_dataset(network, dataset, Ranks())

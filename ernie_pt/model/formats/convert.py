@@ -14,7 +14,7 @@ from ernie_pt.model.formats import config_json as peer_config
 from ernie_pt.model.formats import upstream
 from ernie_pt.model.formats.pickles import write_pdparams
 from ernie_pt.model.formats.read import StoredModel, find_config
-from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead
+from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.tensors import PAIR_HEAD, block_name, encoder_shapes
 from propeller_data.json_file import read_json_object, write_json
 
@@ -37,7 +37,7 @@ class Conversion:
         """Which of the family's classes holds every head that is there."""
         config, weights = self.model.config, self.model.weights
         if self.task:
-            return self.task.task_type if self.task.task_type in TOKEN_TYPES else "rows"
+            return self.task.use
         if "mlm_bias" not in weights:
             return "body"
         return "causal" if config.causal else "pretraining" if f"{PAIR_HEAD}.bias" in weights else "words"
@@ -116,7 +116,7 @@ def convert(model: StoredModel, target: Target, task: TaskHead | None = None) ->
         notes.append(f"The pair head is left out, because {TOOLS[target]} has no class for it on this model.")
     if family and config.intermediate_dropout_prob is not None:
         notes.append(f"Training in {TOOLS[target]} will not apply intermediate_dropout_prob.")
-    if task and family and (task.task_type, family.peer, family.kind) == ("span", "paddlenlp", "albert"):
+    if task and family and (task.use, family.peer, family.kind) == ("span", "paddlenlp", "albert"):
         notes.append(
             "PaddleNLP 2.8's ALBERT gives start logits for end logits. Call its qa_outputs yourself."
         )
@@ -161,7 +161,7 @@ def _choose_family(model: StoredModel, peer: Peer) -> Family:
 
 def _with_task_head(model: StoredModel, task: TaskHead, target: Target) -> StoredModel:
     kept = set(encoder_shapes(model.config))
-    has_pooler, reads_pooler = "pooler.bias" in model.weights, task.task_type not in TOKEN_TYPES
+    has_pooler, reads_pooler = "pooler.bias" in model.weights, not task.reads_tokens
     if reads_pooler and not has_pooler:
         raise InputError(f"{TOOLS[target]} has no such head without a pooler. --format inference takes any.")
     if reads_pooler or target == "paddlenlp":  # only transformers' token heads go without

@@ -38,6 +38,16 @@ class TaskHead:
     def output_names(self) -> tuple[str, ...]:
         return _FIXED_OUTPUTS.get(self.task_type, self.labels)
 
+    @property
+    def reads_tokens(self) -> bool:
+        """Whether the head reads each token's state, and not a row's pooled state."""
+        return self.task_type in TOKEN_TYPES
+
+    @property
+    def use(self) -> str:
+        """The kind of class that holds this head in transformers and PaddleNLP."""
+        return self.task_type if self.reads_tokens else "rows"
+
     def peer_settings(self) -> Settings:
         """For `config.json`. A pipeline leaves the output of a regression as it is, without a sigmoid."""
         names = self.output_names

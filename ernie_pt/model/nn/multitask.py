@@ -9,7 +9,7 @@ from paddle import Tensor, nn
 
 from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.sequences import Sequences
-from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead
+from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.nn.encoder import dense
 from ernie_pt.model.nn.ernie import ErnieModel
 
@@ -39,7 +39,7 @@ class MultiTaskModel(nn.Layer):
     def forward(self, task: str, embedded: Tensor, rows: Sequences, reads: NDArray[np.int64]) -> Tensor:
         """The task's fp32 logits at the tokens `reads`: [reads, outputs]."""
         states = self.encoder.encode_embedded(embedded, rows, reads)
-        if self._stored[task].task_type not in TOKEN_TYPES and self.encoder.config.has_pooler:
+        if not self._stored[task].reads_tokens and self.encoder.config.has_pooler:
             states = self.encoder.pool(states)
         states = reference.dropout(states, self._dropout.get(task, 0.0) if self.training else 0.0)
         return self.heads[task](states).astype("float32")

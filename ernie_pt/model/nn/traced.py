@@ -9,7 +9,8 @@ from paddle.static import InputSpec
 
 from ernie_pt.kernels.operators import PLAIN, using
 from ernie_pt.model.formats import StoredModel
-from ernie_pt.model.formats.task_heads import TOKEN_TYPES, TaskHead
+from ernie_pt.model.formats.task_heads import TaskHead
+from ernie_pt.model.nn.inference import language_network
 from ernie_pt.model.nn.multitask import head_layer
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import PAIR_HEAD
@@ -28,7 +29,7 @@ class _Program(nn.Layer):
         super().__init__()
         self.model, self.outputs = model, outputs
         self.head = head_layer(task) if task else None
-        self.reads_tokens = task is not None and task.task_type in TOKEN_TYPES
+        self.reads_tokens = task is not None and task.reads_tokens
 
     def forward(self, src_ids: Tensor, sent_ids: Tensor) -> list[Tensor]:
         return self._compute(src_ids, sent_ids)
@@ -59,7 +60,7 @@ def write_inference(folder: Path, stored: StoredModel, logits: bool, task: TaskH
         name for name, need in _NEEDS.items() if need in stored.weights and (logits or "logits" not in name)
     ]
     outputs = ["logits", *outputs] if task else outputs
-    program = _Program(ErnieModelForPretraining(stored.config, weights=stored.weights, seed=0), outputs, task)
+    program = _Program(language_network(stored), outputs, task)
     program.eval()
     inputs = [InputSpec([None, None], "int64", name) for name in INPUTS]
     with using(PLAIN), warnings.catch_warnings():  # Paddle cannot trace the fused operators
