@@ -12,7 +12,7 @@ from ernie_pt.jobs.distill.job import Distillation
 from ernie_pt.jobs.pretrain.job import plan_run
 from ernie_pt.kernels import cuda
 from ernie_pt.kernels import device as transfer
-from ernie_pt.kernels.operators import PLAIN, Operators
+from ernie_pt.kernels.operators import PLAIN, Operators, using
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.runs.state import RunState
 from ernie_pt.train import loop
