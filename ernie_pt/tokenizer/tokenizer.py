@@ -186,9 +186,9 @@ class ErnieTokenizer:
         return id1[: min(half, seqlen - len(id1))], id2[: max(half, seqlen - len(id1))]
 
     def build_for_ernie(self, text_id: Ids, pair_id: Ids = ()) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        first = [self.cls_id, *text_id, self.sep_id]
-        second = [*pair_id, self.sep_id] if len(pair_id) else []
-        return np.array(first + second, np.int64), np.repeat(np.arange(2), [len(first), len(second)])
+        """Add the special tokens to one or two lists of ids, and return the row's token ids and type ids."""
+        ids, type_ids = self.token_space.join(list(text_id), list(pair_id))
+        return np.array(ids, np.int64), np.array(type_ids, np.int64)
 
     def decode(self, ids: Ids) -> str:
         """Readable text. Case, accents and the exact spacing are gone where the rules drop them."""

@@ -25,7 +25,7 @@ class PretrainExample(NamedTuple):
     cells: NDArray[np.unsignedinteger]
     """[tokens, 2]: the id that the model sees, and the id to predict or else the type's largest value."""
     first_length: int
-    """Through the first SEP."""
+    """How many tokens have the type id 0; the rest have 1."""
     pair_label: int
 
 
@@ -70,14 +70,18 @@ class ExampleSource:
         if not len(plan):
             return Examples(np.zeros((0, 2), np.uint16), np.zeros((0, 4), np.int64), lost)
 
-        # A row is five pieces: CLS, first segment, SEP, second segment, SEP.
+        # `TokenSpace.join` for all rows at once. Each is five pieces of the text with the special ids
+        # appended: CLS, first segment, separators, second segment, SEP.
+        template = self._space.template
         cell_type = np.uint16 if self._space.size <= np.iinfo(np.uint16).max else np.uint32
-        specials = np.array([self._space.cls_id, self._space.sep_id], np.int32)
+        specials = np.array([self._space.cls_id, *[self._space.sep_id] * template.separators], np.int32)
         starts = np.tile(len(text) + np.array([0, 0, 1, 0, 1]), (len(plan), 1))
         lengths = np.ones_like(starts)
         starts[:, [1, 3]] = plan[:, [0, 2]]
         lengths[:, [1, 3]] = plan[:, [1, 3]] - plan[:, [0, 2]]
-        lengths[:, 4] = lengths[:, 3] > 0
+        is_pair = lengths[:, 3] > 0
+        lengths[is_pair, 2] = template.separators
+        lengths[:, 4] = is_pair
         sources = concatenated_ranges(starts.ravel(), lengths.ravel())
         pieces = offsets_of(lengths.ravel())
         offsets, second_segments = pieces[::5], pieces[3::5]
@@ -90,13 +94,15 @@ class ExampleSource:
             cells[:-1, 1] = token_ids[1:]
             cells[offsets[1:] - 1, 1] = no_target
         else:
-            starts_unit = np.append(text.boundaries > 0, [True, True]).take(sources) | self._units_are_tokens
+            starts_unit = np.append(text.boundaries > 0, [True] * len(specials)).take(sources)
+            starts_unit |= self._units_are_tokens
             starts_unit[pieces[:-1][lengths.ravel() > 0]] = True  # a row may have cut a very long unit
             targets, shown = self._masker.draw(token_ids, starts_unit, offsets, second_segments, rng)
             cells[:, 1] = no_target
             cells[targets, 1] = token_ids[targets]
             cells[targets, 0] = shown
-        rows = np.stack([offsets[:-1], offsets[1:], second_segments - offsets[:-1], plan[:, 4]], 1)
+        first_ends = second_segments if template.types_differ else offsets[1:]
+        rows = np.stack([offsets[:-1], offsets[1:], first_ends - offsets[:-1], plan[:, 4]], 1)
         return Examples(cells, rows, lost)
 
     def origins(self, window: int) -> list[str]:
@@ -126,7 +132,7 @@ class ExampleSource:
             and (other := self.windows.other_text(window, lost))
         ):
             text = Passage.join([text, other])
-        plan = plan_rows(text, own_tokens, self._options, int(rng.integers(1 << 62)))
+        plan = plan_rows(text, own_tokens, self._options, int(rng.integers(1 << 62)), self._space.template)
         return text, plan[rng.permutation(len(plan))], rng, tuple(sorted(lost))
 
 

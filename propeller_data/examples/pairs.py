@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from propeller_data.batch import NO_PAIR
 from propeller_data.options import ExampleOptions
 from propeller_data.shards.passage import DOCUMENT, SENTENCE, UNIT, Passage
+from propeller_data.tokens import BERT_TEMPLATE, RowTemplate
 
 Row = tuple[int, int, int, int, int]
 """The start and end of the first segment, those of the second (0, 0 if there is none), and the label."""
@@ -18,9 +19,11 @@ _SHORT_ROW_CHANCE = 0.1
 """Without some short rows, cuts that start from different places soon fall on the same sentences."""
 
 
-def plan_rows(text: Passage, own_tokens: int, options: ExampleOptions, seed: int) -> NDArray[np.int64]:
+def plan_rows(
+    text: Passage, own_tokens: int, options: ExampleOptions, seed: int, template: RowTemplate = BERT_TEMPLATE
+) -> NDArray[np.int64]:
     """A table of `Row`s that covers the first `own_tokens` of the text. The rest only supplies negatives."""
-    planner = _Planner(text, options, seed)
+    planner = _Planner(text, options, seed, template)
     rows: list[Row] = []
     for (start, end), label in zip(
         itertools.pairwise(planner.documents), text.pair_labels.tolist(), strict=True
@@ -31,15 +34,15 @@ def plan_rows(text: Passage, own_tokens: int, options: ExampleOptions, seed: int
 
 
 class _Planner:
-    def __init__(self, text: Passage, options: ExampleOptions, seed: int) -> None:
+    def __init__(self, text: Passage, options: ExampleOptions, seed: int, template: RowTemplate) -> None:
         self.documents: list[int] = text.offsets(DOCUMENT).tolist()
         self._sentences: list[int] = text.offsets(SENTENCE).tolist()
         self._unit_starts = (text.boundaries >= UNIT).tobytes()
         self._task = options.pair_task
         if self._task == "nsp" and len(self.documents) == 2:
             self._task = "none"
-        self._single_room = options.max_seqlen - 2
-        self._pair_room = options.max_seqlen - 3
+        self._single_room = options.max_seqlen - template.single_specials
+        self._pair_room = options.max_seqlen - template.pair_specials
         self._random = random.Random(seed).random
         self._labels = self._balanced_labels()
 
