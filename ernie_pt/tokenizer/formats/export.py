@@ -75,6 +75,26 @@ def save_for_paddlenlp(tokenizer: ErnieTokenizer, folder: str | Path) -> list[st
     return notes
 
 
+def save_for_upstream(tokenizer: ErnieTokenizer, folder: str | Path) -> list[str]:
+    """Save the tokenizer, and return a sentence on each thing that upstream's will do differently."""
+    spec = tokenizer.spec
+    tokenizer.save_pretrained(folder)
+    if spec.rules == "sentencepiece":
+        return ["Upstream's tokenizer cannot use this SentencePiece vocabulary. Tokenise with ernie-pt's."]
+    theirs = ErnieTokenizer.from_spec(
+        TokenizerSpec(pieces=spec.pieces, rules="ernie", specials=spec.specials)
+    )
+    words = [piece for piece in tokenizer.vocab if not piece.startswith(spec.wordpiece_prefix)]
+    both = zip(tokenizer.encode_with_offsets(words), theirs.encode_with_offsets(words), strict=True)
+    changed = sum(one[0] != other[0] for one, other in both)
+    if spec.rules == "ernie" and not changed:
+        return []
+    return [
+        "Upstream's tokenizer lowers case, keeps accents and cuts at every character "
+        f"but ASCII letters and digits. {changed:,} of the vocabulary's {len(words):,} words get other ids."
+    ]
+
+
 def _special_names(spec: TokenizerSpec) -> dict[str, Any]:
     names: dict[str, Any] = {f"{role}_token": token for role, token in spec.specials.items()}
     extra = [token for token in spec.extra_specials if token in spec.pieces]
