@@ -3,39 +3,50 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.text.lines import MAX_LINE_CHARACTERS
-from ernie_pt.text.source import Record, Source, column_key
+from ernie_pt.text.source import Columns, Record, Source, column_key
 
 MAX_DOCUMENT_BYTES = 1 << 30
 
 
+def read_if_json(source: Source, columns: Columns) -> Iterator[Record] | None:
+    """Read the file as JSON if it looks like JSON. Objects name their own columns."""
+    return _records(source) if is_json(source) else None
+
+
 def is_json(source: Source) -> bool:
+    """Tell JSON by the file's suffix, or else by its first line."""
     if source.suffix in (".json", ".jsonl", ".ndjson"):
         return True
-    return next((line for line in source.lines if line.strip()), "").lstrip().startswith('{"')
+    return next((line for _, line in source.filled_lines()), "").lstrip().startswith('{"')
 
 
 def read_json_records(source: Source) -> list[Record]:
+    """Read every record of a file that must be JSON."""
+    return list(_records(source))
+
+
+def _records(source: Source) -> Iterator[Record]:
     document = _whole_document(source)
     if isinstance(document, dict) and isinstance(document.get("data"), list):
-        return list(_questions(source, document["data"]))
-    if isinstance(document, list):
-        return [_record(f"{source.name}, item {number}", item) for number, item in enumerate(document, 1)]
-    if document is not None:
-        return [_record(source.place(1), document)]
-    return [
-        _record(source.place(number), _parse(source, line, number))
-        for number, line in enumerate(source.lines, 1)
-        if line.strip()
-    ]
+        yield from _questions(source, document["data"])
+    elif isinstance(document, list):
+        for number, item in enumerate(document, 1):
+            yield _record(f"{source.name}, item {number}", item)
+    elif document is not None:
+        yield _record(source.place(1), document)
+    else:
+        for number, line in source.filled_lines():
+            yield _record(source.place(number), _parse(source, line, number))
 
 
 def _whole_document(source: Source) -> Any:
-    """None for JSON lines."""
+    """Parse the file as one JSON value; return None for JSON lines."""
     path = Path(source.path)
     if (
         path.suffix == ".json"
@@ -44,10 +55,10 @@ def _whole_document(source: Source) -> Any:
     ):
         with suppress(ValueError, RecursionError):  # SQuAD is one line, and longer than a line may be
             return json.loads(path.read_bytes())
-    filled = [line.strip() for line in source.lines if line.strip()]
-    if not filled or (len(filled) > 1 and filled[0].startswith("{") and filled[1].startswith("{")):
+    are_objects = [line.lstrip().startswith("{") for _, line in islice(source.filled_lines(), 2)]
+    if are_objects in ([], [True, True]):
         return None
-    return _parse(source, "\n".join(source.lines), 1)
+    return _parse(source, "\n".join(line for _, line in source.numbered_lines()), 1)
 
 
 def _parse(source: Source, text: str, first_line: int) -> Any:
@@ -67,6 +78,7 @@ def _record(place: str, item: Any) -> Record:
 
 
 def _questions(source: Source, articles: list[Any]) -> Iterator[Record]:
+    """Flatten SQuAD's articles into one record for each question."""
     for number, item in enumerate(articles, 1):
         article = _record(f"{source.name}, item {number}", item)
         if "paragraphs" not in article:

@@ -3,30 +3,27 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 
 from ernie_pt.errors import InputError
 from ernie_pt.text.lines import MAX_LINE_CHARACTERS
-from ernie_pt.text.source import Record, Source, column_key, listing
+from ernie_pt.text.source import Columns, Header, Record, Source, column_key, listing
 
 _DELIMITERS = "\t,;|"
 _LINES_SEARCHED = 20
-_QUOTED_CELL = re.compile(r'(?<![^\t\n])"([^"]*(?:""[^"]*)*)"(?![^\t\n])')
+_QUOTED_CELL = re.compile(r'(?<![^\t])"([^"]*(?:""[^"]*)*)"(?![^\t])')
 
 
-@dataclass(frozen=True)
-class Header:
-    names: list[str]
-    delimiter: str
-    line: int
-    """0 if the names are not from the file."""
+def read_if_table(source: Source, columns: Columns) -> Iterator[Record] | None:
+    """Read the file as a table if a header for the wanted columns is found or given."""
+    header = find_header(source, columns.wanted, columns.names, columns.may_have_title)
+    return _records(source, header, columns.wanted) if header and columns.accepts(source, header) else None
 
 
 def find_header(
     source: Source, wanted: Sequence[str], columns: Sequence[str], may_have_title: bool
 ) -> Header | None:
-    """The first line that names every wanted column. Failing that, `columns` stand for a header."""
+    """Find the first line that names every wanted column. Failing that, take `columns` for the header."""
     keys = set(map(column_key, wanted))
     for number, line in islice(_first_lines(source), None if may_have_title else 1):
         found = [each for each in _readings(source, line, number) if keys <= set(map(column_key, each.names))]
@@ -40,6 +37,7 @@ def find_header(
 
 
 def missing_header(source: Source, wanted: Sequence[str]) -> InputError:
+    """Explain which wanted columns the likeliest header lacks."""
     keys = set(map(column_key, wanted))
     readings = [each for number, line in _first_lines(source) for each in _readings(source, line, number)]
     if not readings:
@@ -54,7 +52,12 @@ def missing_header(source: Source, wanted: Sequence[str]) -> InputError:
 
 
 def read_table(source: Source, header: Header, wanted: Sequence[str]) -> list[Record]:
-    keys, records = [column_key(name) for name in header.names], []
+    """Read every row below the header into a list."""
+    return list(_records(source, header, wanted))
+
+
+def _records(source: Source, header: Header, wanted: Sequence[str]) -> Iterator[Record]:
+    keys = [column_key(name) for name in header.names]
     for name in wanted:
         if keys.count(column_key(name)) > 1:
             raise InputError(f"{source.place(header.line)}: two columns are called {name!r}. Rename one.")
@@ -68,32 +71,28 @@ def read_table(source: Source, header: Header, wanted: Sequence[str]) -> list[Re
             )
         # Joined files repeat their header.
         if len(keys) == 1 or any(column_key(cell) != key for cell, key in zip(cells, keys, strict=False)):
-            records.append(Record(source.place(number), dict(zip(keys, cells, strict=False))))
-    return records
+            yield Record(source.place(number), dict(zip(keys, cells, strict=False)))
 
 
 def read_rows(source: Source, header: Header) -> Iterator[tuple[int, list[str]]]:
-    """The number of the first line, and the cells, of each row below the header that is not empty."""
-    lines, first = source.lines[header.line :], header.line + 1
-    literal = header.delimiter == "\t" and not _is_quoted(source, header)
-    rows = (
-        enumerate((line.split("\t") for line in lines), first)
-        if literal
-        else _quoted_rows(source, lines, first, header.delimiter)
-    )
+    """Yield each row below the header that is not empty: the number of its first line, and its cells."""
+    rows: Iterator[tuple[int, list[str]]]
+    if header.delimiter == "\t" and not _is_quoted(source, header):
+        rows = ((number, line.split("\t")) for number, line in source.numbered_lines(header.line))
+    else:
+        rows = _quoted_rows(source, header)
     for number, cells in rows:
         cells = [cell.strip() for cell in cells]
         if any(cells):
             yield number, cells
 
 
-def _quoted_rows(
-    source: Source, lines: list[str], first: int, delimiter: str
-) -> Iterator[tuple[int, list[str]]]:
+def _quoted_rows(source: Source, header: Header) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     # A strict reader would take a space after a closing quote for damage.
-    ended = (line.rstrip(" ") + "\n" for line in lines)
-    reader, number = csv.reader(ended, delimiter=delimiter, strict=True, skipinitialspace=True), first
+    ended = (line.rstrip(" ") + "\n" for _, line in source.numbered_lines(header.line))
+    reader = csv.reader(ended, delimiter=header.delimiter, strict=True, skipinitialspace=True)
+    number = first = header.line + 1
     try:
         for cells in reader:
             yield number, cells
@@ -106,32 +105,49 @@ def _quoted_rows(
 
 
 def _is_quoted(source: Source, header: Header) -> bool:
-    """In most TSV files a quote is text. Spreadsheets and pandas quote cells as in CSV, and do so tidily."""
-    lines = source.lines[max(header.line - 1, 0) :]
-    text = "\n".join(lines)
-    quoted, rest = _QUOTED_CELL.findall(text), _QUOTED_CELL.sub("", text)
-    if not quoted or '"' in rest:
+    """Tell whether a TSV file quotes its cells as CSV does, or has quotes only as text, as most have.
+
+    Spreadsheets and pandas quote tidily, so one stray quote settles it.
+    """
+    has_quotes = quoted_header = in_cell = spans_lines = has_short_line = has_escapes = False
+    quoted_for_commas = True  # Excel quotes every cell with a comma
+    for number, line in source.numbered_lines(max(header.line - 1, 0)):
+        has_short_line |= line.count("\t") + 1 < len(header.names) and bool(line.strip())
+        if '"' not in line:
+            quoted_for_commas &= "," not in line
+            continue
+        quoted_header |= number == header.line and line.startswith('"')
+        # A cell that spans lines is closed at the end of each and opened again on the next.
+        line = '"' * in_cell + line
+        in_cell = line.count('"') % 2 == 1
+        line += '"' * in_cell
+        cells, rest = _QUOTED_CELL.findall(line), _QUOTED_CELL.sub("", line)
+        if '"' in rest:
+            return False
+        has_quotes = True
+        spans_lines |= in_cell
+        has_escapes |= any('""' in cell or "\t" in cell for cell in cells)
+        quoted_for_commas &= "," not in rest and all("," in cell for cell in cells)
+    if in_cell or not has_quotes:
         return False
-    if header.line and lines[0].startswith('"'):
+    if quoted_header:
         return True
-    if any("\n" in cell for cell in quoted):  # or else one row starts with a quote and a later one ends so
-        return any(line.count("\t") + 1 < len(header.names) for line in lines if line.strip())
-    if any('""' in cell or "\t" in cell for cell in quoted):
-        return True
-    return "," not in rest and all("," in cell for cell in quoted)  # Excel quotes every cell with a comma
+    # With no short line, one row merely starts with a quote and a later one ends with one.
+    return has_short_line if spans_lines else has_escapes or quoted_for_commas
 
 
 def _first_lines(source: Source) -> Iterator[tuple[int, str]]:
-    filled = ((number, line) for number, line in enumerate(source.lines, 1) if line.strip(f" {_DELIMITERS}"))
+    filled = ((number, line) for number, line in source.numbered_lines() if line.strip(f" {_DELIMITERS}"))
     return islice(filled, _LINES_SEARCHED)
 
 
 def _delimiters(source: Source) -> str:
-    """The likeliest first, which decides for a table of one column."""
+    """List the delimiters, the likeliest first; the order decides for a table of one column."""
     return ",;\t|" if source.suffix == ".csv" else _DELIMITERS
 
 
 def _readings(source: Source, line: str, number: int) -> Iterator[Header]:
+    """Read the line as a header with each delimiter in turn."""
     for delimiter in _delimiters(source):
         cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
         names = [cell.strip() for cell in cells]
