@@ -1,16 +1,15 @@
 """Gives a trained model new words, or room for longer texts."""
 
 import logging
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from ernie_pt.errors import InputError, require_range
 from ernie_pt.jobs.common.new_folder import new_folder, require_empty
 from ernie_pt.jobs.common.options import FolderOptions
 from ernie_pt.jobs.common.trained_model import TrainedModel
-from ernie_pt.model.formats import StoredModel, write_ernie
+from ernie_pt.model.formats import write_ernie
 from ernie_pt.model.formats.task_heads import TASKS_FILE
+from ernie_pt.model.surgery import with_positions, with_words
 from ernie_pt.text.lines import display_name, read_lines
 
 logger = logging.getLogger(__name__)
@@ -43,11 +42,14 @@ def extend(options: ExtendOptions) -> None:
             "The task heads of %s are left out. Fine-tune the extended model again.", options.model
         )
     if options.max_positions:
-        model = _with_positions(model, options.max_positions)
+        length, current = options.max_positions, model.config.max_position_embeddings
+        if length < current:
+            raise InputError(f"--max_positions is {length}, but the model already has {current} positions.")
+        model = with_positions(model, length)
     if words:
         first_id = len(tokenizer)
         tokenizer, old_pieces = tokenizer.with_words(words)
-        model = _with_words(model, first_id, old_pieces)
+        model = with_words(model, first_id, old_pieces)
         logger.info("Added %d of %d words; the rest were one token already.", len(old_pieces), len(words))
     with new_folder(options.out) as folder:
         write_ernie(folder, model.config, model.weights)
@@ -71,25 +73,3 @@ def _read_words(path: str, encoding: str | None) -> list[str]:
     if not words:
         raise InputError(f"{display_name(path)} has no words. Write one word a line.")
     return list(words)
-
-
-def _with_words(model: StoredModel, first_id: int, old_pieces: list[list[int]]) -> StoredModel:
-    """A new word starts as the mean of its old pieces, so its logit never exceeds all of theirs."""
-    # A table may have spare rows after the vocabulary's last entry, as ERNIE 1.0's does.
-    size = max(model.config.vocab_size, first_id + len(old_pieces))
-    weights = dict(model.weights)
-    for name in {"word_emb.weight", "mlm_bias"} & weights.keys():
-        old = weights[name]
-        weights[name] = np.resize(old, (size, *old.shape[1:]))
-        for index, pieces in enumerate(old_pieces, first_id):
-            weights[name][index] = old[pieces].mean(axis=0)
-    return replace(model, config=replace(model.config, vocab_size=size), weights=weights)
-
-
-def _with_positions(model: StoredModel, length: int) -> StoredModel:
-    """The table repeats, which keeps what the model knows about neighbouring positions."""
-    table = model.weights["pos_emb.weight"]
-    if length < len(table):
-        raise InputError(f"--max_positions is {length}, but the model already has {len(table)} positions.")
-    weights = model.weights | {"pos_emb.weight": np.resize(table, (length, table.shape[1]))}
-    return replace(model, config=replace(model.config, max_position_embeddings=length), weights=weights)

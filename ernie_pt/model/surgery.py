@@ -1,25 +1,135 @@
-"""Smaller embedding tables for the same model, so that it fine-tunes at the usual rates. No Paddle."""
+"""Edits of a stored model's shape and weights. Each returns a new model and leaves the old one as it is."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ernie_pt.model.config import ErnieConfig
-from ernie_pt.model.tensors import TABLES, Weights
+from ernie_pt.model.stored import StoredModel
+from ernie_pt.model.tensors import (
+    HEADS,
+    PAIR_HEAD,
+    POSITION_TABLE,
+    SEGMENT_TABLE,
+    TABLES,
+    TASK_TABLE,
+    WORD_BIAS,
+    WORD_NORM,
+    WORD_TABLE,
+    Head,
+    Weights,
+    all_shapes,
+    block,
+)
 
 _USUAL_SIZE = 0.02  # the root mean square of a new BERT's table
 _NEGLIGIBLE_EPSILON = 1e-10
 
 
-def with_small_tables(weights: Weights, config: ErnieConfig) -> Weights:
-    """Adam's steps do not grow with a weight, so a table that has grown large hardly moves in fine-tuning.
+def with_layers(model: StoredModel, layers: Sequence[int]) -> StoredModel:
+    """Keep only `layers`, in that order."""
+    config = replace(model.config, num_hidden_layers=len(layers))
+    sources = _block_sources([layer % model.config.block_count for layer in layers])
+    wanted = {name: sources.get(name, name) for name in all_shapes(config)}
+    weights = {name: model.weights[old] for name, old in wanted.items() if old in model.weights}
+    return replace(model, config=config, weights=weights)
 
-    The norm after the tables undoes their division, and the word head's norm makes up for it in the tied
-    matmul. The divisor is a power of two, which rounds nothing.
+
+def with_first_layers(model: StoredModel, count: int) -> StoredModel:
+    """Keep only the `count` layers nearest to the embeddings."""
+    return with_layers(model, range(count))
+
+
+def with_unshared_layers(model: StoredModel) -> StoredModel:
+    """Give each layer its own copy of the shared block."""
+    sources = _block_sources([0] * model.config.num_hidden_layers)
+    copies = {name: model.weights[old] for name, old in sources.items()}
+    return _edited(model, model.weights | copies, share_layers=False)
+
+
+def with_words(model: StoredModel, first_id: int, old_pieces: Sequence[list[int]]) -> StoredModel:
+    """Add words from `first_id` on. Each is the mean of its old pieces, so its logit lies among theirs."""
+    # A table may have spare rows after the vocabulary's last entry, as ERNIE 1.0's does.
+    size = max(model.config.vocab_size, first_id + len(old_pieces))
+    weights = dict(model.weights)
+    for name in {WORD_TABLE, WORD_BIAS} & weights.keys():
+        old = weights[name]
+        weights[name] = np.resize(old, (size, *old.shape[1:]))
+        for index, pieces in enumerate(old_pieces, first_id):
+            weights[name][index] = old[pieces].mean(axis=0)
+    return _edited(model, weights, vocab_size=size)
+
+
+def with_vocab_size(model: StoredModel, size: int, spare_logit: float) -> StoredModel:
+    """Cut the word table to `size` rows, or pad it with rows whose logit is always `spare_logit`."""
+    if size == model.config.vocab_size:
+        return model
+    weights, spare = dict(model.weights), max(size - model.config.vocab_size, 0)
+    weights[WORD_TABLE] = np.pad(weights[WORD_TABLE][:size], ((0, spare), (0, 0)))
+    if model.has("MLM head"):
+        weights[WORD_BIAS] = np.pad(weights[WORD_BIAS][:size], (0, spare), constant_values=spare_logit)
+    return _edited(model, weights, vocab_size=size)
+
+
+def with_positions(model: StoredModel, length: int) -> StoredModel:
+    """Repeat the position table up to `length` rows, which keeps what the model knows about neighbours."""
+    table = np.resize(model.weights[POSITION_TABLE], (length, model.config.table_width))
+    return _edited(model, model.weights | {POSITION_TABLE: table}, max_position_embeddings=length)
+
+
+def without_task_table(model: StoredModel) -> StoredModel:
+    """Add the vector of the model's task into every segment's, which gives the same sums."""
+    weights = dict(model.weights)
+    weights[SEGMENT_TABLE] = weights[SEGMENT_TABLE] + weights.pop(TASK_TABLE)[model.config.task_id]
+    return _edited(model, weights, task_type_vocab_size=0, task_id=0)
+
+
+def with_task_first(model: StoredModel) -> StoredModel:
+    """Swap the model's task with task 0."""
+    table, task = model.weights[TASK_TABLE].copy(), model.config.task_id
+    table[[0, task]] = table[[task, 0]]
+    return _edited(model, model.weights | {TASK_TABLE: table}, task_id=0)
+
+
+def with_in_order_label(model: StoredModel, label: int) -> StoredModel:
+    """Order the pair head's two classes so that `label` means "in order"."""
+    if model.config.in_order_label == label:
+        return model
+    swapped = {name: model.weights[name][..., ::-1] for name in PAIR_HEAD.tensors if name in model.weights}
+    return _edited(model, model.weights | swapped, in_order_label=label)
+
+
+def without_head(model: StoredModel, head: Head) -> StoredModel:
+    """Drop the tensors of `head`."""
+    return _edited(model, {name: array for name, array in model.weights.items() if name not in HEADS[head]})
+
+
+def with_small_tables(weights: Weights, config: ErnieConfig) -> Weights:
+    """Scale tables that have grown large back to the usual size, without changing any output.
+
+    Adam's steps do not grow with a weight, so a large table hardly moves in fine-tuning. The norm after the
+    tables undoes their division, and the word head's norm makes up for it in the tied matmul. The divisor is
+    a power of two, which rounds nothing.
     """
-    size = math.sqrt(np.square(weights["word_emb.weight"]).mean(dtype=float))
+    size = math.sqrt(np.square(weights[WORD_TABLE]).mean(dtype=float))
     if size < 2 * _USUAL_SIZE or config.layer_norm_eps > _NEGLIGIBLE_EPSILON:
         return weights
     divisor = np.float32(2 ** (math.frexp(size / _USUAL_SIZE)[1] - 1))
     tables = {name: weights[name] / divisor for name in TABLES if name in weights}
-    return weights | tables | {name: weights[name] * divisor for name in ("mlm_ln.weight", "mlm_ln.bias")}
+    return weights | tables | {name: weights[name] * divisor for name in WORD_NORM.tensors}
+
+
+def _block_sources(blocks: Sequence[int]) -> dict[str, str]:
+    """Map the tensor names of each block `i` to those of `blocks[i]`."""
+    return {
+        name: source
+        for index, old in enumerate(blocks)
+        for name, source in zip(block(index).tensors, block(old).tensors, strict=True)
+    }
+
+
+def _edited(model: StoredModel, weights: Weights, **settings: Any) -> StoredModel:
+    return replace(model, config=replace(model.config, **settings), weights=weights)

@@ -1,4 +1,8 @@
-"""The tensors that a config calls for, under upstream's names. Linear weights are [in, out]. No Paddle."""
+"""The names and shapes of a model's tensors. Names are upstream ERNIE's, and linear weights are [in, out]."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,58 +11,124 @@ from ernie_pt.model.config import ErnieConfig
 
 Shapes = dict[str, tuple[int, ...]]
 Weights = dict[str, NDArray[np.float32]]
+Head = Literal["pooler", "pair head", "MLM head"]
+"""A part that a stored model may lack, named as messages name it."""
 
-PAIR_HEAD = "pooler_heads.0.nsp"
-TABLES = ("word_emb.weight", "pos_emb.weight", "sent_emb.weight", "task_emb.weight")
+
+@dataclass(frozen=True)
+class Layer:
+    """A linear map or a norm: a weight and a bias under one path."""
+
+    path: str
+
+    @property
+    def weight(self) -> str:
+        return f"{self.path}.weight"
+
+    @property
+    def bias(self) -> str:
+        return f"{self.path}.bias"
+
+    @property
+    def tensors(self) -> tuple[str, str]:
+        return self.weight, self.bias
+
+    def shapes(self, *weight_shape: int) -> Shapes:
+        return {self.weight: weight_shape, self.bias: weight_shape[-1:]}
 
 
-def block_name(index: int) -> str:
-    return f"encoder_stack.block.{index}"
+class Block(NamedTuple):
+    """The layers of one transformer block."""
+
+    query: Layer
+    key: Layer
+    value: Layer
+    attention_out: Layer
+    attention_norm: Layer
+    ffn_in: Layer
+    ffn_out: Layer
+    ffn_norm: Layer
+
+    @property
+    def tensors(self) -> list[str]:
+        return [name for layer in self for name in layer.tensors]
+
+
+WORD_TABLE = "word_emb.weight"
+POSITION_TABLE = "pos_emb.weight"
+SEGMENT_TABLE = "sent_emb.weight"
+TASK_TABLE = "task_emb.weight"
+TABLES = (WORD_TABLE, POSITION_TABLE, SEGMENT_TABLE, TASK_TABLE)
+EMBEDDING_NORM = Layer("ln")
+EMBEDDING_PROJECTION = Layer("emb_proj")
+EMBEDDINGS = (*TABLES, *EMBEDDING_NORM.tensors, *EMBEDDING_PROJECTION.tensors)
+"""Every tensor that may come before the first block."""
+
+FINAL_NORM = Layer("final_ln")
+POOLER = Layer("pooler")
+PAIR_HEAD = Layer("pooler_heads.0.nsp")
+WORD_DENSE = Layer("mlm")
+WORD_NORM = Layer("mlm_ln")
+WORD_BIAS = "mlm_bias"
+HEADS: dict[Head, tuple[str, ...]] = {
+    "pooler": POOLER.tensors,
+    "pair head": PAIR_HEAD.tensors,
+    "MLM head": (*WORD_DENSE.tensors, *WORD_NORM.tensors, WORD_BIAS),
+}
+CLASSIFIER = Layer("classifier")
+"""A fine-tuned task's head, while it is exported with the encoder."""
+
+
+def block(index: int) -> Block:
+    """Name the layers of block `index`."""
+    parts = ("attn.q", "attn.k", "attn.v", "attn.o", "ln1", "ffn.i", "ffn.o", "ln2")
+    return Block(*(Layer(f"encoder_stack.block.{index}.{part}") for part in parts))
+
+
+def has(weights: Container[str], head: Head) -> bool:
+    """Tell whether `weights` holds all of `head`."""
+    return all(name in weights for name in HEADS[head])
 
 
 def encoder_shapes(config: ErnieConfig) -> Shapes:
-    """The tensors without which a model is no use."""
+    """List the tensors that every stored model of this config must have."""
     hidden, table = config.hidden_size, config.table_width
     keys = config.num_attention_heads * config.key_width
     values = config.num_attention_heads * config.value_width
     shapes: Shapes = {
-        "word_emb.weight": (config.vocab_size, table),
-        "pos_emb.weight": (config.max_position_embeddings, table),
-        "sent_emb.weight": (config.type_vocab_size, table),
-        **_layer("ln", table),
+        WORD_TABLE: (config.vocab_size, table),
+        POSITION_TABLE: (config.max_position_embeddings, table),
+        SEGMENT_TABLE: (config.type_vocab_size, table),
+        **EMBEDDING_NORM.shapes(table),
     }
     if config.task_type_vocab_size:
-        shapes["task_emb.weight"] = (config.task_type_vocab_size, table)
+        shapes[TASK_TABLE] = (config.task_type_vocab_size, table)
     if config.embedding_size:
-        shapes |= _layer("emb_proj", table, hidden)
-    for block in map(block_name, range(config.block_count)):
-        shapes |= _layer(f"{block}.attn.q", hidden, keys) | _layer(f"{block}.attn.k", hidden, keys)
-        shapes |= _layer(f"{block}.attn.v", hidden, values) | _layer(f"{block}.attn.o", values, hidden)
-        shapes |= _layer(f"{block}.ln1", hidden) | _layer(f"{block}.ln2", hidden)
-        shapes |= _layer(f"{block}.ffn.i", hidden, config.ffn_width)
-        shapes |= _layer(f"{block}.ffn.o", config.ffn_width, hidden)
+        shapes |= EMBEDDING_PROJECTION.shapes(table, hidden)
+    for each in map(block, range(config.block_count)):
+        shapes |= each.query.shapes(hidden, keys) | each.key.shapes(hidden, keys)
+        shapes |= each.value.shapes(hidden, values) | each.attention_out.shapes(values, hidden)
+        shapes |= each.attention_norm.shapes(hidden) | each.ffn_norm.shapes(hidden)
+        shapes |= each.ffn_in.shapes(hidden, config.ffn_width) | each.ffn_out.shapes(config.ffn_width, hidden)
     if config.pre_norm:
-        shapes |= _layer("final_ln", hidden)
+        shapes |= FINAL_NORM.shapes(hidden)
     return shapes
 
 
 def head_shapes(config: ErnieConfig) -> dict[str, Shapes]:
-    """The parts that a stored model may lack, each of which can be started fresh."""
+    """List the tensors of each head that this config allows."""
     hidden, table = config.hidden_size, config.table_width
-    words = _layer("mlm", hidden, table) | _layer("mlm_ln", table) | {"mlm_bias": (config.vocab_size,)}
+    words = WORD_DENSE.shapes(hidden, table) | WORD_NORM.shapes(table) | {WORD_BIAS: (config.vocab_size,)}
     if not config.has_pooler:
         return {"MLM head": words}
     return {
-        "pooler": _layer("pooler", hidden, hidden),
-        "pair head": _layer(PAIR_HEAD, hidden, 2),
+        "pooler": POOLER.shapes(hidden, hidden),
+        "pair head": PAIR_HEAD.shapes(hidden, 2),
         "MLM head": words,
     }
 
 
 def all_shapes(config: ErnieConfig) -> Shapes:
+    """List the tensors of the encoder and of all its heads."""
     heads = {name: shape for head in head_shapes(config).values() for name, shape in head.items()}
     return encoder_shapes(config) | heads
-
-
-def _layer(name: str, *shape: int) -> Shapes:
-    return {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}

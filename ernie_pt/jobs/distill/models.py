@@ -2,8 +2,6 @@
 
 import logging
 import math
-import re
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -18,7 +16,7 @@ from ernie_pt.model.formats import StoredModel, read_model
 from ernie_pt.model.init.from_teacher import starting_weights
 from ernie_pt.model.nn.inference import language_network
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
-from ernie_pt.model.tensors import all_shapes, block_name
+from ernie_pt.model.surgery import with_layers, with_vocab_size
 from ernie_pt.objectives.distill.teacher import Teacher
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
@@ -31,7 +29,7 @@ def read_teacher(options: DistillOptions) -> StoredModel:
     stored, name = read_model(options.teacher), options.teacher
     if stored.folder and stored.folder.resolve() == options.save_dir.resolve():
         raise InputError(f"The student would replace its teacher in {name}. Choose another --save_dir.")
-    if "mlm_bias" not in stored.weights and options.distill_ground_truth_ratio < 1:
+    if not stored.has("MLM head") and options.distill_ground_truth_ratio < 1:
         raise InputError(
             f"The teacher {name} has no MLM head, so it cannot predict words. "
             "With --distill_ground_truth_ratio 1 the student learns from its layers alone."
@@ -106,7 +104,7 @@ def make_student(
     if options.student_layers:
         layers = layer_map(depth, options.student_layers, options.layer_map)
         logger.info("The student starts as a copy of those teacher layers that it learns from.")
-        return start.load_model(_cut_down(teacher, layers), tokenizer, options), layers
+        return start.load_model(with_layers(teacher, layers), tokenizer, options), layers
     config = stored.config if stored else start.new_config(tokenizer, options)
     layers = layer_map(depth, config.num_hidden_layers, options.layer_map)
     if stored:
@@ -117,26 +115,7 @@ def make_student(
     return ErnieModelForPretraining(config, weights=weights, seed=0), layers
 
 
-def _cut_down(teacher: StoredModel, layers: list[int]) -> StoredModel:
-    config = replace(teacher.config, num_hidden_layers=len(layers))
-
-    def source(block: re.Match[str]) -> str:
-        return block_name(layers[int(block[1])] % teacher.config.block_count)
-
-    sources = {name: re.sub(r"^encoder_stack\.block\.(\d+)", source, name) for name in all_shapes(config)}
-    weights = {name: teacher.weights[old] for name, old in sources.items() if old in teacher.weights}
-    return replace(teacher, config=config, weights=weights)
-
-
 def make_teacher(stored: StoredModel, student: ErnieConfig) -> Teacher:
-    """Either table may have spare rows past the vocabulary, so the teacher's takes the student's length."""
-    weights, size = dict(stored.weights), student.vocab_size
-    if size != stored.config.vocab_size:
-        spare = max(size - stored.config.vocab_size, 0)
-        weights["word_emb.weight"] = np.pad(weights["word_emb.weight"][:size], ((0, spare), (0, 0)))
-        if "mlm_bias" in weights:
-            weights["mlm_bias"] = np.pad(
-                weights["mlm_bias"][:size], (0, spare), constant_values=HIDDEN_KEY_BIAS
-            )
-    model = language_network(replace(stored, config=replace(stored.config, vocab_size=size), weights=weights))
-    return Teacher(model, has_word_head="mlm_bias" in weights)
+    """Build the teacher with the student's number of word rows, as either table may have spare ones."""
+    resized = with_vocab_size(stored, student.vocab_size, spare_logit=HIDDEN_KEY_BIAS)
+    return Teacher(language_network(resized), has_word_head=stored.has("MLM head"))

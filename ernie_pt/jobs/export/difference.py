@@ -17,7 +17,7 @@ _ROWS, _LENGTH = 4, 32
 
 def measure_difference(conversion: Conversion, tokenizer: ErnieTokenizer) -> str:
     """Run the weights with our maths and with the target's. Random words suit every language alike."""
-    config, weights = conversion.model.config, conversion.model.weights
+    config = conversion.model.config
     length = min(_LENGTH, config.max_position_embeddings)
     ids = np.random.default_rng(0).integers(len(tokenizer), size=(_ROWS, length))
     ids[ids == config.pad_token_id] = tokenizer.mask_id
@@ -31,5 +31,5 @@ def measure_difference(conversion: Conversion, tokenizer: ErnieTokenizer) -> str
 
     ours, theirs = outputs(config), outputs(conversion.as_run)
     states, logits = (float(np.abs(one - other).max()) for one, other in zip(ours, theirs, strict=True))
-    on_logits = f", and word logits by up to {logits:.1e}" if "mlm_bias" in weights else ""
+    on_logits = f", and word logits by up to {logits:.1e}" if conversion.model.has("MLM head") else ""
     return f"On {ids.size} random tokens, hidden states differ by up to {states:.1e}{on_logits}."

@@ -69,7 +69,7 @@ def _choose_task(heads: dict[str, TaskHead], options: ExportOptions) -> tuple[Ta
 def _write_program(
     folder: Path, stored: StoredModel, tokenizer: ErnieTokenizer, logits: bool, task: TaskHead | None
 ) -> list[str]:
-    if logits and "mlm_bias" not in stored.weights:
+    if logits and not stored.has("MLM head"):
         raise InputError(f"{stored.folder} has no MLM head, so it has no logits. Leave out --logits.")
     from ernie_pt.model.nn.traced import INPUTS, write_inference
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.formats.settings import Settings
-from ernie_pt.model.tensors import PAIR_HEAD, all_shapes, block_name
+from ernie_pt.model.tensors import PAIR_HEAD, all_shapes
 
 Peer = Literal["hf", "paddlenlp"]
 PRE_NORM = "roberta-prelayernorm"
@@ -39,7 +39,7 @@ class Family:
         """Our tensor names to the peer's, for every tensor that both have."""
         layers = dict(self.body)
         for index in range(config.block_count):
-            ours, theirs = block_name(index), self.block_path.format(index)
+            ours, theirs = f"encoder_stack.block.{index}", self.block_path.format(index)
             layers |= {f"{ours}.{part}": f"{theirs}.{name}" for part, name in self.block.items()}
         if prefixed:
             layers = {part: f"{self.prefix}.{name}" for part, name in layers.items()}
@@ -99,7 +99,7 @@ _HF_BERT = Family(
     heads={
         "mlm": "cls.predictions.transform.dense",
         "mlm_ln": "cls.predictions.transform.LayerNorm",
-        PAIR_HEAD: "cls.seq_relationship",
+        PAIR_HEAD.path: "cls.seq_relationship",
     },
     word_biases=("cls.predictions.bias", "cls.predictions.decoder.bias"),
     decoders=("cls.predictions.decoder.weight",),
@@ -141,7 +141,7 @@ _HF_ALBERT = Family(
     heads={
         "mlm": "predictions.dense",
         "mlm_ln": "predictions.LayerNorm",
-        PAIR_HEAD: "sop_classifier.classifier",
+        PAIR_HEAD.path: "sop_classifier.classifier",
     },
     word_biases=("predictions.bias", "predictions.decoder.bias"),
     decoders=("predictions.decoder.weight",),
@@ -168,7 +168,7 @@ _PADDLE_BERT = Family(
     heads={
         "mlm": "cls.predictions.transform",
         "mlm_ln": "cls.predictions.layer_norm",
-        PAIR_HEAD: "cls.seq_relationship",
+        PAIR_HEAD.path: "cls.seq_relationship",
     },
     word_biases=("cls.predictions.decoder_bias", "cls.predictions.decoder.bias"),
     decoders=("cls.predictions.decoder.weight", "cls.predictions.decoder_weight"),

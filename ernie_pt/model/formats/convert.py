@@ -8,14 +8,16 @@ import numpy as np
 import safetensors.numpy
 
 from ernie_pt.errors import InputError
+from ernie_pt.model import surgery
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.families.base import FAMILIES, PRE_NORM, Family, Peer
 from ernie_pt.model.formats import config_json as peer_config
 from ernie_pt.model.formats import upstream
 from ernie_pt.model.formats.pickles import write_pdparams
-from ernie_pt.model.formats.read import StoredModel, find_config
+from ernie_pt.model.formats.read import find_config
 from ernie_pt.model.formats.task_heads import TaskHead
-from ernie_pt.model.tensors import PAIR_HEAD, block_name, encoder_shapes
+from ernie_pt.model.stored import StoredModel
+from ernie_pt.model.tensors import PAIR_HEAD, encoder_shapes
 from propeller_data.json_file import read_json_object, write_json
 
 Target = Literal["ernie", "paddlenlp", "hf"]
@@ -40,7 +42,7 @@ class Conversion:
             return self.task.use
         if "mlm_bias" not in weights:
             return "body"
-        return "causal" if config.causal else "pretraining" if f"{PAIR_HEAD}.bias" in weights else "words"
+        return "causal" if config.causal else "pretraining" if PAIR_HEAD.bias in weights else "words"
 
     @property
     def as_run(self) -> ErnieConfig:
@@ -99,19 +101,19 @@ def convert(model: StoredModel, target: Target, task: TaskHead | None = None) ->
     model = _with_task_head(model, task, target) if task else model
     family = None if target == "ernie" else _choose_family(model, target)
     config, notes = model.config, []
-    model = _with_pair_order(model, 1 if family is None else 0)
+    model = surgery.with_in_order_label(model, 1 if family is None else 0)
     if config.share_layers and not config.embedding_size:
-        model = _unshared(model)
+        model = surgery.with_unshared_layers(model)
         notes.append("The shared block is stored once for each layer, so further training unties them.")
     if config.task_type_vocab_size and (family is None or family.kind != "ernie"):
-        model = _without_task_table(model)
+        model = surgery.without_task_table(model)
         notes.append(f"The vector of task {config.task_id} is added into the segment table.")
     elif config.task_id and target == "hf":
-        model = _with_task_first(model)
+        model = surgery.with_task_first(model)
         notes.append(f"Tasks 0 and {config.task_id} change places, because transformers defaults to task 0.")
-    has_pair_head = f"{PAIR_HEAD}.bias" in model.weights
+    has_pair_head = PAIR_HEAD.bias in model.weights
     if family and has_pair_head and (config.causal or config.pre_norm or "mlm_bias" not in model.weights):
-        kept = {name: array for name, array in model.weights.items() if not name.startswith(PAIR_HEAD)}
+        kept = {name: array for name, array in model.weights.items() if not name.startswith(PAIR_HEAD.path)}
         model = replace(model, weights=kept)
         notes.append(f"The pair head is left out, because {TOOLS[target]} has no class for it on this model.")
     if family and config.intermediate_dropout_prob is not None:
@@ -168,36 +170,3 @@ def _with_task_head(model: StoredModel, task: TaskHead, target: Target) -> Store
         kept |= {"pooler.weight", "pooler.bias"}
     weights = {name: array for name, array in model.weights.items() if name in kept}
     return replace(model, weights=weights | {"classifier.weight": task.weight, "classifier.bias": task.bias})
-
-
-def _with_pair_order(model: StoredModel, label: int) -> StoredModel:
-    if model.config.in_order_label == label:
-        return model
-    weights = {name: a[..., ::-1] if name.startswith(PAIR_HEAD) else a for name, a in model.weights.items()}
-    return replace(model, config=replace(model.config, in_order_label=label), weights=weights)
-
-
-def _unshared(model: StoredModel) -> StoredModel:
-    first = f"{block_name(0)}."
-    copies = {
-        f"{block_name(index)}.{name.removeprefix(first)}": array
-        for index in range(model.config.num_hidden_layers)
-        for name, array in model.weights.items()
-        if name.startswith(first)
-    }
-    return replace(model, config=replace(model.config, share_layers=False), weights=model.weights | copies)
-
-
-def _without_task_table(model: StoredModel) -> StoredModel:
-    weights = dict(model.weights)
-    weights["sent_emb.weight"] = (
-        weights["sent_emb.weight"] + weights.pop("task_emb.weight")[model.config.task_id]
-    )
-    return replace(model, config=replace(model.config, task_type_vocab_size=0, task_id=0), weights=weights)
-
-
-def _with_task_first(model: StoredModel) -> StoredModel:
-    table, task = model.weights["task_emb.weight"].copy(), model.config.task_id
-    table[[0, task]] = table[[task, 0]]
-    weights = model.weights | {"task_emb.weight": table}
-    return replace(model, config=replace(model.config, task_id=0), weights=weights)

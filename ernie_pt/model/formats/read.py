@@ -2,7 +2,6 @@
 
 import logging
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from ernie_pt.model.formats import upstream
 from ernie_pt.model.formats.pickles import Tensors
 from ernie_pt.model.formats.settings import blame
 from ernie_pt.model.formats.tensor_files import as_float32, read_tensors
+from ernie_pt.model.stored import StoredModel
 from ernie_pt.model.tensors import Weights, all_shapes, encoder_shapes, head_shapes
 from propeller_data.json_file import read_json_object
 
@@ -23,15 +23,6 @@ logger = logging.getLogger(__name__)
 
 _CONFIG_FILES = (upstream.CONFIG_FILE, "config.json", "model_config.json")
 _RUN_WEIGHTS = "ckpt.bin"
-
-
-@dataclass(frozen=True)
-class StoredModel:
-    config: ErnieConfig
-    weights: Weights
-    """Under our names. Every encoder tensor is there; a head is whole or absent."""
-    folder: Path | None
-    """Where the tokenizer is."""
 
 
 def read_model(name_or_path: str | Path, weights_file: str | Path | None = None) -> StoredModel:

@@ -14,7 +14,7 @@ from ernie_pt.model.init.weights import (
     normal_weights,
     why_not_local,
 )
-from ernie_pt.model.tensors import TABLES, Weights, all_shapes
+from ernie_pt.model.tensors import EMBEDDINGS, TABLES, WORD_BIAS, WORD_TABLE, Weights, all_shapes
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def starting_weights(
     else:
         weights = normal_weights(all_shapes(config), config.initializer_range, seed)
         if local:
-            weights["mlm_bias"] = log_frequencies(token_counts, config.vocab_size)
+            weights[WORD_BIAS] = log_frequencies(token_counts, config.vocab_size)
 
     if width == teacher_width:
         _copy(teacher.weights, weights)
@@ -39,8 +39,8 @@ def starting_weights(
     elif width > teacher_width:
         logger.info("Embeddings: the student keeps its own, which are wider than the teacher's.")
     elif aims_heads:
-        words = weights["word_emb.weight"][: teacher.config.vocab_size, POSITION_DIMENSIONS:]
-        table = teacher.weights["word_emb.weight"][: len(words)]
+        words = weights[WORD_TABLE][: teacher.config.vocab_size, POSITION_DIMENSIONS:]
+        table = teacher.weights[WORD_TABLE][: len(words)]
         mean, directions = _principal_directions(table, token_counts, words.shape[1])
         projected = (table - mean) @ directions
         words[:] = projected * (_WORD_NORM / np.sqrt(np.square(projected).sum(axis=1).mean()))
@@ -50,10 +50,10 @@ def starting_weights(
             words.shape[1],
         )
     else:
-        table = teacher.weights["word_emb.weight"]
+        table = teacher.weights[WORD_TABLE]
         mean, directions = _principal_directions(table, token_counts, width)
         tables = {name: teacher.weights[name] @ directions for name in TABLES if name in teacher.weights}
-        tables["word_emb.weight"] -= mean @ directions
+        tables[WORD_TABLE] -= mean @ directions
         _copy(tables, weights)
         logger.info("Embeddings: the teacher's tables, on the %d principal directions of its words.", width)
     return weights
@@ -65,7 +65,7 @@ def _copy(source: Weights, target: Weights) -> None:
         if name in TABLES:
             rows = min(len(source[name]), len(target[name]))
             target[name][:rows] = source[name][:rows]
-        elif name.startswith(("ln.", "emb_proj.")) and source[name].shape == target[name].shape:
+        elif name in EMBEDDINGS and source[name].shape == target[name].shape:
             target[name][:] = source[name]
 
 

@@ -8,7 +8,17 @@ from numpy.typing import NDArray
 
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.init.word_vectors import context_vectors
-from ernie_pt.model.tensors import Weights, all_shapes, block_name
+from ernie_pt.model.tensors import (
+    POSITION_TABLE,
+    SEGMENT_TABLE,
+    TASK_TABLE,
+    WORD_BIAS,
+    WORD_NORM,
+    WORD_TABLE,
+    Weights,
+    all_shapes,
+    block,
+)
 
 POSITION_DIMENSIONS = 32
 _FREQUENCIES = np.geomspace(2.5, 0.05, POSITION_DIMENSIONS // 2)  # radians a position
@@ -64,13 +74,13 @@ def local_weights(
     [CLS] sees only the first few tokens, and fine-tuning hardly widens that.
     """
     weights = normal_weights(all_shapes(config), config.initializer_range, seed)
-    weights["mlm_bias"] = log_frequencies(token_counts, config.vocab_size)
+    weights[WORD_BIAS] = log_frequencies(token_counts, config.vocab_size)
     if why_not_local(config) is None:
         _reserve_position_slice(weights, config)
         random = np.random.default_rng(seed)
         layers = min(_LOCAL_LAYERS, config.block_count)
         if free_summary and not config.causal:
-            weights["pos_emb.weight"][0, :POSITION_DIMENSIONS] = 0
+            weights[POSITION_TABLE][0, :POSITION_DIMENSIONS] = 0
             layers = min(layers, max(config.block_count - 1, 1))
         for layer in range(layers):
             _aim_heads(weights, config, layer)
@@ -81,7 +91,7 @@ def local_weights(
 
 def add_word_meanings(weights: Weights, token_ids: NDArray[np.integer], seed: int) -> None:
     """In `local_weights`, move words that have like neighbours in the text `token_ids` close together."""
-    table = weights["word_emb.weight"][:, POSITION_DIMENSIONS:]
+    table = weights[WORD_TABLE][:, POSITION_DIMENSIONS:]
     random = np.random.default_rng([seed, zlib.crc32(b"meanings")])
     words, vectors = context_vectors(token_ids, min(table.shape[1], _MEANING_DIMENSIONS), random)
     norm = max(_MEANING_NORM, float(np.linalg.norm(table, axis=1).mean()))
@@ -90,11 +100,11 @@ def add_word_meanings(weights: Weights, token_ids: NDArray[np.integer], seed: in
 
 
 def _reserve_position_slice(weights: Weights, config: ErnieConfig) -> None:
-    weights["word_emb.weight"] *= 2
-    weights["mlm_ln.weight"] /= 2
-    for name in weights.keys() & {"word_emb.weight", "sent_emb.weight", "task_emb.weight"}:
+    weights[WORD_TABLE] *= 2
+    weights[WORD_NORM.weight] /= 2
+    for name in weights.keys() & {WORD_TABLE, SEGMENT_TABLE, TASK_TABLE}:
         weights[name][:, :POSITION_DIMENSIONS] *= 0.1
-    positions = weights["pos_emb.weight"]
+    positions = weights[POSITION_TABLE]
     positions *= 0.1
     angles = np.arange(config.max_position_embeddings)[:, None] * _FREQUENCIES
     positions[:, :POSITION_DIMENSIONS] = _AMPLITUDE * np.hstack([np.sin(angles), np.cos(angles)])
@@ -103,31 +113,31 @@ def _reserve_position_slice(weights: Weights, config: ErnieConfig) -> None:
 def _aim_heads(weights: Weights, config: ErnieConfig, layer: int) -> None:
     """Make each head's query the position code of one neighbour, and its key its own."""
     offsets = (-1, -2, -1, -3) if config.causal else (-1, 1, -2, 2)
-    attention = f"{block_name(layer)}.attn"
+    names = block(layer)
     for head in range(config.num_attention_heads):
         # Counting on through the layers gives a one-headed model both sides.
         angles = offsets[(layer * config.num_attention_heads + head) % len(offsets)] * _FREQUENCIES
         cos, sin = np.diag(np.cos(angles)), np.diag(np.sin(angles))
         start = head * config.key_width
         part = np.s_[:POSITION_DIMENSIONS, start : start + POSITION_DIMENSIONS]
-        weights[f"{attention}.k.weight"][part] += _GAIN * np.eye(POSITION_DIMENSIONS)
-        weights[f"{attention}.q.weight"][part] += _GAIN * np.block([[cos, -sin], [sin, cos]])
+        weights[names.key.weight][part] += _GAIN * np.eye(POSITION_DIMENSIONS)
+        weights[names.query.weight][part] += _GAIN * np.block([[cos, -sin], [sin, cos]])
 
 
 def _carry_neighbour(weights: Weights, config: ErnieConfig, layer: int, random: np.random.Generator) -> None:
     """Bring the neighbour's word through the values and back at full strength."""
     words = config.hidden_size - POSITION_DIMENSIONS
     values = config.num_attention_heads * config.value_width
-    attention = f"{block_name(layer)}.attn"
-    weights[f"{attention}.v.weight"][POSITION_DIMENSIONS:] += _orthonormal(words, values, random)
-    weights[f"{attention}.o.weight"][:, POSITION_DIMENSIONS:] += _orthonormal(values, words, random)
+    names = block(layer)
+    weights[names.value.weight][POSITION_DIMENSIONS:] += _orthonormal(words, values, random)
+    weights[names.attention_out.weight][:, POSITION_DIMENSIONS:] += _orthonormal(values, words, random)
 
 
 def _quieten_later_layers(weights: Weights, config: ErnieConfig) -> None:
     """At full strength, a deep stack's random branches drown the neighbours and training drops them."""
-    for layer in range(_LOCAL_LAYERS, config.block_count):
-        for branch in ("attn", "ffn"):
-            weights[f"{block_name(layer)}.{branch}.o.weight"] *= (2 * config.block_count) ** -0.5
+    for names in map(block, range(_LOCAL_LAYERS, config.block_count)):
+        for output in (names.attention_out, names.ffn_out):
+            weights[output.weight] *= (2 * config.block_count) ** -0.5
 
 
 def _orthonormal(rows: int, columns: int, random: np.random.Generator) -> NDArray[np.floating]:

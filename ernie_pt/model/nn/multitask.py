@@ -12,6 +12,7 @@ from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.nn.encoder import dense
 from ernie_pt.model.nn.ernie import ErnieModel
+from ernie_pt.model.tensors import EMBEDDINGS, block
 
 
 def head_layer(head: TaskHead) -> nn.Linear:
@@ -51,13 +52,8 @@ class MultiTaskModel(nn.Layer):
         }
 
     def layer_numbers(self) -> dict[str, int]:
-        """By parameter path: 0 for the heads and the pooler, 1 for the last block, and on to the tables."""
-        blocks, numbers = self.encoder.config.block_count, {}
-        for path, _ in self.named_parameters():
-            owner, layer, *rest = path.split(".")
-            if owner == "encoder" and layer == "encoder_stack":
-                numbers[path] = blocks - int(rest[1])
-            else:
-                is_table = owner == "encoder" and (layer.endswith("_emb") or layer in ("ln", "emb_proj"))
-                numbers[path] = blocks + 1 if is_table else 0
-        return numbers
+        """Number each parameter's layer: 0 for heads and pooler, 1 for the last block, and on down."""
+        count = self.encoder.config.block_count
+        depths = {name: count - index for index in range(count) for name in block(index).tensors}
+        depths |= dict.fromkeys(EMBEDDINGS, count + 1)
+        return {path: depths.get(path.removeprefix("encoder."), 0) for path, _ in self.named_parameters()}

@@ -13,15 +13,8 @@ from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.nn.inference import language_network
 from ernie_pt.model.nn.multitask import head_layer
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
-from ernie_pt.model.tensors import PAIR_HEAD
 
 INPUTS = ("src_ids", "sent_ids")
-_NEEDS = {
-    "pooled": "pooler.bias",
-    "encoded": "ln.bias",
-    "word_logits": "mlm_bias",
-    "pair_logits": f"{PAIR_HEAD}.bias",
-}
 
 
 class _Program(nn.Layer):
@@ -55,11 +48,15 @@ class _Program(nn.Layer):
 
 
 def write_inference(folder: Path, stored: StoredModel, logits: bool, task: TaskHead | None) -> list[str]:
-    """Write `model.json` and `model.pdiparams`, and name the outputs in order. An absent head gives none."""
-    outputs = [
-        name for name, need in _NEEDS.items() if need in stored.weights and (logits or "logits" not in name)
-    ]
-    outputs = ["logits", *outputs] if task else outputs
+    """Write `model.json` and `model.pdiparams`, and return the names of the outputs, in order."""
+    available = {
+        "logits": task is not None,
+        "pooled": stored.has("pooler"),
+        "encoded": True,
+        "word_logits": logits and stored.has("MLM head"),
+        "pair_logits": logits and stored.has("pair head"),
+    }
+    outputs = [name for name, is_there in available.items() if is_there]
     program = _Program(language_network(stored), outputs, task)
     program.eval()
     inputs = [InputSpec([None, None], "int64", name) for name in INPUTS]

@@ -17,12 +17,12 @@ from ernie_pt.model.flops import TRAINING, encoder_flops
 from ernie_pt.model.init.weights import normal_weights
 from ernie_pt.model.nn.encoder import dense
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
+from ernie_pt.model.tensors import EMBEDDINGS
 from ernie_pt.objectives.distill.teacher import LayerOutput, Teacher, run_layers
 from ernie_pt.train.objective import Objective, Term
 from propeller_data.batch import Batch
 
 LAYER_TERMS = ("feature_transfer_mse", "beta_transfer_loss", "gamma_transfer_loss", "attention_transfer_loss")
-EMBEDDING_PARTS = ("word_emb", "pos_emb", "sent_emb", "task_emb", "ln", "emb_proj")
 _MOST_RELATION_HEADS = 48
 
 
@@ -108,9 +108,9 @@ class LayerObjective(Objective):
 
     def trained_parameters(self) -> list[Tensor]:
         student, layer = self.student, self._layer
-        parts = [part for name, part in student.named_children() if name in EMBEDDING_PARTS]
-        parts += [*list(student.encoder_stack.block)[: layer + 1], *list(self.losses.projections)[layer:][:1]]
-        return [parameter for part in parts for parameter in part.parameters()]
+        embeddings = [each for name, each in student.named_parameters() if name in EMBEDDINGS]
+        parts = [*list(student.encoder_stack.block)[: layer + 1], *list(self.losses.projections)[layer:][:1]]
+        return embeddings + [parameter for part in parts for parameter in part.parameters()]
 
     def terms(self, step: int) -> dict[str, Term]:
         return dict.fromkeys(LAYER_TERMS, Term("tokens", 1 / (self._layer + 1)))
