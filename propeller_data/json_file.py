@@ -11,7 +11,7 @@ from propeller_data.errors import InputError
 def read_json_object(path: Path, max_bytes: int = 16 << 20, remedy: str = "") -> dict[str, Any]:
     """Read the object in a file of at most `max_bytes`. `remedy` ends the message about a bad file."""
     with path.open("rb") as file:
-        content = file.read(max_bytes + 1)
+        content = file.read(min(path.stat().st_size, max_bytes) + 1)  # a read reserves all that it asks for
     try:
         if len(content) > max_bytes:
             fault = f": such a file may have at most {max_bytes >> 20} MB."

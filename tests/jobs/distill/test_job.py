@@ -121,7 +121,7 @@ def test_stages_differ_in_their_data(options, tmp_path):
 @pytest.mark.parametrize("stops", [[2], [3], [4], [6], [7], range(1, 10)], ids=str)
 def test_a_resumed_run_is_the_unbroken_one(options, unbroken, tmp_path, monkeypatch, stops):
     asked = iter(range(1, 11))
-    monkeypatch.setattr(stopping.StopWatch, "is_due", lambda self: next(asked) in stops)
+    monkeypatch.setattr(stopping.StopRequest, "is_due", lambda self: next(asked) in stops)
     assert [distill(options(tmp_path)).step for _ in [*stops, 10]] == [*stops, 10]
     assert_same_run(tmp_path, unbroken)
 

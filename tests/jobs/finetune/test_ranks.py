@@ -20,7 +20,7 @@ from tests.support.pretraining import column, write_shard
 RECORDING = f"""
 import runpy
 import numpy as np
-from ernie_pt.jobs import finetune
+from ernie_pt.jobs.finetune import job as finetune
 
 train = finetune.train
 

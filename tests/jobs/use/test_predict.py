@@ -53,7 +53,7 @@ def test_a_missing_tensor_is_named(trained, copy, names):
 @pytest.mark.parametrize(
     "old, new, message",
     [
-        ('"format_version": 1', '"format_version": 2', "format_version is 2, and this release reads up to 1"),
+        ('"format_version": 1', '"format_version": 2', "format version 2, and this release reads up to 1"),
         ('"pink",', "", r"lacks the tensor 'b.weight' of shape \[32, 4\]"),
         ('"max_seqlen": 16', '"max_seqlen": "16"', "max_seqlen of the task 'b' cannot be '16'"),
         ('"b": {', '"x": 1, "b": {', "the task 'x' needs a known task_type"),

@@ -86,7 +86,7 @@ def test_a_board_that_hangs_holds_up_nothing(run, monkeypatch):
 
 FULL_FOR_A_WHILE = """
 import pathlib, resource
-from ernie_pt.train.sinks import MetricsFile
+from ernie_pt.runs.metrics import MetricsFile
 log, usual = MetricsFile(pathlib.Path(), 0), resource.getrlimit(resource.RLIMIT_FSIZE)
 resource.setrlimit(resource.RLIMIT_FSIZE, (20, usual[1]))
 for step in range(1, 5):
@@ -172,8 +172,8 @@ def test_wandb_has_one_run_with_each_step_once(run, tmp_path, offline):
 
 KILLED = """
 import os, pathlib
-from ernie_pt.train.boards.wandb_run import WandbRun
-from ernie_pt.train.sinks import read_metrics
+from ernie_pt.train.logs.wandb import WandbRun
+from ernie_pt.runs.metrics import read_metrics
 del os.environ["WANDB_SERVICE"]  # the client's own process must die with this one
 WandbRun(pathlib.Path(), "encoders", 0).write(read_metrics(pathlib.Path()))
 os.kill(os.getpid(), 9)

@@ -13,7 +13,7 @@ SAME = {"dropout": 0.0, "global_bsz": 6, "save_steps": 2, "keep_checkpoints": 3}
 # Says what each rank really held.
 SPY = f"""
 import runpy, paddle
-from ernie_pt.train.sharding import ShardedOptimizer
+from ernie_pt.train.optim.sharded import ShardedOptimizer
 
 def arrays(self, real=ShardedOptimizer.arrays):
     with open(f"held-{{paddle.distributed.get_rank()}}", "w") as file:
