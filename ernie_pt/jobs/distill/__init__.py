@@ -1,1 +1,5 @@
 """Trains a student from a teacher."""
+
+from ernie_pt.old_paths import OLD_PATHS
+
+__getattr__ = OLD_PATHS.names_of(__name__)

@@ -1,1 +1,5 @@
 """Shows what shards hold, and what a run trained on."""
+
+from ernie_pt.old_paths import OLD_PATHS
+
+__getattr__ = OLD_PATHS.names_of(__name__)

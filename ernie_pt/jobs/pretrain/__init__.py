@@ -1,1 +1,5 @@
 """Pretrains a model."""
+
+from ernie_pt.old_paths import OLD_PATHS
+
+__getattr__ = OLD_PATHS.names_of(__name__)

@@ -68,7 +68,7 @@ def test_a_run_folder_and_its_best_model_give_the_scores_of_the_run(corpus, tmp_
     assert "eval_pair_loss" not in score(tmp_path, data_dir=data, pair_task="none")
 
     (tmp_path / "run.json").write_text('{"format_version": 99}')
-    with pytest.raises(InputError, match="format_version 99"):
+    with pytest.raises(InputError, match="format version 99"):
         score(tmp_path, data_dir=data)
 
 
