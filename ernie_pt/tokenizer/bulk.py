@@ -1,4 +1,4 @@
-"""Tokenises a megabyte of text at a time, cutting each distinct word only once."""
+"""Tokenises a megabyte of text at a time, and each distinct word only once."""
 
 import itertools
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ernie_pt.text.characters import HAN, code_points, kinds_of, text_of
+from ernie_pt.tokenizer.algorithms import ALGORITHMS
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 Tokens = tuple[NDArray[np.int32], NDArray[np.int64]]
@@ -14,14 +15,16 @@ _CACHE_CHARACTERS = 2_000_000
 
 
 class BulkEncoder:
+    """A tokenizer for whole corpora, which caches the tokens of each word where the rules allow it."""
+
     def __init__(self, tokenizer: ErnieTokenizer) -> None:
         self._tokenizer = tokenizer
         self._cache = _WordCache(tokenizer)
 
     def encode(self, text: str, sentence_starts: NDArray[np.int64]) -> Tokens:
-        """The tokens that each sentence would get on its own."""
+        """Tokenise a text, giving each sentence the tokens that it would get on its own."""
         spec = self._tokenizer.spec
-        if spec.rules == "sentencepiece" or spec.added:  # a word's tokens depend on its neighbours
+        if not ALGORITHMS[spec.rules].words_are_independent or spec.added:  # an added word may have spaces
             return self._by_sentence(text, sentence_starts.tolist())
         if self._cache.characters > _CACHE_CHARACTERS:
             self._cache = _WordCache(self._tokenizer)
@@ -35,7 +38,7 @@ class BulkEncoder:
         return ids, within + np.repeat(starts, [len(ids) for ids, _ in encoded])
 
     def _look_up(self, text: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The cache entry and the start of each word. A Chinese character is a word."""
+        """Find the cache entry and the start of each word. A Chinese character is a word."""
         codes = code_points(text)
         is_chinese = (
             kinds_of(codes) == HAN if self._tokenizer.spec.split_chinese and not text.isascii() else False
@@ -56,7 +59,7 @@ class BulkEncoder:
 
 
 class _WordCache(dict[str, int]):
-    """Numbers each new word. Their tokens lie end to end in arrays."""
+    """The entry number of each word seen so far. The entries' tokens lie end to end in arrays."""
 
     def __init__(self, tokenizer: ErnieTokenizer) -> None:
         self._tokenizer = tokenizer
@@ -72,15 +75,16 @@ class _WordCache(dict[str, int]):
         return entry
 
     def expand(self, entries: NDArray[np.int64], starts: NDArray[np.int64]) -> Tokens:
+        """Give the tokens of these entries, whose words begin at `starts`."""
         if self._new:
-            self._cut_new_words()
+            self._encode_new_words()
         first = self._bounds[entries]
         counts = self._bounds[1:][entries] - first
         word = np.repeat(np.arange(len(entries)), counts)
         places = np.arange(len(word)) + (first - np.cumsum(counts) + counts)[word]
         return self._ids[places], starts[word] + self._offsets[places]
 
-    def _cut_new_words(self) -> None:
+    def _encode_new_words(self) -> None:
         text = " ".join(self._new)
         ids, offsets = self._tokenizer.cut_plain([text])[0]
         word_starts = np.cumsum([0, *(len(word) + 1 for word in self._new)])

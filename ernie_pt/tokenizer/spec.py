@@ -1,17 +1,18 @@
 """All that defines a tokenizer, as plain data."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
-Rules = Literal["ernie", "bert", "sentencepiece"]
 SPECIAL_TOKENS = {"pad": "[PAD]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]", "unk": "[UNK]"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class TokenizerSpec:
+    """A vocabulary, the algorithm that applies it, and that algorithm's settings."""
+
     pieces: tuple[str, ...]
     """Every entry, in the order of its id."""
-    rules: Rules
+    rules: str
+    """The name of the algorithm, a key of `ALGORITHMS`."""
     lower: bool = True
     strip_accents: bool = False
     split_chinese: bool = True
@@ -25,11 +26,11 @@ class TokenizerSpec:
     """The entry that plays each role in `SPECIAL_TOKENS`."""
     extra_specials: tuple[str, ...] = ()
     added: dict[str, bool] = field(default_factory=dict)
-    """Entries that are found in the text before it is cut, each with whether only as a whole word."""
+    """Entries that are found in the text before it is split; True for one that must be a whole word."""
     sentencepiece_model: bytes | None = field(default=None, repr=False)
 
 
 def storable(piece: str, index: int) -> str:
-    """The piece, or a stand-in that no text matches where a line of vocab.txt could not hold it."""
+    """Return the piece or, if a line of vocab.txt could not hold it, a stand-in that no text matches."""
     fits = piece and piece == piece.strip(" \ufeff") and not any(mark in piece for mark in "\t\r\n\0")
     return piece if fits else f"[blank{index}]"

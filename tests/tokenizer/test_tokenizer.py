@@ -8,7 +8,10 @@ from hypothesis import given, strategies
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 
 from ernie_pt import ErnieTokenizer, InputError
-from ernie_pt.tokenizer.formats.export import save_for_paddlenlp, save_for_transformers
+from ernie_pt.tokenizer.algorithms import ALGORITHMS
+from ernie_pt.tokenizer.algorithms.wordpiece import WordPiece
+from ernie_pt.tokenizer.formats.export import save_for_paddlenlp, save_for_transformers, save_for_upstream
+from ernie_pt.tokenizer.spec import TokenizerSpec
 from tests.support import GOLDEN, STORED
 from tests.support.samples import AWKWARD_TEXT, made_up_documents
 
@@ -123,6 +126,34 @@ def test_tokenizer_json_alone_is_enough(source, vocabs, tmp_path):
 def test_paddlenlp_is_told_apart_from_upstreams_rules(tmp_path):
     (note,) = save_for_paddlenlp(ErnieTokenizer.from_pretrained(GOLDEN / "model"), tmp_path)
     assert "non-ASCII" in note and "of 10 test sentences" in note
+
+
+def test_saving_for_upstream_says_what_its_tokenizer_does_differently(vocabs, tmp_path):
+    entries = {piece: index for index, piece in enumerate([*SPECIALS, "cat", "Cat", "##s"])}
+    assert save_for_upstream(ErnieTokenizer(entries), tmp_path) == []
+    (note,) = save_for_upstream(ErnieTokenizer(entries, lower=False), tmp_path)
+    assert "1 of the vocabulary's 7 words get other ids" in note
+    assert ErnieTokenizer.from_pretrained(tmp_path).tokenize("Cats") == ["Cat", "##s"]
+    (note,) = save_for_upstream(ErnieTokenizer.from_pretrained(vocabs / "unigram"), tmp_path)
+    assert "cannot use this SentencePiece vocabulary" in note
+
+
+def test_a_new_algorithm_needs_only_its_line_in_the_table(monkeypatch, tmp_path):
+    class Characters(WordPiece):
+        def make_encode(self):
+            return lambda texts: [
+                ([self.vocab[c] for c in text], [(at, at + 1) for at in range(len(text))]) for text in texts
+            ]
+
+        def decode(self, tokens):
+            return "".join(tokens)
+
+    monkeypatch.setitem(ALGORITHMS, "characters", Characters)
+    spec = TokenizerSpec(pieces=(*SPECIALS, "a", "b", "ab"), rules="characters")
+    ErnieTokenizer.from_spec(spec).save_pretrained(tmp_path)
+    loaded = ErnieTokenizer.from_pretrained(tmp_path)
+    assert ids(loaded, "ab[MASK]a") == [1, 5, 6, 3, 5, 2]
+    assert loaded.decode([5, 6, 5]) == "aba"
 
 
 def test_a_sentencepiece_model_keeps_its_ids_and_gains_the_specials(tmp_path):

@@ -3,9 +3,10 @@
 import dataclasses
 import re
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from ernie_pt.errors import InputError
+from ernie_pt.tokenizer.algorithms import ALGORITHMS
 from ernie_pt.tokenizer.formats.tokenizer_json import read_pipeline
 from ernie_pt.tokenizer.formats.vocab_files import (
     append_added,
@@ -16,7 +17,7 @@ from ernie_pt.tokenizer.formats.vocab_files import (
     sentencepiece_spec,
     wordpiece_spec,
 )
-from ernie_pt.tokenizer.spec import SPECIAL_TOKENS, Rules, TokenizerSpec
+from ernie_pt.tokenizer.spec import SPECIAL_TOKENS, TokenizerSpec
 from propeller_data.atomic import atomic_path, write_text
 from propeller_data.json_file import write_json
 from propeller_data.versions import refuse_newer
@@ -25,16 +26,22 @@ RECORD, VOCAB, SENTENCEPIECE = "tokenizer_rules.json", "vocab.txt", "spiece.mode
 RECORD_VERSION = 1
 _IN_OWN_FILES = ("pieces", "sentencepiece_model")
 _GENERAL_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
+_RULES_WITH_A_MODEL = [name for name, algorithm in ALGORITHMS.items() if algorithm.has_model_file]
 
 
 def write_spec(spec: TokenizerSpec, folder: Path) -> None:
+    """Write vocab.txt, the record of the rules and, if there is one, the SentencePiece model."""
     folder.mkdir(parents=True, exist_ok=True)
-    write_text(folder / VOCAB, "".join(f"{piece}\n" for piece in spec.pieces))
+    write_vocab(spec.pieces, folder)
     if spec.sentencepiece_model:
         with atomic_path(folder / SENTENCEPIECE) as scratch:
             scratch.write_bytes(spec.sentencepiece_model)
     settings = {key: value for key, value in vars(spec).items() if key not in _IN_OWN_FILES}
     write_json(folder / RECORD, {"format_version": RECORD_VERSION, **settings})
+
+
+def write_vocab(pieces: tuple[str, ...], folder: Path) -> None:
+    write_text(folder / VOCAB, "".join(f"{piece}\n" for piece in pieces))
 
 
 def read_spec(path: Path) -> TokenizerSpec:
@@ -62,19 +69,22 @@ def _read_any(path: Path) -> TokenizerSpec:
 
 
 def _checked(spec: TokenizerSpec) -> TokenizerSpec:
-    """Otherwise a value of the wrong type would fail only when the first text is cut."""
+    """Check the type of each setting, which would otherwise fail only at the first text."""
     for field in dataclasses.fields(spec):
         if field.type in (bool, str) and not isinstance(getattr(spec, field.name), field.type):
             raise TypeError(field.name)
     words = (*spec.pieces, *spec.specials.values(), *spec.extra_specials, *spec.added.keys())
-    "".join((spec.wordpiece_prefix, spec.sentencepiece_prefix, *words)).encode()  # all are whole text
+    "".join(
+        (spec.wordpiece_prefix, spec.sentencepiece_prefix, *words)
+    ).encode()  # fails unless all are valid Unicode
     return spec
 
 
 def _folder_owns(path: Path) -> bool:
+    """Tell whether a file is part of the tokenizer that its folder holds."""
     folder = path.parent
     if (folder / RECORD).exists():
-        return path.name == VOCAB or read_optional_json(folder / RECORD)["rules"] == "sentencepiece"
+        return path.name == VOCAB or read_optional_json(folder / RECORD)["rules"] in _RULES_WITH_A_MODEL
     return path.name == VOCAB and not (folder / SENTENCEPIECE).exists() and _has_settings(folder)
 
 
@@ -119,14 +129,14 @@ def _read_folder(folder: Path) -> TokenizerSpec:
 def _read_record(folder: Path) -> TokenizerSpec:
     record = read_optional_json(folder / RECORD)
     refuse_newer(folder / RECORD, int(record.pop("format_version")), RECORD_VERSION)
-    if record["rules"] not in get_args(Rules) or record["specials"].keys() != SPECIAL_TOKENS.keys():
+    if record["rules"] not in ALGORITHMS or record["specials"].keys() != SPECIAL_TOKENS.keys():
         raise InputError(
             f"{folder / RECORD} names unknown rules or special tokens. Save the tokenizer again."
         )
     pieces = read_vocab(folder / VOCAB)
     listed = set(pieces)
-    pieces += tuple(word for word in record["added"] if word not in listed)  # as PaddleNLP wants them
-    if record["rules"] == "sentencepiece":
+    pieces += tuple(word for word in record["added"] if word not in listed)  # a PaddleNLP export omits them
+    if record["rules"] in _RULES_WITH_A_MODEL:
         record["sentencepiece_model"] = model = read_bytes(folder / SENTENCEPIECE)
         own = sentencepiece_pieces(model, folder / SENTENCEPIECE)[0]
         if list(pieces[: len(own)]) != own:
@@ -137,7 +147,7 @@ def _read_record(folder: Path) -> TokenizerSpec:
 
 
 def _added_in(folder: Path, config: dict[str, Any]) -> dict[int, dict[str, Any]]:
-    """The tokens that transformers or PaddleNLP added, by id."""
+    """Read the tokens that transformers or PaddleNLP added, by id."""
     added = {
         int(index): {"content": word}
         for word, index in read_optional_json(folder / "added_tokens.json").items()

@@ -9,6 +9,7 @@ from typing import Any
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from ernie_pt.errors import InputError
+from ernie_pt.tokenizer.algorithms.ernie import ATOM_PATTERNS
 from ernie_pt.tokenizer.formats.vocab_files import (
     append_added,
     pieces_of,
@@ -18,12 +19,9 @@ from ernie_pt.tokenizer.formats.vocab_files import (
 )
 from ernie_pt.tokenizer.spec import TokenizerSpec
 
-# Upstream's atoms, by whether the text is lower-cased first. İ is one atom, and two characters in lower case.
-ERNIE_ATOMS = {False: r"[a-zA-Z0-9]+|\S", True: "i\u0307|(?:(?!i\u0307)[a-zA-Z0-9])+|\\S"}
-
 
 def read_pipeline(path: Path, config: dict[str, Any]) -> TokenizerSpec:
-    """A tokenizer.json of the `tokenizers` library."""
+    """Read a WordPiece or unigram tokenizer.json. `config` is the tokenizer_config.json beside it."""
     pipeline = read_optional_json(path)
     model, normalizer = pipeline["model"], pipeline["normalizer"] or {"normalizers": []}
     steps = {step["type"]: step for step in normalizer.get("normalizers", [normalizer])}
@@ -37,7 +35,7 @@ def read_pipeline(path: Path, config: dict[str, Any]) -> TokenizerSpec:
             plain_quotes="``" in json.dumps(normalizer),
         )
     lower = "Lowercase" in steps
-    is_ernie = (pipeline["pre_tokenizer"] or {}).get("pattern") == {"Regex": ERNIE_ATOMS[lower]}
+    is_ernie = (pipeline["pre_tokenizer"] or {}).get("pattern") == {"Regex": ATOM_PATTERNS[lower]}
     if "max_input_chars_per_word" not in model or not (is_ernie or list(steps) == ["BertNormalizer"]):
         raise InputError(f"{path}: only BERT's WordPiece and SentencePiece's unigram tokenizers can be read.")
     bert = steps.get(
@@ -58,6 +56,7 @@ def read_pipeline(path: Path, config: dict[str, Any]) -> TokenizerSpec:
 
 
 def _unigram_model(model: dict[str, Any], steps: dict[str, Any], added: dict[int, dict[str, Any]]) -> bytes:
+    """Rebuild the SentencePiece model that a unigram tokenizer.json was converted from."""
     proto = ModelProto()
     kinds = ModelProto.SentencePiece
     for index, (piece, score) in enumerate(model["vocab"]):

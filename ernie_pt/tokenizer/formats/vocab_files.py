@@ -20,7 +20,7 @@ _OTHER_SPELLINGS = {"pad": "<pad>", "cls": "<cls>", "sep": "<sep>", "mask": "<ma
 
 
 def read_vocab(path: Path, numbered: bool = False) -> tuple[str, ...]:
-    """`numbered`: a model was trained on this file, so a blank line among the entries holds an id."""
+    """Read a vocab.txt. If a model was trained on it (`numbered`), a blank line holds an id too."""
     entries = []
     for number, line in read_lines(path):
         # Only ASCII space is trimmed: bert-base-chinese has U+2028 as an entry.
@@ -36,6 +36,7 @@ def read_vocab(path: Path, numbered: bool = False) -> tuple[str, ...]:
 
 
 def pieces_of(vocab: dict[str, int]) -> tuple[str, ...]:
+    """List the entries in the order of their ids, with a stand-in for each unused id."""
     by_id = {index: piece for piece, index in vocab.items()}
     if not by_id or min(by_id) < 0 or max(by_id) >= MAX_PIECES:
         raise InputError(f"a vocabulary needs entries with ids from 0 to at most {MAX_PIECES:,}.")
@@ -43,6 +44,7 @@ def pieces_of(vocab: dict[str, int]) -> tuple[str, ...]:
 
 
 def wordpiece_spec(pieces: tuple[str, ...], config: dict[str, Any]) -> TokenizerSpec:
+    """Make a spec with BERT's rules. If `config` does not say whether it is cased, the entries do."""
     lower = config.get("do_lower_case")
     if lower is None:
         lettered = [p for p in pieces if p.lower() != p.upper() and p[0] not in "[<"]
@@ -67,7 +69,7 @@ def _token_text(token: str | dict[str, Any]) -> str:
 def sentencepiece_spec(
     model: bytes, place: Path, added: dict[int, dict[str, Any]] | None = None
 ) -> TokenizerSpec:
-    """The model's pieces with their ids unchanged, then any special tokens that it lacks."""
+    """Make a spec of the model's pieces, with their ids unchanged, and any special tokens that it lacks."""
     pieces, unknown = sentencepiece_pieces(model, place)
     known = {*pieces, *(token["content"] for token in (added or {}).values())}
     specials = {
@@ -82,6 +84,7 @@ def sentencepiece_spec(
 
 
 def sentencepiece_pieces(model: bytes, place: Path) -> tuple[list[str], str]:
+    """Read a model's pieces, and its unknown token."""
     try:
         processor = sentencepiece.SentencePieceProcessor()
         processor.load_from_serialized_proto(model)
@@ -92,6 +95,7 @@ def sentencepiece_pieces(model: bytes, place: Path) -> tuple[list[str], str]:
 
 
 def append_added(spec: TokenizerSpec, tokens: dict[int, dict[str, Any]], place: Path) -> TokenizerSpec:
+    """Extend a spec by the tokens that another library added, given by id."""
     pieces, extra, added = list(spec.pieces), [], {}
     for index, token in sorted(tokens.items()):
         word = storable(token["content"], index)

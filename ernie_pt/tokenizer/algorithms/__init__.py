@@ -1,0 +1,16 @@
+"""The tokenisation algorithms, by the name that a tokenizer's `rules` gives them."""
+
+from ernie_pt.tokenizer.algorithms.base import Algorithm, Encoded
+from ernie_pt.tokenizer.algorithms.ernie import ERNIE_ATOM, ErnieWordPiece
+from ernie_pt.tokenizer.algorithms.sentencepiece import SentencePiece
+from ernie_pt.tokenizer.algorithms.wordpiece import MAX_WORD_CHARACTERS, WordPiece, bert_pipeline
+
+__all__ = ["ALGORITHMS", "ERNIE_ATOM", "MAX_WORD_CHARACTERS", "Encoded", "ErnieCutter", "bert_pipeline"]
+
+ALGORITHMS: dict[str, type[Algorithm]] = {
+    "bert": WordPiece,
+    "ernie": ErnieWordPiece,
+    "sentencepiece": SentencePiece,
+}
+
+ErnieCutter = ErnieWordPiece

@@ -1,0 +1,151 @@
+"""What every tokenisation algorithm provides, and the steps that they share."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tokenizers import AddedToken, Tokenizer
+
+from ernie_pt.text.characters import CHINESE
+from ernie_pt.tokenizer.spec import TokenizerSpec
+
+Encoded = tuple[list[int], list[tuple[int, int]]]
+"""A text's ids, and the (start, end) of each in that text."""
+Encode = Callable[[Sequence[str]], list[Encoded]]
+
+_WIDE = f"{CHINESE}\u3000-\u303f\uff00-\uffef"
+_NEEDLESS_SPACE = re.compile(
+    rf"(?<=[{_WIDE}]) | (?=[{_WIDE}])| (?=[.,!?;:%)\]}}])|(?<=[(\[{{$]) | (?=' (?:s|t|d|m|re|ve|ll)\b)"
+    r"|(?<=') (?=(?:s|t|d|m|re|ve|ll)\b)"
+)
+
+
+@dataclass(frozen=True)
+class TransformersForm:
+    """A tokenizer as transformers loads it."""
+
+    config: dict[str, Any]
+    """Its tokenizer_config.json, without the special tokens."""
+    pipeline: Tokenizer
+    """Its tokenizer.json, without the special tokens."""
+    cause: str = "transformers cannot express all of this tokenizer's rules"
+    """Why `pipeline` may give other ids than ours."""
+
+
+@dataclass(frozen=True)
+class PaddleNLPForm:
+    """A tokenizer as PaddleNLP loads it."""
+
+    config: dict[str, Any]
+    """Its tokenizer_config.json, without the special tokens."""
+    base_size: int
+    """How many entries it reads from the vocabulary's file. The later ones are added tokens."""
+    notes: list[str]
+    """A sentence on each difference that is known without a trial."""
+    imitation: Tokenizer | None = None
+    """A pipeline that tokenises as PaddleNLP does, to try on sample sentences."""
+    cause: str = ""
+    """Why `imitation` may give other ids than ours."""
+
+
+class Algorithm(ABC):
+    """One set of rules, applied to one vocabulary. Special tokens are ordinary text here."""
+
+    words_are_independent = False
+    """Whether a word between spaces gets the same tokens wherever it stands, so that they can be cached."""
+    lower_strips_accents = False
+    """Whether asking for lower case also asks for accents to be stripped."""
+    has_model_file = False
+    """Whether the vocabulary is that of a SentencePiece model, which is stored beside vocab.txt."""
+    follows_upstream = False
+    """Whether these are the rules of upstream's tokenizer."""
+    upstream_obstacle = ""
+    """A sentence on why upstream's tokenizer cannot use the vocabulary, or nothing if it can."""
+
+    def __init__(self, spec: TokenizerSpec, vocab: dict[str, int]) -> None:
+        self.spec, self.vocab = spec, vocab
+
+    @abstractmethod
+    def make_encode(self) -> Encode:
+        """Build the function that tokenises texts, with each added word as one token."""
+
+    @abstractmethod
+    def decode(self, tokens: Sequence[str]) -> str:
+        """Join tokens into readable text."""
+
+    @abstractmethod
+    def for_transformers(self) -> TransformersForm:
+        """Describe the tokenizer to transformers, or raise `InputError` if that cannot load it."""
+
+    @abstractmethod
+    def for_paddlenlp(self) -> PaddleNLPForm:
+        """Describe the tokenizer to PaddleNLP."""
+
+    def ignores_case(self) -> bool:
+        """Tell whether texts that differ only in case get the same ids."""
+        return self.spec.lower
+
+    def kept_lengths(self, first: int, second: int, limit: int) -> tuple[int, int]:
+        """Give the lengths at which to truncate a pair to `limit` tokens. The longer text loses first."""
+        kept = min(first, max(limit - limit // 2, limit - second))
+        return kept, limit - kept
+
+    def _with_added_words(self, encode: Encode) -> Encode:
+        """Wrap `encode` so that it sees only the text between the added words."""
+        added = self.spec.added
+        if not added:
+            return encode
+        words = sorted(added, key=len, reverse=True)
+        letter = f"[^\\W{CHINESE}]"
+        choices = [f"(?<!{letter}){re.escape(w)}(?!{letter})" if added[w] else re.escape(w) for w in words]
+        caseless = self.ignores_case()
+        fold = _fold_case if caseless else str
+        pattern = re.compile("|".join(choices), re.IGNORECASE if caseless else 0)
+        ids = {fold(word): self.vocab[word] for word in words}
+        return keep_whole(encode, pattern, lambda word: ids[fold(word)])
+
+
+def keep_whole(encode: Encode, pattern: re.Pattern[str], find_id: Callable[[str], int]) -> Encode:
+    """Make each match of `pattern` one token, and leave the text between them to `encode`."""
+
+    def encode_around(texts: Sequence[str]) -> list[Encoded]:
+        matches = [list(pattern.finditer(text)) for text in texts]
+        gaps = []
+        for text, found in zip(texts, matches, strict=True):
+            edges = [0, *(edge for match in found for edge in match.span()), len(text)]
+            gaps += [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+        encoded = iter(encode(gaps))
+        results = []
+        for found in matches:
+            ids, offsets = next(encoded)
+            for match in found:
+                more_ids, more_offsets = next(encoded)
+                shift = match.end()
+                ids += [find_id(match[0]), *more_ids]
+                offsets += [match.span(), *((start + shift, end + shift) for start, end in more_offsets)]
+            results.append((ids, offsets))
+        return results
+
+    return encode_around
+
+
+def _fold_case(word: str) -> str:
+    """Give one spelling to all that re.IGNORECASE takes as equal, dotted and dotless i among them."""
+    return word.replace("İ", "i").upper().casefold()
+
+
+def tidy_spaces(text: str) -> str:
+    """Remove the spaces that joining tokens leaves around punctuation, contractions and Chinese."""
+    return _NEEDLESS_SPACE.sub("", text)
+
+
+def added_tokens(spec: TokenizerSpec) -> list[AddedToken]:
+    """List the added words as the `tokenizers` library takes them."""
+    return [AddedToken(word, single_word=whole, normalized=True) for word, whole in spec.added.items()]
+
+
+def class_config(spec: TokenizerSpec, name: str = "PreTrainedTokenizerFast") -> dict[str, Any]:
+    """Make the settings that name a tokenizer class. The default class runs tokenizer.json as it is."""
+    return {"tokenizer_class": name, "do_lower_case": spec.lower, "keep_accents": not spec.strip_accents}
