@@ -1,6 +1,8 @@
 import bz2
 import gzip
 import lzma
+import os
+import threading
 
 import pytest
 import zstandard
@@ -35,6 +37,34 @@ def test_compression_is_told_from_the_content_and_checked(tmp_path, compress):
     assert read(tmp_path, packed + packed) == LINES[:6000]
     with pytest.raises(InputError, match="damaged or cut short"):
         read(tmp_path, packed[:-5])
+
+
+def test_zstd_may_have_skippable_frames_and_a_wide_window(tmp_path):
+    skippable = b"\x50\x2a\x4d\x18\x03\0\0\0abc"
+    wide = zstandard.ZstdCompressionParameters.from_level(1, window_log=28)
+    writer = zstandard.ZstdCompressor(compression_params=wide).compressobj()
+    frame = writer.compress(b"a\n") + writer.flush()
+    assert read(tmp_path, skippable + frame + skippable + frame + skippable) == ["a", "a"]
+
+
+def test_a_pipe_may_deliver_a_byte_at_a_time(tmp_path):
+    content, counts = gzip.compress("一\r\ntwo".encode("utf-16")), []
+    os.mkfifo(tmp_path / "pipe")
+
+    def trickle():
+        with open(tmp_path / "pipe", "wb", buffering=0) as pipe:
+            for byte in content:
+                pipe.write(bytes([byte]))
+
+    threading.Thread(target=trickle, daemon=True).start()
+    assert list(read_lines(tmp_path / "pipe", on_bytes=counts.append)) == [(1, "一"), (2, "two")]
+    assert sum(counts) == len(content)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("lines", [["a\tO"], ["好", "坏"], ["文本\tlabel", "很好\tpositive"]])
+def test_short_utf_16_needs_no_mark(tmp_path, encoding, lines):
+    assert read(tmp_path, "\r\n".join(lines).encode(encoding)) == lines
 
 
 @pytest.mark.parametrize("encoding", ["gb18030", "big5"])
