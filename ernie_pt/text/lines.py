@@ -40,6 +40,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     ),
 }
 """By the pattern of a file's first bytes."""
+_READ_ERRORS = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or an Office file",
     b"%PDF-": "a PDF file",
@@ -81,13 +82,26 @@ def read_lines(
                         else:
                             raise InputError(f"{name}, line {place}: {fault}")
                 number += len(lines)
-    except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
-        if isinstance(error, OSError) and error.errno:
-            raise InputError(f"{name}: {error.strerror}.") from None
-        raise InputError(
-            f"{name}, after line {number}: the compressed data is damaged or cut short ({error}). "
-            "Copy or download the file again."
-        ) from None
+    except _READ_ERRORS as error:
+        raise _unreadable(name, number, error) from None
+
+
+def read_text(path: str | Path, max_characters: int) -> str:
+    """Read the start of a file as one string. Each bad byte becomes a lone surrogate."""
+    try:
+        with _open_text(path, None, None) as text:
+            return text.read(max_characters)
+    except _READ_ERRORS as error:
+        raise _unreadable(display_name(path), 0, error) from None
+
+
+def _unreadable(name: str, lines_read: int, error: Exception) -> InputError:
+    if isinstance(error, OSError) and error.errno:
+        return InputError(f"{name}: {error.strerror}.")
+    return InputError(
+        f"{name}, after line {lines_read}: the compressed data is damaged or cut short ({error}). "
+        "Copy or download the file again."
+    )
 
 
 def _fault(line: str, encoding: str | None) -> str | None:

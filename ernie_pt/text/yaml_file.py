@@ -1,66 +1,71 @@
-"""A task file's YAML, as plain strings with the line of each. YAML's own types would make `no` false."""
+"""The one YAML reader: mappings of plain strings, with the line of each key.
+
+Values stay as typed, because YAML's own types would make the label `no` false. No tag runs any code.
+"""
 
 import math
+import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
 
 from ernie_pt.errors import InputError, did_you_mean
-from ernie_pt.text.lines import read_lines
+from ernie_pt.text.lines import read_text
 
-MAX_CHARACTERS = 4_000_000
+_NULLS = ("", "~", "null")
 
 
 @dataclass(frozen=True)
 class Section:
-    """A mapping. Each getter gives an empty value for a key that is absent or empty."""
+    """A YAML mapping. Each getter gives an empty value for a key that is absent or empty."""
 
     path: Path
     line: int
     nodes: dict[str, yaml.Node]
     lines: dict[str, int]
+    expected: str
+    """How a mapping looks in this kind of file, for the message about anything else."""
 
     @classmethod
-    def read(cls, path: Path) -> "Section":
-        lines, size = [], 0
-        for _, line in read_lines(path):
-            size += len(line) + 1
-            if size > MAX_CHARACTERS:
-                raise InputError(f"{path}: a task file may have at most {MAX_CHARACTERS:,} characters.")
-            lines.append(line)
-        try:
-            root = yaml.compose("\n".join(lines), Loader=yaml.BaseLoader)
-        except (yaml.YAMLError, RecursionError) as error:
-            mark = getattr(error, "problem_mark", None)
-            place = f"{path}, line {mark.line + 1}" if mark else path
-            raise InputError(
-                f"{place}: not valid YAML ({getattr(error, 'problem', None) or error!r:.100})."
-            ) from None
-        if root is None:
-            raise InputError(f"{path} has no tasks.")
-        return cls._of(path, root)
+    def read(
+        cls,
+        path: Path,
+        expected: str = "a task's name, with its `key: value` lines indented below it",
+        *,
+        max_megabytes: int = 4,
+        may_be_empty: bool = False,
+    ) -> "Section":
+        """Read the mapping at the top of a file."""
+        root, empty = _compose(path, max_megabytes), cls(path, 1, {}, {}, expected)
+        if root and root.value:
+            return empty._child(root)
+        if not may_be_empty:
+            raise InputError(f"{path} is empty: expected {expected}.")
+        return empty
 
-    @classmethod
-    def _of(cls, path: Path, node: yaml.Node, may_merge: bool = True) -> "Section":
-        section = cls(path, node.start_mark.line + 1, {}, {})
+    def _child(self, node: yaml.Node, may_merge: bool = True) -> "Section":
+        """Read a mapping of the same file. Its own keys win over those that `<<` merges in."""
+        section = replace(self, line=node.start_mark.line + 1, nodes={}, lines={})
         if not isinstance(node, yaml.MappingNode):
-            raise section.error("", "expected a task's name, with its `key: value` lines indented below it.")
+            raise section.error("", f"expected {self.expected}.")
         for key, value in node.value:
-            name, line = (
-                str(key.value).strip() if isinstance(key, yaml.ScalarNode) else "",
-                key.start_mark.line + 1,
-            )
+            name = key.value.strip() if isinstance(key, yaml.ScalarNode) else ""
+            line = key.start_mark.line + 1
             if name in section.nodes:
-                raise InputError(f"{path}, line {line}: {name!r:.40} is also on line {section.lines[name]}.")
+                raise InputError(
+                    f"{self.path}, line {line}: {name!r:.40} is also on line {section.lines[name]}. "
+                    "No key may be given twice."
+                )
             section.nodes[name], section.lines[name] = value, line
         if may_merge and "<<" in section.nodes:
-            base = cls._of(path, section.nodes.pop("<<"), may_merge=False)
-            return cls(path, section.line, base.nodes | section.nodes, base.lines | section.lines)
+            base = self._child(section.nodes.pop("<<"), may_merge=False)
+            return replace(section, nodes=base.nodes | section.nodes, lines=base.lines | section.lines)
         return section
 
     def error(self, key: str, message: str) -> InputError:
+        """Make an error that names the line of `key`, or else the line of this mapping."""
         return InputError(f"{self.path}, line {self.lines.get(key, self.line)}: {message}")
 
     def refuse_unknown(self, known: Collection[str]) -> None:
@@ -69,20 +74,26 @@ class Section:
                 raise self.error(key, f"there is no key {key!r:.40}. {_hint(key, known)}")
 
     def section(self, key: str) -> "Section":
-        return self._of(self.path, self.nodes[key])
+        return self._child(self.nodes[key])
 
     def is_section(self, key: str) -> bool:
         return isinstance(self.nodes.get(key), yaml.MappingNode)
 
-    def texts(self, key: str) -> list[str]:
-        """A list, or one value."""
+    def value(self, key: str) -> str | list[str] | None:
+        """Give a value or a list of values exactly as written, or None for no value."""
         node = self.nodes.get(key)
-        if node is None or (isinstance(node, yaml.ScalarNode) and node.value in ("", "~", "null")):
-            return []
-        items = node.value if isinstance(node, yaml.SequenceNode) else [node]
-        if not all(isinstance(item, yaml.ScalarNode) for item in items):
+        if node is None:
+            return None
+        if isinstance(node, yaml.ScalarNode):
+            return None if node.value in _NULLS else node.value
+        if isinstance(node, yaml.MappingNode) or not all(isinstance(i, yaml.ScalarNode) for i in node.value):
             raise self.error(key, f"{key} must be a value or a list of values.")
-        return [item.value.strip() for item in items]
+        return [item.value for item in node.value]
+
+    def texts(self, key: str) -> list[str]:
+        """Give a list, or one value as a list, without the spaces around each item."""
+        value = self.value(key) or []
+        return [text.strip() for text in ([value] if isinstance(value, str) else value)]
 
     def text(self, key: str) -> str:
         values = self.texts(key)
@@ -107,12 +118,33 @@ class Section:
         return value
 
     def file(self, key: str, name: str) -> Path:
-        """Relative to the task file, with either kind of slash."""
+        """Find the file `name`, which is relative to this file and may have either kind of slash."""
         paths = [self.path.parent / Path(each).expanduser() for each in (name, name.replace("\\", "/"))]
         for path in paths:
             if path.exists():
                 return path
-        raise self.error(key, f"there is no file {str(paths[0])!r}. Paths are relative to the task file.")
+        raise self.error(key, f"there is no file {str(paths[0])!r}. Paths are relative to this file.")
+
+
+def _compose(path: Path, max_megabytes: int) -> yaml.Node | None:
+    """Parse a file into PyYAML's nodes, which know their lines."""
+    limit = max_megabytes << 20
+    text = read_text(path, limit + 1)
+    if len(text) > limit:
+        raise InputError(f"{path}: such a file may have at most {max_megabytes} MB.")
+    text = re.sub("(?m)^\ufeff+", "", text)  # joined files have a byte-order mark at each seam
+    try:
+        return yaml.compose(text, Loader=yaml.BaseLoader)
+    except RecursionError:
+        raise InputError(f"{path}: not valid YAML (it is nested beyond reason).") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise InputError(
+            f"{path}, line {line}: not valid YAML (a bad byte or a control character). Save it as UTF-8."
+        ) from None
+    except yaml.MarkedYAMLError as error:
+        place = f"{path}, line {error.problem_mark.line + 1}" if error.problem_mark else path
+        raise InputError(f"{place}: not valid YAML ({error.problem!s:.100}).") from None
 
 
 def _hint(word: str, known: Collection[str]) -> str:
