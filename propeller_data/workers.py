@@ -1,9 +1,11 @@
 """Calls one function in worker processes, for the loader and for the builder.
 
 A worker is a fresh interpreter. A fork would copy a parent that has Paddle's and gloo's threads, and
-`multiprocessing`'s spawn would run the user's main script again.
+`multiprocessing`'s spawn would run the user's main script again. Each worker has pipes of its own: loky's
+workers share one, and its pool hangs if a worker is killed halfway through a result.
 """
 
+import itertools
 import os
 import pickle
 import queue
@@ -12,9 +14,10 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any, Generic, NoReturn, TypeVar
 
 from propeller_data.errors import InputError
@@ -26,9 +29,32 @@ _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve;
 _ONE_THREAD = {"TOKENIZERS_PARALLELISM": "false", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
+def map_in_order(function: Callable[[T], R], items: Iterable[T], processes: int) -> Generator[R, None, None]:
+    """Yield `function` of each item, in order, with only a few items in flight."""
+    items = iter(items)
+    first = list(itertools.islice(items, 3))
+    if processes == 1 or len(first) < 3:
+        yield from map(function, itertools.chain(first, items))
+        return
+    pending: deque[Future[R]] = deque()
+    remedy = "A lower --num_workers needs less memory."
+    with closing(WorkerPool(function, processes, "worker", remedy)) as pool:
+        for item in itertools.chain(first, items):
+            pending.append(pool.submit(item))
+            if len(pending) > 2 * processes:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
 class WorkerPool(Generic[T, R]):
+    """Processes that each call `function`, which is pickled once.
+
+    They ignore SIGINT and SIGTERM, and end with their parent. `kind` and `remedy` go into the message about
+    one that has died.
+    """
+
     def __init__(self, function: Callable[[T], R], processes: int, kind: str, remedy: str) -> None:
-        """`function` is pickled once. `kind` and `remedy` go into the message about a dead worker."""
         self._setup, self._processes = pickle.dumps(function), processes
         self._kind, self._remedy = kind, remedy
         self._workers: list[subprocess.Popen[bytes]] = []
@@ -36,7 +62,7 @@ class WorkerPool(Generic[T, R]):
         self._threads = ThreadPoolExecutor(processes, kind)
 
     def add_worker(self) -> None:
-        """Unless there are enough."""
+        """Start one more worker, unless the pool is full."""
         if len(self._workers) < self._processes:
             command, pipe = [sys.executable, "-c", _START, *map(str, sys.path)], subprocess.PIPE
             with _stop_signals_held():
@@ -45,6 +71,7 @@ class WorkerPool(Generic[T, R]):
             self._idle.put((worker, self._setup))
 
     def submit(self, item: T) -> Future[R]:
+        """Queue an item for the next idle worker."""
         self.add_worker()
         return self._threads.submit(self._call, item)
 
@@ -55,6 +82,7 @@ class WorkerPool(Generic[T, R]):
                 self._report_death(worker)
 
     def close(self) -> None:
+        """Kill the workers and drop the queued items."""
         for worker in self._workers:
             worker.kill()
         self._threads.shutdown(cancel_futures=True)
@@ -90,8 +118,8 @@ class WorkerPool(Generic[T, R]):
 
 
 def serve() -> None:
-    """The worker's side: reads the function and then items, and answers each."""
-    # A queue or a terminal signals every process of a job, and a trainer needs data until it has saved.
+    """Run a worker: read the function from standard input, then answer each item that follows."""
+    # Schedulers and terminals signal every process of a job, and a trainer needs data until it has saved.
     for stop in _STOP_SIGNALS:
         signal.signal(stop, signal.SIG_IGN)
     threading.Thread(target=_exit_with, args=[os.getppid()], daemon=True).start()
@@ -110,7 +138,7 @@ def serve() -> None:
 
 
 def _exit_with(parent: int) -> None:
-    """The pipes close with the parent, but not if a fork of it still holds them."""
+    """Exit once the parent has gone. Its pipes would stay open if a fork of it still held them."""
     while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(0)
@@ -118,7 +146,7 @@ def _exit_with(parent: int) -> None:
 
 @contextmanager
 def _stop_signals_held() -> Iterator[None]:
-    """A child inherits the block, which protects it until it can ignore these signals."""
+    """Block the stop signals. A child inherits the block, which protects it until it can ignore them."""
     if not hasattr(signal, "pthread_sigmask"):  # Windows
         yield
         return

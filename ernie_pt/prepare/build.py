@@ -22,12 +22,12 @@ from ernie_pt.prepare.out_folder import MODEL_FILES, PHRASES, building, protect_
 from ernie_pt.prepare.phrases import mine_phrases
 from ernie_pt.prepare.segment.lexicon import Lexicon, read_lexicon
 from ernie_pt.prepare.segment.words import ChineseWords
-from ernie_pt.text.workers import map_in_order
 from ernie_pt.tokenizer.bulk import BulkEncoder
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.atomic import write_text
 from propeller_data.shards.manifest import Counts, Manifest
 from propeller_data.shards.writer import PackedBlock, ShardWriter, pack_blocks
+from propeller_data.workers import map_in_order
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ from propeller_data.workers import WorkerPool
 WindowKey = tuple[int, int]
 """The number of a corpus, and of one of its windows."""
 PATIENCE_SECONDS = 600
-"""A window takes some 30 ms. Counted a second at a time, so that a suspended job does not use it up."""
+"""The longest wait for a window. It is counted a second at a time, so a suspended job does not use it up."""
 
 
 class Prefetcher:
-    """With no workers, a window is built when it is taken."""
+    """Builds the windows that were ordered in advance. With no workers, it builds each when it is taken."""
 
     def __init__(self, sources: Sequence[ExampleSource]) -> None:
         self._build = partial(_examples, sources)
@@ -22,6 +22,7 @@ class Prefetcher:
         self._ordered: dict[WindowKey, Future[Examples]] = {}
 
     def start(self, workers: int) -> None:
+        """Start this many loader processes."""
         if workers:
             remedy = "With --num_workers 0 the trainer loads its own data."
             self._pool = WorkerPool(self._build, workers, "loader", remedy)
@@ -29,10 +30,12 @@ class Prefetcher:
                 self._pool.add_worker()
 
     def order(self, key: WindowKey) -> None:
+        """Have a loader build a window that will be taken later."""
         if self._pool and key not in self._ordered:
             self._ordered[key] = self._pool.submit(key)
 
     def take(self, key: WindowKey) -> Examples:
+        """Wait for a window's examples, and hand them over."""
         if not self._pool:
             return self._build(key)
         self.order(key)
@@ -44,6 +47,7 @@ class Prefetcher:
         return ordered.result()
 
     def check(self) -> None:
+        """Raise if a loader has died."""
         if self._pool:
             self._pool.check()
 
