@@ -17,7 +17,7 @@ from ernie_pt import ErnieTokenizer, FinetuneOptions, InputError, PretrainOption
 from ernie_pt.cli.flags import parse_flags
 from ernie_pt.jobs.finetune.data import load_task
 from ernie_pt.model.formats import read_model, read_new_config
-from ernie_pt.model.formats.task_heads import read_heads
+from ernie_pt.tasks.heads import read_heads
 from ernie_pt.tasks.task_file import read_task_file
 from ernie_pt.tokenizer.formats.export import save_for_transformers
 from propeller_data.shards.records import read_documents

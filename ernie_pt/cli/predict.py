@@ -6,8 +6,8 @@ from ernie_pt.jobs.common.options import PredictOptions as Options
 
 
 def run(options: Options) -> None:
-    from ernie_pt.jobs.use.predict import as_text, predict
+    from ernie_pt.jobs.use.predict import as_text, predict_task
 
-    predictions = predict(options)
+    task, predictions = predict_task(options)
     if not options.out:
-        sys.stdout.buffer.write(as_text(predictions, options).encode())  # UTF-8 in any locale
+        sys.stdout.buffer.write(as_text(task, predictions, options).encode())  # UTF-8 in any locale

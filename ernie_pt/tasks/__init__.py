@@ -1,1 +1,1 @@
-"""Labelled data: task files, readers, batches, predictions and scores. No Paddle."""
+"""Labelled data: task files, readers, task types and batches."""

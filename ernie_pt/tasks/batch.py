@@ -12,23 +12,26 @@ from ernie_pt.tasks.features import Feature
 
 @dataclass(frozen=True, kw_only=True)
 class TaskBatch:
+    """The arrays of several features, concatenated."""
+
     task: str
     token_ids: NDArray[np.int64]
     type_ids: NDArray[np.int64]
     lengths: NDArray[np.int64]
-    """[rows]"""
+    """The length of each row."""
     reads: NDArray[np.int64]
-    """Indices into `token_ids`."""
+    """The indices into `token_ids` at which the head gives outputs."""
     read_counts: NDArray[np.int64]
-    """[features]: how many of `reads` belong to each."""
+    """How many of `reads` belong to each feature."""
     targets: NDArray[Any] | None
     soft_targets: NDArray[np.float32] | None
-    """Like `targets`, the features' own, end to end."""
     weight: float = 1.0
     """The factor of this batch's loss."""
 
 
 def make_batch(task: str, features: Sequence[Feature], weight: float = 1.0) -> TaskBatch:
+    """Join features of one task into a batch."""
+
     def joined(name: str) -> Any:
         arrays = [getattr(feature, name) for feature in features]
         return None if arrays[0] is None else np.concatenate(arrays)

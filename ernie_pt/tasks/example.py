@@ -4,19 +4,28 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ernie_pt.text.source import Record
+from ernie_pt.text.values import as_text
+
+ExampleId = str | int
 
 
 @dataclass(slots=True)
 class Example:
-    id: str | int
+    """Texts and a label. Each task type says what they are."""
+
+    id: ExampleId
     place: str
+    """Where it is in its file, for messages."""
     texts: list[str]
-    """One text or two; a query and its candidates; words; or a question and its passage."""
     label: Any = None
-    """A label name; a number; a relevance for each candidate; a tag for each word; or a list of answers,
-    each (text, first character or None)."""
-    candidate_ids: list[str | int] = field(default_factory=list)
+    candidate_ids: list[ExampleId] = field(default_factory=list)
+    """The ids of a query's candidates."""
     sentence: str | None = None
-    """The text that was cut into the words of a tagging example, if the file did not list them."""
+    """The text that was split into words, if the file did not list them."""
     tokenised: list[Record] = field(default_factory=list)
     """The lines of a preprocessed file, which take the place of `texts`."""
+
+
+def as_id(value: Any, place: str) -> ExampleId:
+    """Read an id as text, unless it is a JSON integer."""
+    return value if type(value) is int else as_text(value, place)

@@ -1,16 +1,14 @@
-"""Finds a task's labels in its training data, and checks every file's labels against them."""
+"""Label names: finding them in training data, and matching a file's spellings to them."""
 
 import logging
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
 
 from ernie_pt.errors import InputError
 from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.task import Task
 from ernie_pt.text.source import listing
-from ernie_pt.text.values import as_numbers, as_text
 
 logger = logging.getLogger(__name__)
 
@@ -18,59 +16,20 @@ MAX_LABELS = 100_000
 _WHOLE_NUMBER = re.compile(r"(-?\d{1,15})(?:[.,]0+)?")
 
 
-def find_labels(task: Task, examples: Sequence[Example]) -> tuple[str, ...]:
-    """Sorted, and as numbers if they all are."""
-    if task.task_type == "tagging":
-        labels = {tag.strip() for example in examples for tag in example.label} - {""}
-    else:
-        labels = _commonest_spellings(task, Counter(example.label.strip() for example in examples))
+def sorted_labels(task: Task, labels: set[str]) -> tuple[str, ...]:
+    """Check the number of labels found in the training data, and sort them, as numbers if they all are."""
     if not 2 <= len(labels) <= MAX_LABELS:
         raise InputError(
             f"The training data of {task.name} must have from 2 to {MAX_LABELS:,} labels, but has "
             f"{listing(sorted(labels))}. Is {task.label!r} the right column?"
-        )
-    if task.task_type == "classification" and len(labels) > max(20, len(examples) / 2):
-        logger.warning(
-            "%s has %d labels in %d rows. Is %r the right column, and is this not a regression?",
-            *(task.name, len(labels), len(examples), task.label),
         )
     if all(map(_WHOLE_NUMBER.fullmatch, labels)):
         return tuple(sorted(labels, key=lambda label: int(_meaning(label))))
     return tuple(sorted(labels, key=lambda label: (label.casefold(), label)))
 
 
-def resolve_labels(task: Task, examples: Sequence[Example]) -> None:
-    """Replace each label, as its file spells it, by the task's own name for it or by a number."""
-    names = _Names(task)
-    if task.task_type == "classification":
-        for example in examples:
-            example.label = names.find(example.label, example.place)
-    elif task.task_type == "tagging":
-        for example in examples:
-            _require_one_each(example, len(example.texts), "tag", "word")
-            example.label = [names.find(tag, example.place) for tag in example.label]
-    elif task.task_type == "regression":
-        numbers = as_numbers([each.label for each in examples], [each.place for each in examples])
-        for example, number in zip(examples, numbers, strict=True):
-            example.label = number
-    elif task.task_type == "ranking":
-        _resolve_relevances(task, examples, names)
-
-
-def _resolve_relevances(task: Task, examples: Sequence[Example], names: "_Names") -> None:
-    for example in examples:
-        _require_one_each(example, len(example.candidate_ids), "relevance", "candidate")
-    values = [value for example in examples for value in example.label]
-    places = [example.place for example in examples for _ in example.label]
-    if task.labels:
-        found = [names.find(as_text(value, at), at) for value, at in zip(values, places, strict=True)]
-        values = [task.labels.index(name) for name in found]
-    numbers = iter(as_numbers(values, places))
-    for example in examples:
-        example.label = [next(numbers) for _ in example.label]
-
-
-def _require_one_each(example: Example, count: int, label: str, part: str) -> None:
+def require_one_each(example: Example, count: int, label: str, part: str) -> None:
+    """Refuse an example whose label is not a list of `count`. `label` and `part` word the message."""
     found = len(example.label) if isinstance(example.label, list) else 1
     if found != count or not isinstance(example.label, list):
         raise InputError(
@@ -78,13 +37,8 @@ def _require_one_each(example: Example, count: int, label: str, part: str) -> No
         )
 
 
-def _meaning(label: str) -> str:
-    """Spreadsheets turn true into TRUE, and scripts 1 into 1.0."""
-    number = _WHOLE_NUMBER.fullmatch(label)
-    return str(int(number[1])) if number else unicodedata.normalize("NFKC", label).casefold()
-
-
-def _commonest_spellings(task: Task, counts: Counter[str]) -> set[str]:
+def commonest_spellings(task: Task, counts: Counter[str]) -> set[str]:
+    """Keep one spelling of each label, and warn of those that were merged or look misspelt."""
     spellings: dict[str, list[str]] = {}
     for label, _ in counts.most_common():
         spellings.setdefault(_meaning(label), []).append(label)
@@ -101,7 +55,9 @@ def _commonest_spellings(task: Task, counts: Counter[str]) -> set[str]:
     return {same[0] for same in spellings.values()} - {""}
 
 
-class _Names:
+class LabelNames:
+    """A task's labels, with the other spellings that a file may use for them."""
+
     def __init__(self, task: Task) -> None:
         self._task, self._exact = task, set(task.labels)
         meanings = Counter(map(_meaning, task.labels))
@@ -110,6 +66,7 @@ class _Names:
             self._loose |= {str(position): label for position, label in enumerate(task.labels)}
 
     def find(self, label: str, place: str) -> str:
+        """Return the task's own name for a label, or refuse it."""
         label = label.strip()
         if label in self._exact:
             return label
@@ -121,3 +78,9 @@ class _Names:
             f"{place}: the label {label!r:.60} is not one that {self._task.name} is trained on "
             f"({listing(self._task.labels)}). Correct it, or list every label in the task's `labels`."
         )
+
+
+def _meaning(label: str) -> str:
+    """Normalise a label's spelling: spreadsheets turn true into TRUE, and scripts 1 into 1.0."""
+    number = _WHOLE_NUMBER.fullmatch(label)
+    return str(int(number[1])) if number else unicodedata.normalize("NFKC", label).casefold()

@@ -1,4 +1,4 @@
-"""The measures themselves, as fractions. One that the data leaves undefined is NaN."""
+"""The metrics that task types score with, as fractions. One that the data leaves undefined is NaN."""
 
 import math
 import re
@@ -11,12 +11,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from ernie_pt.text.characters import CHINESE
 
+CLASS_METRICS = ("acc", "accuracy", "f1", "precision", "recall", "f1mac", "f1mic", "mcc")
+"""The keys of `class_scores`."""
+
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}，。！？；：、（）《》「」『』【】]")
 _ANSWER_TOKEN = re.compile(rf"[{CHINESE}]|[^\s{CHINESE}]+")
 
 
+def metric_key(dataset: str, metric: str) -> str:
+    """Name a score as metrics.jsonl does."""
+    return f"eval_{dataset}_{metric}".lower()
+
+
 def class_scores(truth: ArrayLike, predicted: ArrayLike, classes: int) -> dict[str, float]:
-    """`precision`, `recall` and `f1` are those of class 1. `f1mac` is over the classes that occur."""
+    """Score classes: `precision`, `recall` and `f1` for class 1, and `f1mac` over those that occur."""
     truth, predicted = np.asarray(truth, np.int64), np.asarray(predicted, np.int64)
     actual, guessed, right = (
         np.bincount(values, minlength=classes).astype(np.float64)
@@ -26,14 +34,14 @@ def class_scores(truth: ArrayLike, predicted: ArrayLike, classes: int) -> dict[s
     spread = math.sqrt((total**2 - guessed @ guessed) * (total**2 - actual @ actual))
     return {
         **overlap_scores(right[1], guessed[1], actual[1]),
-        "acc": _share(right.sum(), total),
-        "f1mic": _share(right.sum(), total),
+        **dict.fromkeys(("acc", "accuracy", "f1mic"), _share(right.sum(), total)),
         "f1mac": _share((2 * right[occurs] / (actual + guessed)[occurs]).sum(), occurs.sum()),
         "mcc": _share(right.sum() * total - actual @ guessed, spread),
     }
 
 
 def overlap_scores(right: float, guessed: float, actual: float) -> dict[str, float]:
+    """Compute precision, recall and F1 from the counts of right, guessed and actual items."""
     return {
         "precision": _share(right, guessed),
         "recall": _share(right, actual),
@@ -42,6 +50,7 @@ def overlap_scores(right: float, guessed: float, actual: float) -> dict[str, flo
 
 
 def auc(is_positive: ArrayLike, scores: ArrayLike) -> float:
+    """Compute the area under the ROC curve."""
     positive = np.asarray(is_positive, bool)
     count, others = int(positive.sum()), int((~positive).sum())
     if not count or not others:
@@ -50,16 +59,18 @@ def auc(is_positive: ArrayLike, scores: ArrayLike) -> float:
 
 
 def pearson(first: ArrayLike, second: ArrayLike) -> float:
+    """Compute the linear correlation."""
     x, y = np.asarray(first, np.float64), np.asarray(second, np.float64)
     return float(np.corrcoef(x, y)[0, 1]) if np.ptp(x) and np.ptp(y) else math.nan
 
 
 def spearman(first: ArrayLike, second: ArrayLike) -> float:
+    """Compute the correlation of the ranks."""
     return pearson(_ranks(first), _ranks(second))
 
 
 def answer_scores(answer: str, truths: Sequence[str]) -> tuple[float, float]:
-    """SQuAD's exact match and token F1, against the best truth. Each Chinese character is a token."""
+    """Compute SQuAD's exact match and token F1 against the best truth. A Chinese character is a token."""
     tokens, exact, best = _answer_tokens(answer), False, 0.0
     for truth in [each for each in map(_answer_tokens, truths) if each] or [[]]:
         shared = (Counter(tokens) & Counter(truth)).total()
@@ -73,7 +84,7 @@ def _answer_tokens(text: str) -> list[str]:
 
 
 def _ranks(values: ArrayLike) -> NDArray[np.float64]:
-    """From 1. Equal values share the mean of their ranks."""
+    """Rank the values from 1. Equal values share the mean of their ranks."""
     _, group, sizes = np.unique(np.asarray(values), return_inverse=True, return_counts=True)
     return (np.cumsum(sizes) - (sizes - 1) / 2)[group]
 

@@ -13,6 +13,8 @@ from propeller_data.streams.numbered_rows import RowNumbers, cut
 
 @dataclass(kw_only=True)
 class MixOptions:
+    """The options that set the tasks' shares of an epoch, and how rows are batched."""
+
     ratio: float = 0.0
     """Above 0, an epoch has every batch of the first task, and this many times as many from the others."""
     mix_opt: int = 0
@@ -49,6 +51,7 @@ class RowBatches:
         return sum(math.ceil(len(rows) / size) for rows, size in self._bins)
 
     def one_pass(self, random: np.random.Generator) -> list[RowNumbers]:
+        """Shuffle the rows of each bin into batches, and then shuffle the batches."""
         batches = [batch for rows, size in self._bins for batch in cut(random.permutation(rows), size)]
         return [batches[index] for index in random.permutation(len(batches))]
 
@@ -63,7 +66,7 @@ class Mix:
             self.epoch_steps = sizes[0] + math.floor(min(sizes[0] * options.ratio, sum(sizes[1:])))
 
     def epoch(self, number: int) -> list[tuple[int, int]]:
-        """Each step's task, and its batch's number, which counts on through that task's passes."""
+        """List each step's task and batch number. A task's batch numbers run on across its passes."""
         random = np.random.default_rng([self._seed, number])
         counts = spacing = self._tempered() if self._options.temperature else self._sizes
         if self._options.ratio and len(counts) > 1:
@@ -79,7 +82,7 @@ class Mix:
         return steps
 
     def _tempered(self) -> NDArray[np.int64]:
-        """Whole numbers that add up to an epoch, and give every task a batch."""
+        """Share an epoch's steps among the tasks by the temperature, with at least one for each."""
         weights = (self._sizes / self._sizes.max()) ** (1 / (self._options.temperature or 1))
         shares = self.epoch_steps * weights / weights.sum()
         counts = np.maximum(np.floor(shares + 1e-9), 1).astype(np.int64)

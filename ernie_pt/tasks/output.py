@@ -1,4 +1,4 @@
-"""Predictions as JSON lines or as GLUE's submission table. Users' text stays text in both."""
+"""Predictions as JSON lines or as GLUE's submission table. In neither can a text act as code."""
 
 import re
 import unicodedata
@@ -7,20 +7,21 @@ from typing import Any
 
 from ernie_pt.text.printing import as_json, on_one_line
 
-_MAIN_KEYS = ("label", "best", "tags", "answer", "score")
 _PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
 # A spreadsheet drops a leading quote and would then see what follows it.
 _FORMULA_STARTS = ("=", "+", "-", "@", '"')
 
 
 def json_lines(predictions: Sequence[dict[str, Any]]) -> str:
+    """Format each prediction as one line of JSON."""
     return "".join(as_json(prediction) + "\n" for prediction in predictions)
 
 
-def glue_table(predictions: Sequence[dict[str, Any]]) -> str:
+def glue_table(predictions: Sequence[dict[str, Any]], key: str) -> str:
+    """Format each prediction's id and its value under `key` as a row of TSV."""
     lines = ["index\tprediction\n"]
     for prediction in predictions:
-        value = next(prediction[key] for key in _MAIN_KEYS if key in prediction)
+        value = prediction[key]
         lines.append(
             f"{_cell(prediction['id'])}\t{_cell(' '.join(value) if isinstance(value, list) else value)}\n"
         )
@@ -28,6 +29,7 @@ def glue_table(predictions: Sequence[dict[str, Any]]) -> str:
 
 
 def confusion_table(labels: list[str], counts: list[list[int]]) -> str:
+    """Format a confusion matrix in aligned columns, for a terminal."""
     names = [on_one_line(label) for label in labels]
     rows = [
         ["true \\ predicted", *names],
@@ -41,9 +43,11 @@ def confusion_table(labels: list[str], counts: list[list[int]]) -> str:
 
 
 def _width(text: str) -> int:
+    """Count the terminal columns that the text takes."""
     return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
 
 
 def _cell(value: Any) -> str:
+    """Format a value so that a spreadsheet does not take it for a formula."""
     text = on_one_line(str(value))
     return f"'{text}" if text.startswith(_FORMULA_STARTS) and not _PLAIN_NUMBER.fullmatch(text) else text

@@ -1,4 +1,4 @@
-"""Joins teachers' predictions to training rows by id."""
+"""Soft labels: teachers' predictions, joined to the training rows by id."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from ernie_pt.errors import InputError
 from ernie_pt.tasks.dataset import Dataset
 from ernie_pt.tasks.task import Task
+from ernie_pt.tasks.types.table import type_of
 from ernie_pt.text.json_records import read_json_records
 from ernie_pt.text.source import Record, Source, listing
 
 
 def add_from_teachers(dataset: Dataset, files: Sequence[Path]) -> None:
-    """The mean over the files, each from `ernie-pt predict` or one of MT-DNN's score files."""
+    """Set each soft target to the mean over the files, which `ernie-pt predict` or MT-DNN wrote."""
     places: dict[str, str] = {}
     for example in dataset.examples:
         if places.setdefault(str(example.id), example.place) != example.place:
@@ -32,12 +33,12 @@ def add_from_teachers(dataset: Dataset, files: Sequence[Path]) -> None:
                     f"{path} has no score for the id {example.id!r:.40} of {example.place}. "
                     "Run the teacher's ernie-pt predict on the training file."
                 )
-            targets.append(_checked(*scores[str(example.id)], dataset.task, len(feature.reads)))
+            targets.append(_soft_target(*scores[str(example.id)], dataset.task, len(feature.reads)))
         feature.soft_target = np.mean(targets, axis=0, dtype=np.float32)
 
 
 def add_from_rows(dataset: Dataset) -> None:
-    """From the `softlabel` of preprocessed rows, if any has one."""
+    """Set the soft targets from the `softlabel` of preprocessed rows, if any has one."""
     if not any("softlabel" in line for example in dataset.examples for line in example.tokenised):
         return
     for feature in dataset.features:
@@ -45,10 +46,11 @@ def add_from_rows(dataset: Dataset) -> None:
         if not example.tokenised or "softlabel" not in example.tokenised[0]:
             raise InputError(f"{example.place} has no softlabel, though other rows have one.")
         values = example.tokenised[0]["softlabel"]
-        feature.soft_target = _checked(values, example.place, dataset.task, len(feature.reads))
+        feature.soft_target = _soft_target(values, example.place, dataset.task, len(feature.reads))
 
 
 def _read_teacher(path: Path, task: Task) -> dict[str, tuple[Any, str]]:
+    """Read a teacher's scores, and their place in its file, by id."""
     records = read_json_records(Source(path))
     if len(records) == 1 and "uids" in records[0]:
         return _from_score_file(records[0])
@@ -56,7 +58,7 @@ def _read_teacher(path: Path, task: Task) -> dict[str, tuple[Any, str]]:
 
 
 def _scores(record: Record, task: Task) -> Any:
-    scores = record["score" if task.task_type == "regression" else "scores"]
+    scores = record[type_of(task).teacher_key]
     if not isinstance(scores, dict):
         return scores
     if set(scores) != set(task.labels):
@@ -75,13 +77,7 @@ def _from_score_file(record: Record) -> dict[str, tuple[Any, str]]:
     return {str(uid): (scores[n * width : (n + 1) * width], record.place) for n, uid in enumerate(uids)}
 
 
-def _checked(values: Any, place: str, task: Task, reads: int) -> NDArray[np.float32]:
-    values, count = values if isinstance(values, list) else [values], reads * task.outputs
-    is_usable = len(values) == count and all(type(v) in (int, float) and abs(v) < 1e18 for v in values)
-    if task.task_type == "regression":
-        if not is_usable:
-            raise InputError(f"{place}: a soft label must be one number, not {values!r:.60}.")
-        return np.array(values, np.float32)
-    if not is_usable or min(values) < 0 or abs(sum(values) - 1) > 0.02:
-        raise InputError(f"{place}: a soft label must be {count} probabilities, not {values!r:.60}.")
-    return (np.array(values) / sum(values)).astype(np.float32)
+def _soft_target(values: Any, place: str, task: Task, reads: int) -> NDArray[np.float32]:
+    kind = type_of(task)
+    count = reads * len(kind.output_names(task.labels))
+    return kind.soft_target(values if isinstance(values, list) else [values], count, place)

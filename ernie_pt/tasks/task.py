@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from ernie_pt.errors import InputError
-from ernie_pt.model.formats.task_heads import TASKS_FILE, TaskHead, output_count
+from ernie_pt.model.formats.task_heads import TASKS_FILE, TaskHead
 from propeller_data.options import PairTask
 
-ROW_TYPES = ("classification", "regression", "ranking")
-"""The task types with one answer for a whole row, which soft labels and SMART need."""
-DIVERGENCES = ("mse", "kl", "symkl", "nskl", "nssymkl", "js", "hl")
+MASKED_WORDS = "mlm"
+"""The `task_type` of the side task that trains the word head. It has no entry in the table of types."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,15 +38,17 @@ class Task:
     """Whether training had questions without an answer."""
 
     @property
-    def outputs(self) -> int:
-        return output_count(self.task_type, self.labels)
+    def is_masked_words(self) -> bool:
+        """Whether this is the side task, which has no labelled examples and no head of its own."""
+        return self.task_type == MASKED_WORDS
 
     def settings(self) -> dict[str, Any]:
-        """What a stored head holds besides its type, labels and tensors."""
+        """Return what a stored head holds besides its type, labels and tensors."""
         return {name: getattr(self, name) for name in _SETTINGS}
 
     @classmethod
     def from_head(cls, name: str, head: TaskHead) -> "Task":
+        """Rebuild the task that a stored head was trained for, and check its settings."""
         values: dict[str, Any] = {}
         for key, default in _SETTINGS.items():
             value = head.settings.get(key, default)
@@ -64,7 +65,7 @@ _SETTINGS = {each.name: each.default for each in fields(Task)[3:]}
 
 @dataclass(frozen=True, kw_only=True)
 class TaskEntry:
-    """One entry of a task file."""
+    """One entry of a task file: a task, its files, and how it is trained."""
 
     task: Task
     train: list[Path] = field(default_factory=list)

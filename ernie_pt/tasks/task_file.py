@@ -1,4 +1,4 @@
-"""Reads a task file, ours or MT-DNN's, and picks the tasks and data sets of a run."""
+"""Task files, ours or MT-DNN's, and the choice of a run's tasks and data sets from one."""
 
 import logging
 import re
@@ -9,9 +9,10 @@ from typing import Any, get_args
 
 from ernie_pt.errors import InputError
 from ernie_pt.tasks.labels import MAX_LABELS
-from ernie_pt.tasks.readers import mtdnn_tsv as mtdnn
-from ernie_pt.tasks.scores import METRICS
-from ernie_pt.tasks.task import DIVERGENCES, ROW_TYPES, Task, TaskEntry
+from ernie_pt.tasks.readers import mtdnn_tsv
+from ernie_pt.tasks.task import MASKED_WORDS, Task, TaskEntry
+from ernie_pt.tasks.types.base import TaskType
+from ernie_pt.tasks.types.table import TYPES, type_of
 from ernie_pt.text.yaml_file import Section
 from propeller_data.options import PairTask
 
@@ -22,20 +23,7 @@ _KEYS = (
     *("soft_labels", "dropout_p", "kd_loss", "adv_loss", "pair_task"),
     *("data_format", "n_class", "metric_meta", "loss", "enable_san", "split_names", "encoder_type"),
 )
-_LOSSES = {
-    "classification": "ce",
-    "regression": "mse",
-    "ranking": "rankce",
-    "tagging": "seqce",
-    "span": "spance",
-    "mlm": "mlm",
-}
-_MTDNN_TYPES = {"sequencelabeling": "tagging", "masklm": "mlm"}
-_COLUMNS = {
-    "ranking": (("query", "candidate"), "label"),
-    "tagging": (("tokens",), "tags"),
-    "span": (("question", "context"), "answers"),
-}
+_MTDNN_TYPES = {"sequencelabeling": "tagging", "masklm": MASKED_WORDS}
 
 
 def read_task_file(
@@ -44,7 +32,7 @@ def read_task_file(
     train_datasets: Sequence[str] = (),
     test_datasets: Sequence[str] = (),
 ) -> list[TaskEntry]:
-    """The tasks to train, the main one first. A data set's name is `task` or `task_variant`."""
+    """Read the tasks to train, the main one first. A data set's name is `task` or `task_variant`."""
     root, folder = Section.read(path), data_dir or path.parent
     names = list(root.nodes)
     for name in names:
@@ -58,7 +46,7 @@ def read_task_file(
         entry = _entry(name, section)
         splits = section.texts("split_names") or ["train", "dev", "test"]
         if entry.task.data_format:
-            entry = mtdnn.with_files(entry, folder, splits)
+            entry = mtdnn_tsv.with_files(entry, folder, splits)
         if wanted and wanted[name] != [name]:
             files = [_training_file(folder, dataset) for dataset in wanted[name]]
             entry = replace(entry, train=files)
@@ -88,6 +76,7 @@ def _check_name(section: Section, name: str) -> None:
 
 
 def _by_task(datasets: Sequence[str], names: list[str], kind: str, flag: str) -> dict[str, list[str]]:
+    """Group the data sets by the task that each belongs to. `kind` and `flag` word the refusal."""
     found: dict[str, list[str]] = {}
     for dataset in dict.fromkeys(datasets):
         owners = [name for name in names if f"{dataset}_".startswith(f"{name}_")]
@@ -98,17 +87,17 @@ def _by_task(datasets: Sequence[str], names: list[str], kind: str, flag: str) ->
 
 
 def _training_file(folder: Path, dataset: str) -> Path:
-    path = mtdnn.find_file(folder, f"{dataset}_train")
+    path = mtdnn_tsv.find_file(folder, f"{dataset}_train")
     if path is None:
         raise InputError(f"{folder} has no {dataset}_train.json or .tsv. Name their folder with --data_dir.")
     return path
 
 
 def _tested_on(entry: TaskEntry, datasets: list[str], folder: Path) -> TaskEntry:
-    """A task's own name stands for all its variants."""
+    """Keep only the dev and test files of `datasets`. A task's own name stands for all its variants."""
     if entry.task.data_format:
         stems = [f"{dataset}_{role}" for dataset in datasets for role in ("dev", "test")]
-        entry = mtdnn.with_files(entry, folder, [stem[len(entry.task.name) + 1 :] for stem in stems])
+        entry = mtdnn_tsv.with_files(entry, folder, [stem[len(entry.task.name) + 1 :] for stem in stems])
     for dataset in datasets:
         if dataset != entry.task.name and dataset not in entry.dev | entry.test:
             raise InputError(f"--test_datasets names {dataset!r}, which has no dev or test file.")
@@ -126,16 +115,13 @@ def _entry(name: str, section: Section) -> TaskEntry:
             "enable_san", "enable_san is not supported: there is no SAN head. Set it to false."
         )
     task = _task(name, section)
+    kind = None if task.is_masked_words else type_of(task)
     if section.text("loss"):
-        section.require_among("loss", _loss_name(section, "loss"), [_LOSSES[task.task_type]])
-    if section.texts("soft_labels") and task.task_type not in ROW_TYPES:
-        raise section.error("soft_labels", f"soft labels are only for {', '.join(ROW_TYPES)}.")
-    known, kd_loss, adv_loss = DIVERGENCES, "kl", "symkl"
-    if task.task_type == "regression":
-        known, kd_loss, adv_loss = ("mse",), "mse", "mse"  # type: ignore[assignment]
-    if task.task_type in ROW_TYPES:
-        kd_loss = section.require_among("kd_loss", _loss_name(section, "kd_loss") or kd_loss, known)
-        adv_loss = section.require_among("adv_loss", _loss_name(section, "adv_loss") or adv_loss, known)
+        section.require_among("loss", _loss_name(section, "loss"), [kind.loss if kind else MASKED_WORDS])
+    if section.texts("soft_labels") and not (kind and kind.takes_soft_labels):
+        suited = [each for each in TYPES if TYPES[each].takes_soft_labels]
+        raise section.error("soft_labels", f"soft labels are only for {', '.join(suited)}.")
+    divergences = _divergences(section, kind) if kind else {}
     pair_task: Any = section.text("pair_task") or ("nsp" if task.data_format else "none")
     section.require_among("pair_task", pair_task, get_args(PairTask))
     return TaskEntry(
@@ -145,52 +131,68 @@ def _entry(name: str, section: Section) -> TaskEntry:
         test=_named_files(section, "test", name),
         soft_labels=[section.file("soft_labels", each) for each in section.texts("soft_labels")],
         dropout=section.number("dropout_p", 0, 0.99),
-        kd_loss=kd_loss,
-        adv_loss=adv_loss,
         pair_task=pair_task,
+        **divergences,
     )
+
+
+def _divergences(section: Section, kind: TaskType) -> dict[str, Any]:
+    """Read `kd_loss` and `adv_loss`. A type with no use for one ignores it, as MT-DNN's files set both."""
+    uses = {"kd_loss": kind.takes_soft_labels, "adv_loss": kind.takes_smart}
+    defaults = {"kd_loss": kind.kd_loss, "adv_loss": kind.adv_loss}
+    return {
+        key: section.require_among(key, _loss_name(section, key) or defaults[key], kind.divergences)
+        for key, is_used in uses.items()
+        if is_used
+    }
 
 
 def _task(name: str, section: Section) -> Task:
+    known = [*TYPES, MASKED_WORDS]
     if not section.text("task_type"):
-        raise section.error("task_type", f"the task {name} needs a task_type: {', '.join(_LOSSES)}.")
+        raise section.error("task_type", f"the task {name} needs a task_type: {', '.join(known)}.")
     task_type = _respelt(section.text("task_type"))
-    task_type = section.require_among("task_type", _MTDNN_TYPES.get(task_type, task_type), _LOSSES)
+    task_type = section.require_among("task_type", _MTDNN_TYPES.get(task_type, task_type), known)
     data_format = _respelt(section.text("data_format"))
     if data_format:
-        suited = [each for each, types in mtdnn.DATA_FORMATS.items() if task_type in types]
+        suited = [each for each, types in mtdnn_tsv.DATA_FORMATS.items() if task_type in types]
         section.require_among("data_format", data_format, suited)
-    one_or_two = ("text_a", "text_b") if data_format == "premiseandonehypothesis" else ("text",)
-    usual_text, usual_label = _COLUMNS.get(task_type, (one_or_two, "label"))
+    task = Task(name=name, task_type=task_type, data_format=data_format)
+    return task if task.is_masked_words else _with_settings(task, section)
+
+
+def _with_settings(task: Task, section: Section) -> Task:
+    """Add the columns, labels and metrics of a task that has a head."""
+    kind = type_of(task)
+    usual_text = mtdnn_tsv.TEXT_COLUMNS.get(task.data_format, kind.text_columns)
     text = tuple(section.texts("text")) or usual_text
-    if len(text) not in ((len(usual_text),) if task_type in _COLUMNS else (1, 2)):
+    if len(text) not in kind.text_counts:
         raise section.error(
-            "text", f"text names {len(text)} columns; for {task_type} it is like {list(usual_text)}."
+            "text", f"text names {len(text)} columns; for {task.task_type} it is like {list(usual_text)}."
         )
     key = "metrics" if "metrics" in section.nodes else "metric_meta"
-    metrics = [] if task_type == "mlm" else [each.lower() for each in section.texts(key)]
-    labels = _labels(section, task_type, bool(data_format))
-    return Task(
-        name=name,
-        task_type=task_type,
+    metrics = [each.lower() for each in section.texts(key)]
+    labels = _labels(section, kind, bool(task.data_format))
+    return replace(
+        task,
         labels=labels,
         numbered_labels=bool(labels),
-        metrics=tuple(section.require_among(key, metric, METRICS[task_type]) for metric in metrics),
+        metrics=tuple(section.require_among(key, metric, kind.metrics) for metric in metrics),
         text=text,
-        label=section.text("label") or usual_label,
+        label=section.text("label") or kind.label_column,
         id=section.text("id"),
         group=section.text("group"),
         columns=tuple(section.texts("columns")),
-        data_format=data_format,
     )
 
 
-def _labels(section: Section, task_type: str, is_mtdnn: bool) -> tuple[str, ...]:
+def _labels(section: Section, kind: TaskType, is_mtdnn: bool) -> tuple[str, ...]:
+    """Read the listed labels. An MT-DNN task with only `n_class` has numbers for labels."""
     labels = section.texts("labels")
     if len(set(labels)) != len(labels) or len(labels) == 1 or "" in labels:
         raise section.error("labels", "labels must be a list of two or more different names.")
-    if task_type not in ("classification", "tagging"):
-        return tuple(labels) if task_type == "ranking" else ()
+    if not kind.has_classes:
+        return tuple(labels) if kind.takes_labels else ()
     count = section.number("n_class", 2, MAX_LABELS)
     if labels and count not in (None, len(labels)):
         raise section.error("n_class", f"n_class is {count:g}, but there are {len(labels)} labels.")
@@ -198,6 +200,7 @@ def _labels(section: Section, task_type: str, is_mtdnn: bool) -> tuple[str, ...]
 
 
 def _named_files(section: Section, key: str, task: str) -> dict[str, Path]:
+    """Read one file, or a mapping of variants to files, by data set name."""
     if not section.is_section(key):
         return {task: section.file(key, section.text(key))} if section.text(key) else {}
     variants = section.section(key)
@@ -211,4 +214,5 @@ def _loss_name(section: Section, key: str) -> str:
 
 
 def _respelt(name: str) -> str:
+    """Lower the case, and mend MT-DNN's misspelling of "sequence"."""
     return name.lower().replace("seqence", "sequence")

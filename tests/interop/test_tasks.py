@@ -7,8 +7,8 @@ import pytest
 
 from ernie_pt import ErnieModel, ExportOptions, PredictOptions, export, finetune, predict
 from ernie_pt.kernels.sequences import Sequences
-from ernie_pt.model.formats.task_heads import read_heads
 from ernie_pt.model.nn.multitask import MultiTaskModel
+from ernie_pt.tasks.heads import read_heads
 from tests.interop.support import SMALL_BERT, run_in
 from tests.support import ROOT
 from tests.support.finetuning import MAKERS, TOKENIZER, json_lines, made_up, options, save_model, write_tasks

@@ -11,10 +11,9 @@ from ernie_pt import InputError
 from ernie_pt.tasks.dataset import make_dataset
 from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.features import FeatureMaker
-from ernie_pt.tasks.labels import resolve_labels
-from ernie_pt.tasks.predictions import decode
 from ernie_pt.tasks.readers.detect import read_examples
 from ernie_pt.tasks.task import Task
+from ernie_pt.tasks.types.table import type_of
 from ernie_pt.text.source import Source
 from tests.support.finetuning import FILLERS, TOKENIZER
 
@@ -28,7 +27,7 @@ def from_file(path, content, task_type, **task):
     path.write_text(content)
     settings = Task(name="t", task_type=task_type, text=("text",), label="label", **task)
     examples = read_examples(Source(path), settings, labelled=True)
-    resolve_labels(settings, examples)
+    type_of(settings).resolve_labels(settings, examples)
     return features(examples, task_type, **task)
 
 
@@ -40,7 +39,7 @@ def true_logits(dataset):
     """Those of a head that is sure of every target."""
     if dataset.task.task_type == "span":
         return [9 * np.eye(len(each.reads), dtype=np.float32)[:, each.target] for each in dataset.features]
-    return [9 * np.eye(dataset.task.outputs, dtype=np.float32)[each.target] for each in dataset.features]
+    return [9 * np.eye(len(dataset.task.labels), dtype=np.float32)[each.target] for each in dataset.features]
 
 
 @given(first=st.integers(1, 20), second=st.integers(1, 20), limit=st.integers(8, 30))
@@ -71,7 +70,7 @@ def test_every_word_of_a_long_sentence_gets_its_tag():
         [Example(0, "", words, tags)], "tagging", labels=tuple(sorted(set(tags))), max_seqlen=8
     )
     assert [each.lengths for each in dataset.features] == [[8], [8], [5]]
-    (found,) = decode(dataset, true_logits(dataset))
+    (found,) = dataset.decode(true_logits(dataset))
     assert found["tags"] == tags
     assert [(each["type"], found["text"][each["start"] : each["end"]]) for each in found["entities"]] == [
         ("PER", "Anns \u200b Bobs"),
@@ -88,7 +87,7 @@ def test_some_window_holds_the_answer_wherever_it_is(before, after, limit):
     dataset = features([example], "span", max_seqlen=limit)
     assert max(each.lengths[0] for each in dataset.features) <= limit
     assert dataset.features[-1].offsets[-1, 1] == len(passage)
-    (found,) = decode(dataset, true_logits(dataset))
+    (found,) = dataset.decode(true_logits(dataset))
     assert (found["answer"], found["start"]) == ("Anns  Red", start)
 
 

@@ -16,15 +16,15 @@ from ernie_pt.tasks.dataset import Dataset
 from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.metrics import answer_scores
 from ernie_pt.tasks.output import glue_table, json_lines
-from ernie_pt.tasks.scores import METRICS, confusion_matrix, score
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.entities import find_entities
+from ernie_pt.tasks.types.table import TYPES
 
 TAGS = ("O", *(f"{role}-{kind}" for role in "BIES" for kind in ("PER", "creative-work")))
 
 
 def dataset(task_type, truth, metrics=None, labels=()):
-    task = Task(name="t", task_type=task_type, labels=labels, metrics=metrics or METRICS[task_type])
+    task = Task(name="t", task_type=task_type, labels=labels, metrics=metrics or TYPES[task_type].metrics)
     return Dataset(task, [Example(n, "", [], label) for n, label in enumerate(truth)], [], labelled=True)
 
 
@@ -39,7 +39,7 @@ def test_two_classes(seed):
     guesses = (chances > 0.5 * seed).astype(int)
     predictions = [{"label": names[g], "scores": {"yes": c}} for g, c in zip(guesses, chances, strict=True)]
     assert_percent(
-        score(dataset("classification", [names[each] for each in truth], labels=names), predictions),
+        dataset("classification", [names[each] for each in truth], labels=names).score(predictions),
         acc=sklearn.accuracy_score(truth, guesses),
         f1=sklearn.f1_score(truth, guesses),
         precision=sklearn.precision_score(truth, guesses, zero_division=0),
@@ -55,34 +55,33 @@ def test_many_classes_of_which_one_never_occurs():
     predictions = [{"label": guess, "scores": {"b": 0.5}} for guess in guesses]
     data = dataset("classification", truth, ("f1mac", "f1mic", "mcc", "cmat"), names)
     assert_percent(
-        score(data, predictions),
+        data.score(predictions),
         f1mac=sklearn.f1_score(truth, guesses, average="macro"),
         f1mic=sklearn.f1_score(truth, guesses, average="micro"),
         mcc=sklearn.matthews_corrcoef(truth, guesses),
     )
-    assert (
-        confusion_matrix(data, predictions) == sklearn.confusion_matrix(truth, guesses, labels=names).tolist()
-    )
+    confusion = TYPES["classification"].details(data.task, data.examples, predictions)["confusion"]
+    assert confusion["counts"] == sklearn.confusion_matrix(truth, guesses, labels=names).tolist()
     with pytest.raises(InputError, match="auc needs two classes, but there are 5"):
-        score(dataset("classification", truth, ("auc",), names), predictions)
+        dataset("classification", truth, ("auc",), names).score(predictions)
 
 
 def test_correlations_with_ties():
     truth, values = np.random.default_rng(0).integers(6, size=(2, 40)).astype(float)
     data = dataset("regression", truth)
     assert_percent(
-        score(data, [{"score": value} for value in values]),
+        data.score([{"score": value} for value in values]),
         pearson=stats.pearsonr(truth, values)[0],
         spearman=stats.spearmanr(truth, values)[0],
     )
-    assert math.isnan(score(data, [{"score": 1.0}] * 40)["pearson"])
+    assert math.isnan(data.score([{"score": 1.0}] * 40)["pearson"])
 
 
 def test_ranking_by_query_and_by_candidate():
     data = dataset("ranking", [[0, 1, 0], [1, 0], [0, 0]])
     chances = [[0.5, 0.2, 0.3], [0.9, 0.1], [0.6, 0.4]]
     assert_percent(
-        score(data, [{"scores": each} for each in chances]),
+        data.score([{"scores": each} for each in chances]),
         top1=1 / 2,
         mrr=(1 / 3 + 1) / 2,
         acc=sklearn.accuracy_score([0, 1, 0, 1, 0, 0, 0], [1, 0, 0, 1, 0, 1, 0]),
@@ -98,7 +97,7 @@ def test_entities_are_seqevals_however_ill_formed(tags):
 def test_entity_scores():
     truth, guesses = np.random.default_rng(0).choice(TAGS[:5], (2, 30, 6)).tolist()
     assert_percent(
-        score(dataset("tagging", truth, labels=TAGS), [{"tags": row} for row in guesses]),
+        dataset("tagging", truth, labels=TAGS).score([{"tags": row} for row in guesses]),
         seqeval=seqeval.f1_score(truth, guesses),
         precision=seqeval.precision_score(truth, guesses),
         recall=seqeval.recall_score(truth, guesses),
@@ -123,8 +122,8 @@ def test_answers(answer, truths, expected):
 
 def test_text_stays_text_in_a_table_and_on_a_terminal():
     labels = ["=1+1", "-1", "@SUM(A1)", '"=2"', " +x", "a\tb\n=3", "\x1b[2J\x9b北"]
-    predictions = [{"id": "=id", "score": -0.5}, *({"id": n, "label": each} for n, each in enumerate(labels))]
-    cells = [line.split("\t") for line in glue_table(predictions).splitlines()]
+    predictions = [{"id": "=id", "label": -0.5}, *({"id": n, "label": each} for n, each in enumerate(labels))]
+    cells = [line.split("\t") for line in glue_table(predictions, "label").splitlines()]
     assert cells[:2] == [["index", "prediction"], ["'=id", "-0.5"]]
     assert [cell for _, cell in cells[2:]] == [
         "'=1+1",

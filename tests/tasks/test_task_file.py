@@ -2,9 +2,9 @@ import pytest
 
 from ernie_pt import InputError
 from ernie_pt.tasks.example import Example
-from ernie_pt.tasks.labels import find_labels
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.task_file import read_task_file
+from ernie_pt.tasks.types.table import type_of
 
 MT_DNN = """
 nli:
@@ -111,7 +111,7 @@ def test_a_mistake_is_named_with_its_line(tmp_path, line, message):
 def test_labels_are_sorted_and_their_spellings_joined(caplog):
     def found(*labels):
         task = Task(name="t", task_type="classification", label="label")
-        return find_labels(task, [Example(0, "", [], label) for label in labels])
+        return type_of(task).find_labels(task, [Example(0, "", [], label) for label in labels])
 
     assert found("10", "9", "-1", "9.0", "9") == ("-1", "9", "10")
     assert found("true", "False", "TRUE", "true") == ("False", "true")

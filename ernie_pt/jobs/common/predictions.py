@@ -1,4 +1,4 @@
-"""Runs a task's head over a data set."""
+"""The predictions of a task's head for a data set."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.tasks.batch import make_batch
 from ernie_pt.tasks.dataset import Dataset
-from ernie_pt.tasks.predictions import Logits, Prediction, decode
+from ernie_pt.tasks.types.base import Logits, Prediction
 from ernie_pt.train.parallel.ranks import Ranks
 
 _BATCH_TOKENS = 4096
@@ -19,7 +19,7 @@ _BATCH_TOKENS = 4096
 
 @paddle.no_grad()
 def predict_dataset(model: MultiTaskModel, dataset: Dataset, ranks: Ranks) -> list[Prediction]:
-    """The ranks share the work, and each gets all the predictions, in the examples' order."""
+    """Predict each example, in order. The ranks share the work, and each gets all the predictions."""
     own: dict[int, Logits] = {}
     groups = list(_groups(dataset))[ranks.rank :: ranks.count]
     for numbers in tqdm(groups, unit=" batches", disable=None, leave=False, delay=2):
@@ -30,11 +30,11 @@ def predict_dataset(model: MultiTaskModel, dataset: Dataset, ranks: Ranks) -> li
     gathered = {number: values for part in ranks.gather(own) for number, values in part.items()}
     if not all(np.isfinite(values).all() for values in gathered.values()):
         raise InputError(f"The outputs for {dataset.task.name} are not finite. Train with a lower --lr.")
-    return decode(dataset, [gathered[number] for number in range(len(dataset.features))])
+    return dataset.decode([gathered[number] for number in range(len(dataset.features))])
 
 
 def _groups(dataset: Dataset) -> Iterator[list[int]]:
-    """Features of similar length, so that attention that pads does little of it."""
+    """Group the features' numbers into batches of similar length, so that attention pads little."""
     group: list[int] = []
     tokens = 0
     for number in np.argsort([max(each.lengths) for each in dataset.features], kind="stable").tolist():

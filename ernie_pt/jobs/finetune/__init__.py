@@ -1,4 +1,4 @@
-"""Tunes a model on labelled files."""
+"""Fine-tuning of a model on labelled files."""
 
 from ernie_pt.old_paths import OLD_PATHS
 

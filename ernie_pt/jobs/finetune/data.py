@@ -1,4 +1,4 @@
-"""Reads everything that a fine-tuning run trains and is scored on, so that a fault shows before training."""
+"""The data sets of a fine-tuning run. All are read at the start, so that a fault shows before training."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -10,10 +10,9 @@ from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.tasks import soft_labels
 from ernie_pt.tasks.dataset import Dataset, make_dataset, read_dataset
 from ernie_pt.tasks.features import FeatureMaker
-from ernie_pt.tasks.labels import find_labels, resolve_labels
 from ernie_pt.tasks.readers.detect import read_examples
-from ernie_pt.tasks.scores import metric_names
-from ernie_pt.tasks.task import ROW_TYPES, Task, TaskEntry
+from ernie_pt.tasks.task import Task, TaskEntry
+from ernie_pt.tasks.types.table import type_of
 from ernie_pt.text.source import Source, listing
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
@@ -22,8 +21,10 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class TaskData:
+    """One task's data sets. `dev` and `test` are by data set name."""
+
     entry: TaskEntry
-    """Its task now has its labels."""
+    """The task file's entry, completed with the labels and settings that the data gave."""
     train: Dataset
     dev: dict[str, Dataset]
     test: dict[str, Dataset]
@@ -32,25 +33,25 @@ class TaskData:
 def load_task(
     entry: TaskEntry, tokenizer: ErnieTokenizer, options: FinetuneOptions, earlier: TaskHead | None
 ) -> TaskData:
-    """`earlier` is the starting model's head of this name, whose labels hold if they cover the data's."""
+    """Read a task's files. The labels of `earlier`, the model's own head, hold if they cover the data's."""
     task, sources = entry.task, [Source(path, options.encoding) for path in entry.train]
     examples = [example for source in sources for example in read_examples(source, task, True, needs_id=True)]
-    if task.task_type in ("classification", "tagging") and not task.labels:
-        labels = find_labels(task, examples)
+    kind = type_of(task)
+    if kind.has_classes and not task.labels:
+        labels = kind.find_labels(task, examples)
         is_covered = earlier and earlier.task_type == task.task_type and set(labels) <= set(earlier.labels)
         task = replace(task, labels=earlier.labels if earlier and is_covered else labels)
         logger.info("The labels of %s: %s.", task.name, listing(task.labels))
-    if task.task_type == "span":
-        task = replace(task, may_abstain=any(not example.label for example in examples))
-    metric_names(task)  # refuses one that does not suit the labels
-    resolve_labels(task, examples)
+    task = kind.fit_settings(task, examples)
+    kind.metric_names(task)  # refuses one that does not suit the labels
+    kind.resolve_labels(task, examples)
     name = ", ".join(source.name for source in sources)
     train = make_dataset(name, examples, FeatureMaker(task, tokenizer, training=True))
     if not train.features:
         raise InputError(f"{name} has no words to train on.")
     if entry.soft_labels:
         soft_labels.add_from_teachers(train, entry.soft_labels)
-    elif options.mkd_opt and task.task_type in ROW_TYPES:
+    elif options.mkd_opt and kind.takes_soft_labels:
         soft_labels.add_from_rows(train)
     dev = {
         name: read_dataset(path, task, tokenizer, labelled=True, encoding=options.encoding)
@@ -61,7 +62,7 @@ def load_task(
 
 
 def _test_set(path: Path, task: Task, tokenizer: ErnieTokenizer, encoding: str | None) -> Dataset:
-    """Test files often have no labels, or stand-ins for them, as all of MT-DNN's do."""
+    """Read a test file with its labels if they are usable. Those of MT-DNN's are only stand-ins."""
     if not task.data_format:
         try:
             return read_dataset(path, task, tokenizer, labelled=True, encoding=encoding)

@@ -22,8 +22,9 @@ from ernie_pt.objectives.supervised.objective import TaskObjective
 from ernie_pt.runs.folder import BEST_FOLDER, plan_share, refuse_foreign_model
 from ernie_pt.runs.options import FREE_ON_RESUME
 from ernie_pt.tasks.stream import TaskStream
-from ernie_pt.tasks.task import ROW_TYPES, TaskEntry
+from ernie_pt.tasks.task import TaskEntry
 from ernie_pt.tasks.task_file import read_task_file
+from ernie_pt.tasks.types.table import TYPES, type_of
 from ernie_pt.train.loop import Result, train
 from ernie_pt.train.optim.optimizer import OptimizerSettings
 from ernie_pt.train.optim.schedule import make_schedule
@@ -42,7 +43,7 @@ _FREE_ON_RESUME |= {each.name for each in fields(TaskFileOptions)}
 class Plan:
     run: Run
     options: FinetuneOptions
-    """With the defaults that depend on the data filled in."""
+    """The options, with the defaults that depend on the data filled in."""
     data: list[TaskData]
 
 
@@ -72,7 +73,7 @@ def plan_run(options: FinetuneOptions) -> Plan:
         entry = replace(
             entry, task=replace(entry.task, max_seqlen=length, max_answer_len=options.max_answer_len)
         )
-        if entry.task.task_type == "mlm":
+        if entry.task.is_masked_words:
             loaded.append(MaskedWords(entry, start, options))
         else:
             loaded.append(load_task(entry, start.tokenizer, options, earlier.get(entry.task.name)))
@@ -92,7 +93,7 @@ def plan_run(options: FinetuneOptions) -> Plan:
     network = finetune_model.build_network(start.stored, tasks, earlier, options, bool(side_tasks))
     language = None
     if side_tasks:
-        pairs = any(each.task.task_type == "mlm" and each.pair_task != "none" for each in entries)
+        pairs = any(each.task.is_masked_words and each.pair_task != "none" for each in entries)
         language = LanguageObjective(network.encoder, mask_id=start.tokenizer.mask_id, pairs=pairs)
     objective = TaskObjective(network, tasks, options, language)
     steps = options.max_steps or math.ceil(round(options.epochs * stream.epoch_steps, 6))
@@ -143,8 +144,9 @@ def _refuse_idle_options(options: FinetuneOptions, data: list[TaskData]) -> None
         raise InputError(
             f"{options.tasks} has only masked words to train on. Use ernie-pt pretrain for that."
         )
-    if options.adv_train and not any(each.entry.task.task_type in ROW_TYPES for each in data):
-        raise InputError(f"--adv_train is only for {', '.join(ROW_TYPES)}, and this run has no such task.")
+    if options.adv_train and not any(type_of(each.entry.task).takes_smart for each in data):
+        suited = [name for name, kind in TYPES.items() if kind.takes_smart]
+        raise InputError(f"--adv_train is only for {', '.join(suited)}, and this run has no such task.")
     if options.mkd_opt and all(each.train.features[0].soft_target is None for each in data):
         raise InputError("--mkd_opt is set, but no row has a softlabel and no task has `soft_labels`.")
 

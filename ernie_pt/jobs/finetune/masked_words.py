@@ -21,12 +21,15 @@ from propeller_data.streams.pretraining import PretrainStream
 
 logger = logging.getLogger(__name__)
 
-METRICS = ("acc", "loss")
 _TEXT_SUFFIXES = {".json", ".jsonl", ".txt"}
 _EXAMPLES_SCORED, _BATCH_ROWS = 2000, 16
 
 
 class MaskedWords:
+    """The training stream and the dev shards of one masked-word task."""
+
+    METRICS = ("acc", "loss")
+
     def __init__(self, entry: TaskEntry, model: TrainedModel, options: FinetuneOptions) -> None:
         self._model, self._options, self._space = model, options, model.tokenizer.token_space
         self._examples = ExampleOptions(max_seqlen=entry.task.max_seqlen, pair_task=entry.pair_task)
@@ -42,7 +45,7 @@ class MaskedWords:
         self.dev = {name: self._open(path, held_out=True) for name, path in entry.dev.items()}
 
     def scores(self, objective: LanguageObjective, ranks: Ranks) -> dict[str, dict[str, float]]:
-        """By dev set: the accuracy times 100, and the loss."""
+        """Score each dev set: the accuracy as a percentage, and the loss."""
         scores = {}
         for name, corpus in self.dev.items():
             batches = held_out_batches(
@@ -59,6 +62,7 @@ class MaskedWords:
         return scores
 
     def _open(self, path: Path, held_out: bool) -> ShardSet:
+        """Open a folder of shards, or build a text file into shards in the run's folder."""
         if path.is_file() and _TEXT_SUFFIXES & {suffix.lower() for suffix in path.suffixes}:
             vocab, folder = str(self._model.stored.folder), self._options.save_dir
             return open_corpus(build_once([str(path)], folder, vocab, valid_ratio=0))

@@ -17,8 +17,11 @@ from ernie_pt.model.formats.task_heads import TaskHead, write_heads
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
-from ernie_pt.model.tensors import all_shapes, encoder_shapes, head_shapes
+from ernie_pt.model.surgery import with_first_layers
+from ernie_pt.model.tensors import POOLER, encoder_shapes
+from ernie_pt.tasks.heads import make_head
 from ernie_pt.tasks.task import Task, TaskEntry
+from ernie_pt.tasks.types.table import type_of
 
 logger = logging.getLogger(__name__)
 
@@ -26,16 +29,16 @@ _HEAD_DEVIATION = 0.02
 
 
 def adapted(stored: StoredModel, options: FinetuneOptions) -> StoredModel:
-    """With the depth and the dropout that were asked for."""
+    """Give the model the depth and the dropout that were asked for."""
     config, depth = stored.config, options.num_hidden_layers or stored.config.num_hidden_layers
     if config.causal:
         raise InputError(f"{options.from_pretrained} is a causal model, and task heads need a masked one.")
     if depth > config.num_hidden_layers:
         raise InputError(f"--num_hidden_layers is {depth}, but the model has {config.num_hidden_layers}.")
-    config = replace(config, num_hidden_layers=depth)
-    config = config if options.dropout is None else config.with_dropout(options.dropout)
-    weights = {name: stored.weights[name] for name in all_shapes(config) if name in stored.weights}
-    return replace(stored, config=config, weights=weights)
+    stored = with_first_layers(stored, depth)
+    if options.dropout is None:
+        return stored
+    return replace(stored, config=stored.config.with_dropout(options.dropout))
 
 
 def build_network(
@@ -45,6 +48,7 @@ def build_network(
     options: FinetuneOptions,
     with_word_head: bool,
 ) -> MultiTaskModel:
+    """Build the encoder with a head for each task: the one in `earlier` if it fits, or else a new one."""
     encoder = (ErnieModelForPretraining if with_word_head else ErnieModel).from_stored(stored, options.seed)
     heads, dropout = {}, {}
     for entry in entries:
@@ -65,14 +69,14 @@ def build_network(
 def trained_parameters(
     network: MultiTaskModel, stored: StoredModel, freeze_encoder: bool
 ) -> dict[str, Tensor]:
-    """A frozen encoder includes its pooler, unless that is new."""
-    body = encoder_shapes(stored.config) | head_shapes(stored.config).get("pooler", {})
+    """Choose the parameters that train, by path. A frozen encoder includes its pooler, unless that is new."""
+    body = [*encoder_shapes(stored.config), *POOLER.tensors]
     frozen = {f"encoder.{name}" for name in body if freeze_encoder and name in stored.weights}
     return {path: each for path, each in network.named_parameters() if path not in frozen}
 
 
 def publish(folder: Path, network: MultiTaskModel, start: TrainedModel) -> None:
-    """An ordinary model folder, with the heads beside it. A word head that did not train is kept."""
+    """Write an ordinary model folder, with the heads beside it. A word head that did not train is kept."""
     start.tokenizer.save_pretrained(folder)
     write_ernie(folder, start.stored.config, start.stored.weights | network.encoder.weights())
     write_heads(folder, network.stored_heads())
@@ -80,11 +84,6 @@ def publish(folder: Path, network: MultiTaskModel, start: TrainedModel) -> None:
 
 def _new_head(task: Task, hidden_size: int, options: FinetuneOptions) -> TaskHead:
     random = np.random.default_rng([options.seed, zlib.crc32(task.name.encode())])
-    weight = random.normal(0, _HEAD_DEVIATION * options.init_ratio, (hidden_size, task.outputs))
-    return TaskHead(
-        task_type=task.task_type,
-        labels=task.labels,
-        settings={},
-        weight=weight.astype(np.float32),
-        bias=np.zeros(task.outputs, np.float32),
-    )
+    outputs = len(type_of(task).output_names(task.labels))
+    weight = random.normal(0, _HEAD_DEVIATION * options.init_ratio, (hidden_size, outputs)).astype(np.float32)
+    return make_head(task.task_type, task.labels, task.settings(), weight, np.zeros(outputs, np.float32))

@@ -9,7 +9,7 @@ _EPSILON = 1e-6
 
 
 def divergence(name: str, first: Tensor, second: Tensor, widths: Tensor) -> Tensor:
-    """The sum over rows. `widths` are the rows' real entries; the rest must be equal and very negative."""
+    """Sum a divergence over rows of `widths` real entries. Padding must be equal and very negative."""
     rows = _ENTRIES[name](first, second).sum(axis=-1)
     return (rows / widths if name in ("mse", "hl") else rows).sum()
 

@@ -1,4 +1,4 @@
-"""The options of SMART adversarial training. No Paddle, so that `--help` is quick."""
+"""The options of SMART adversarial training."""
 
 from dataclasses import dataclass
 from typing import Literal

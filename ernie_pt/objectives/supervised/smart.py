@@ -12,7 +12,7 @@ from ernie_pt.objectives.supervised.options import SmartOptions
 
 @contextmanager
 def frozen(model: nn.Layer) -> Iterator[None]:
-    """For the search: it then computes no gradient for a weight, which `paddle.grad` refuses in a PyLayer."""
+    """Stop the weights' gradients for a while, as `paddle.grad` refuses to compute them in a PyLayer."""
     trained = [parameter for parameter in model.parameters() if not parameter.stop_gradient]
     for parameter in trained:
         parameter.stop_gradient = True
@@ -26,7 +26,7 @@ def frozen(model: nn.Layer) -> Iterator[None]:
 def worst_change(
     embedded: Tensor, rows: Sequences, disturbance: Callable[[Tensor], Tensor], options: SmartOptions
 ) -> Tensor | None:
-    """Climb `disturbance`, a function of the changed embeddings. None if its gradient is not finite."""
+    """Find the embeddings' change that most raises `disturbance`; None if a gradient is not finite."""
     change = paddle.randn(embedded.shape) * options.adv_noise_var
     for _ in range(options.adv_k):
         change.stop_gradient = False
@@ -38,7 +38,7 @@ def worst_change(
 
 
 def normalised(change: Tensor, rows: Sequences, options: SmartOptions) -> Tensor:
-    """`change` is [tokens, hidden]; there is no padding to keep at zero."""
+    """Scale `change`, which is [tokens, hidden], to the radius, for each token or for each row."""
     if options.adv_p_norm == "l1":
         return options.adv_radius * change.sign()
     is_l2 = options.adv_p_norm == "l2"

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from ernie_pt.errors import InputError
 from ernie_pt.tasks.example import Example
+from ernie_pt.tasks.readers.base import DataFile
 from ernie_pt.tasks.task import Task
 from ernie_pt.text.source import Source, column_key
 
@@ -14,8 +15,16 @@ _WORD_HEADINGS = ("word", "words", "token", "tokens")
 _TAG_HEADINGS = ("tag", "tags", "label", "labels", "ner", "ner tags")
 
 
-def read_conll(source: Source, task: Task, labelled: bool) -> list[Example]:
-    """The word is the first column and the tag the last."""
+def matches(file: DataFile) -> bool:
+    """Tell whether the file is for a tagging task, and is neither a CSV table nor plain sentences."""
+    if file.task.task_type != "tagging" or file.source.suffix == ".csv":
+        return False
+    return not file.may_be_plain or _has_tags(file.source, file.task)
+
+
+def read(file: DataFile) -> list[Example]:
+    """Read each sentence. The word is the first column, and the tag is the last."""
+    source, task, labelled = file.source, file.task, file.labelled
     rows = _rows(source, task)
     widths = Counter(len(cells) for _, cells in rows if cells)
     width = max(widths.most_common(1)[0][0], 2) if widths else 0
@@ -35,17 +44,17 @@ def read_conll(source: Source, task: Task, labelled: bool) -> list[Example]:
     return examples
 
 
-def has_tags(source: Source, task: Task) -> bool:
-    """Tells a CoNLL file from plain sentences."""
+def _has_tags(source: Source, task: Task) -> bool:
+    """Tell whether most lines end with one of the task's tags."""
     rows = [cells for _, cells in _rows(source, task) if cells]
     return 2 * sum(len(cells) > 1 and cells[-1] in task.labels for cells in rows) > len(rows)
 
 
 def _rows(source: Source, task: Task) -> list[tuple[int, list[str]]]:
-    """A line between sentences has no cells."""
+    """List each line's number and cells, without comments or a heading. A sentence break has no cells."""
     rows: list[tuple[int, list[str]]] = []
     is_first = True
-    for number, line in enumerate(source.lines, 1):
+    for number, line in source.numbered_lines():
         cells = _cells(line)
         starts_sentence = not rows or not rows[-1][1]
         if cells and starts_sentence:
@@ -64,7 +73,7 @@ def _cells(line: str) -> list[str]:
 
 
 def _is_hash_word(cells: list[str]) -> bool:
-    """As in CoNLL-2003, whose `#` has several columns of tags after it."""
+    """Tell the word `#` from a comment. In CoNLL-2003 it has several columns of tags after it."""
     return cells[0] == "#" and re.fullmatch(r"O|[BIESLUM]-\S+", cells[-1]) is not None
 
 

@@ -7,14 +7,28 @@ from typing import Any
 import numpy as np
 
 from ernie_pt.errors import InputError
-from ernie_pt.tasks.example import Example
-from ernie_pt.tasks.features import MARKER_TAGS, Feature, FeatureMaker, Pair, has_markers
+from ernie_pt.tasks.example import Example, ExampleId, as_id
+from ernie_pt.tasks.features import Feature, FeatureMaker, Pair
+from ernie_pt.tasks.readers.base import DataFile
 from ernie_pt.tasks.task import Task
+from ernie_pt.tasks.types.rows import RowType
+from ernie_pt.tasks.types.span import make_window
+from ernie_pt.tasks.types.table import type_of
+from ernie_pt.tasks.types.tagging import MARKER_TAGS, has_markers, tagged_rows
+from ernie_pt.text.json_records import is_json
 from ernie_pt.text.source import Record
 from ernie_pt.text.values import as_text
 
 
-def read_examples(records: list[Record], task: Task, labelled: bool) -> list[Example]:
+def matches(file: DataFile) -> bool:
+    """Tell whether the file is JSON whose first object has token ids."""
+    records = file.records
+    return bool(records and "token_id" in records[0] and is_json(file.source))
+
+
+def read(file: DataFile) -> list[Example]:
+    """Read the ids and labels of the examples. Their tokens stay in `tokenised`, for `make_features`."""
+    records, task, labelled = file.records or [], file.task, file.labelled
     if task.task_type == "span":  # one line for each window
         return [_question(list(lines), labelled) for _, lines in groupby(records, key=_uid)]
     examples = [Example(_uid(record), record.place, [], tokenised=[record]) for record in records]
@@ -26,35 +40,49 @@ def read_examples(records: list[Record], task: Task, labelled: bool) -> list[Exa
             tags = _tags(record, task)
             words = [tag for tag in tags[1:-1] if tag != MARKER_TAGS[0]]
             example.texts, example.label = [""] * len(words), words if labelled else None
+        elif labelled and task.task_type == "classification":
+            example.label = _label_name(record["label"], record, task)
         elif labelled:
-            is_class = task.task_type == "classification"
-            example.label = _name(record["label"], record, task) if is_class else record["label"]
+            example.label = _row_type(record, task).read_label(record["label"], record.place)
     return examples
 
 
 def make_features(example: Example, maker: FeatureMaker) -> list[Feature]:
+    """Make an example's features from its stored ids, laid out anew for the task's row length."""
     task, record = maker.task, example.tokenised[0]
     if task.task_type == "span":
         return [_window(line, maker) for line in example.tokenised]
+    if task.task_type == "tagging":
+        return _tagged_rows(example, record, maker)
+    rows = [(record["token_id"], record["type_id"])]
     if task.task_type == "ranking":
         ids, types = _list(record, "token_id"), _list(record, "type_id")
         if not len(ids) == len(types) == len(example.candidate_ids) > 0:
             raise InputError(f"{record.place}: token_id, type_id and ruid need one entry for each candidate.")
-        return [maker.rows(example, [_pair(*row, record, maker) for row in zip(ids, types, strict=True)])]
-    pair = _pair(record["token_id"], record["type_id"], record, maker)
-    if task.task_type != "tagging":
-        return [maker.rows(example, [pair])]
-    tags = _tags(record, task)[1:-1]
-    if len(tags) != len(pair[0]):
+        rows = list(zip(ids, types, strict=True))
+    return [_row_type(record, task).from_pairs(example, [_pair(*row, record, maker) for row in rows], maker)]
+
+
+def _row_type(record: Record, task: Task) -> RowType:
+    kind = type_of(task)
+    if not isinstance(kind, RowType):
+        raise InputError(f"{record.place}: a {task.task_type} task cannot read token ids. Give it text.")
+    return kind
+
+
+def _tagged_rows(example: Example, record: Record, maker: FeatureMaker) -> list[Feature]:
+    ids, _ = _pair(record["token_id"], record["type_id"], record, maker)
+    tags = _tags(record, maker.task)[1:-1]
+    if len(tags) != len(ids):
         raise InputError(f"{record.place}: label needs one entry for each of token_id.")
     starts = [index for index, tag in enumerate(tags) if tag != MARKER_TAGS[0]]
-    pieces = [pair[0][start:end] for start, end in pairwise([*starts, len(tags)])]
+    pieces = [ids[start:end] for start, end in pairwise([*starts, len(tags)])]
     example.texts = [maker.tokenizer.decode(word) for word in pieces]
-    return maker.tagged(example, pieces)
+    return tagged_rows(example, pieces, maker)
 
 
-def _uid(record: Record) -> str | int:
-    return record["uid"] if type(record["uid"]) is int else as_text(record["uid"], record.place)
+def _uid(record: Record) -> ExampleId:
+    return as_id(record["uid"], record.place)
 
 
 def _list(record: Record, name: str) -> list[Any]:
@@ -63,7 +91,7 @@ def _list(record: Record, name: str) -> list[Any]:
     return record[name]
 
 
-def _name(position: Any, record: Record, task: Task) -> str:
+def _label_name(position: Any, record: Record, task: Task) -> str:
     if not task.labels:
         return as_text(position, record.place)
     if type(position) is not int or not 0 <= position < len(task.labels):
@@ -77,11 +105,11 @@ def _name(position: Any, record: Record, task: Task) -> str:
 def _tags(record: Record, task: Task) -> list[str]:
     if not has_markers(task):
         raise InputError(f"{record.place}: these rows need X, CLS and SEP among the task's `labels`.")
-    return [_name(position, record, task) for position in _list(record, "label")]
+    return [_label_name(position, record, task) for position in _list(record, "label")]
 
 
 def _pair(ids: Any, types: Any, record: Record, maker: FeatureMaker) -> Pair:
-    """The two segments without their special tokens, after a check that the ids are this vocabulary's."""
+    """Check that a row's ids are this vocabulary's, and return its segments without special tokens."""
     tokenizer = maker.tokenizer
     if not (isinstance(ids, list) and isinstance(types, list) and len(ids) == len(types) >= 2):
         raise InputError(f"{record.place}: token_id and type_id must be lists of the same length.")
@@ -113,7 +141,8 @@ def _question(lines: list[Record], labelled: bool) -> Example:
 
 def _window(record: Record, maker: FeatureMaker) -> Feature:
     question, passage = _pair(record["token_id"], record["type_id"], record, maker)
-    first, room = len(question) + 2, maker.task.max_seqlen - 3
+    first = len(question) + 2  # the passage's position in the file's row, which has BERT's layout
+    room = maker.room(pair=True)
     question = question[: max(room - len(passage), room // 2)]
     kept = passage[: room - len(question)]
     words = [
@@ -128,6 +157,6 @@ def _window(record: Record, maker: FeatureMaker) -> Feature:
             "and the positions must be numbers."
         ) from None
     answer = (int(ends[0]), int(ends[1])) if ends else None
-    feature = maker.window((question, kept), np.array(offsets, np.int32).reshape(-1, 2), answer)
+    feature = make_window((question, kept), np.array(offsets, np.int32).reshape(-1, 2), answer, maker)
     feature.is_cut = len(kept) < len(passage)
     return feature

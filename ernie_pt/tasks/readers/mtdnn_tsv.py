@@ -5,9 +5,10 @@ from pathlib import Path
 
 from ernie_pt.errors import InputError
 from ernie_pt.tasks.example import Example
-from ernie_pt.tasks.task import Task, TaskEntry
-from ernie_pt.text.source import Source
-from ernie_pt.text.tables import Header, read_rows
+from ernie_pt.tasks.readers.base import DataFile
+from ernie_pt.tasks.task import MASKED_WORDS, TaskEntry
+from ernie_pt.text.source import Header
+from ernie_pt.text.tables import read_rows
 from ernie_pt.text.values import as_list, as_text
 
 DATA_FORMATS = {
@@ -16,9 +17,11 @@ DATA_FORMATS = {
     "premiseandmultihypothesis": ("ranking",),
     "sequence": ("tagging",),
     "mrc": ("span",),
-    "mlm": ("mlm",),
+    "mlm": (MASKED_WORDS,),
 }
-"""With the task types that each suits."""
+"""The values of `data_format`, with the task types that each suits."""
+TEXT_COLUMNS = {"premiseandonehypothesis": ("text_a", "text_b")}
+"""The default of a task's `text`, where its data format does not have the task type's."""
 _WIDTHS = {
     "premiseonly": 3,
     "premiseandonehypothesis": 4,
@@ -29,6 +32,7 @@ _WIDTHS = {
 
 
 def find_file(folder: Path, stem: str) -> Path | None:
+    """Find the preprocessed file of this name, or else the raw one."""
     paths = [folder / f"{stem}{suffix}" for suffix in (".json", ".tsv")]
     return next((path for path in paths if path.is_file()), None)
 
@@ -45,7 +49,15 @@ def with_files(entry: TaskEntry, folder: Path, splits: list[str]) -> TaskEntry:
     return replace(entry, train=train, dev=found["dev"], test=found["test"])
 
 
-def read_raw(source: Source, task: Task, labelled: bool) -> list[Example]:
+def matches(file: DataFile) -> bool:
+    """Tell whether the task has a `data_format`, and the file cannot be plain text or CoNLL."""
+    may_be_conll = file.task.task_type == "tagging" and file.source.suffix != ".tsv"
+    return bool(file.task.data_format) and not file.may_be_plain and not may_be_conll
+
+
+def read(file: DataFile) -> list[Example]:
+    """Read the rows in the layout that the task's `data_format` names."""
+    source, task, labelled = file.source, file.task, file.labelled
     width, examples = _WIDTHS.get(task.data_format, 3), []
     for number, cells in read_rows(source, Header([""] * width, "\t", 0)):
         place, is_ranking = source.place(number), task.task_type == "ranking"

@@ -1,1 +1,1 @@
-"""One module for each task type."""
+"""The task types: one module for each, and the table that names them."""

@@ -8,12 +8,12 @@ _ROLES = {"L": "E", "U": "S", "M": "I"}
 
 
 def marks_entities(labels: Sequence[str]) -> bool:
-    """False for tags such as parts of speech."""
+    """Tell whether the tags mark entities, unlike parts of speech, for example."""
     return sum(_TAG.fullmatch(label) is not None for label in labels) >= len(labels) / 2 or "O" in labels
 
 
 def find_entities(tags: Sequence[str]) -> list[tuple[str, int, int]]:
-    """The type, the first word and the end of each. A tag without a prefix acts like one with I-."""
+    """List each entity's type, first word and end. A tag without a prefix acts like one with I-."""
     entities: list[tuple[str, int, int]] = []
     open_type = None
     for index, tag in enumerate(tags):

@@ -6,8 +6,8 @@ import pytest
 
 from ernie_pt import ErnieModel, InputError, PredictOptions, finetune, predict
 from ernie_pt.model.formats import read_model
-from ernie_pt.model.formats.task_heads import read_heads
 from ernie_pt.objectives.supervised.objective import TaskObjective
+from ernie_pt.tasks.heads import read_heads
 from ernie_pt.train.guards.stop import StopRequest
 from tests.support.finetuning import (
     TOKENIZER,

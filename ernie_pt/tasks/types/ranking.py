@@ -1,0 +1,111 @@
+"""Ranking: the best of a query's candidates."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ernie_pt.errors import InputError
+from ernie_pt.tasks.example import Example, ExampleId, as_id
+from ernie_pt.tasks.features import FeatureMaker
+from ernie_pt.tasks.labels import LabelNames, require_one_each
+from ernie_pt.tasks.metrics import CLASS_METRICS, auc, class_scores
+from ernie_pt.tasks.task import Task
+from ernie_pt.tasks.types.base import MetricGroups, Outputs, Prediction, rounded, softmax
+from ernie_pt.tasks.types.rows import RowType
+from ernie_pt.text.source import Record
+from ernie_pt.text.values import as_numbers, as_text
+
+
+class Ranking(RowType):
+    """An example's texts are a query and its candidates, and its label is a relevance for each candidate.
+
+    Its one feature has a row for each candidate. The most relevant ones share the target equally.
+    A task's `labels` name the grades of relevance, from the lowest.
+    """
+
+    text_columns = ("query", "candidate")
+    text_counts = (2,)
+    takes_labels = True
+    problem_type = "regression"  # a pipeline then applies no sigmoid to the score
+    loss = "rankce"
+    takes_soft_labels = takes_smart = True
+    answer_key = "best"
+    metrics = ("top1", "mrr", *CLASS_METRICS, "auc", "cmat")
+    metric_groups: ClassVar[MetricGroups] = {"cmat": ()}
+
+    def read_examples(
+        self, task: Task, records: Sequence[Record], ids: Sequence[ExampleId], labelled: bool
+    ) -> list[Example]:
+        """Group the records by query. Each is one candidate, or a query with a list of them."""
+        examples: dict[Any, Example] = {}
+        for number, (record, id_) in enumerate(zip(records, ids, strict=True)):
+            place, candidates = record.place, record[task.text[1]]
+            query, label = as_text(record[task.text[0]], place), record[task.label] if labelled else None
+            if isinstance(candidates, list):
+                if type(label) is int and 0 <= label < len(candidates):
+                    label = [int(index == label) for index in range(len(candidates))]
+                texts = [query, *(as_text(each, place) for each in candidates)]
+                examples[None, number] = Example(id_, place, texts, label, list(range(len(candidates))))
+                continue
+            key = as_id(record[task.group], place) if task.group else query
+            if key not in examples:
+                examples[key] = Example(key if task.group else len(examples), place, [query], [])
+            example = examples[key]
+            if example.texts[0] != query:
+                raise InputError(f"{place}: the group {key!r:.40} had another query at {example.place}.")
+            example.texts.append(as_text(candidates, place))
+            example.label.append(label)
+            example.candidate_ids.append(id_)
+        for example in examples.values():
+            if not example.candidate_ids:
+                raise InputError(f"{example.place}: the query has no candidates.")
+        return list(examples.values())
+
+    def resolve_labels(self, task: Task, examples: Sequence[Example]) -> None:
+        for example in examples:
+            require_one_each(example, len(example.candidate_ids), "relevance", "candidate")
+        values = [value for example in examples for value in example.label]
+        places = [example.place for example in examples for _ in example.label]
+        if task.labels:
+            names = LabelNames(task)
+            found = [names.find(as_text(value, at), at) for value, at in zip(values, places, strict=True)]
+            values = [task.labels.index(name) for name in found]
+        numbers = iter(as_numbers(values, places))
+        for example in examples:
+            example.label = [next(numbers) for _ in example.label]
+
+    def target(self, example: Example, maker: FeatureMaker) -> NDArray[Any]:
+        is_best = np.array(example.label) == max(example.label)
+        return (is_best / is_best.sum()).astype(np.float32)
+
+    def output_names(self, labels: tuple[str, ...]) -> tuple[str, ...]:
+        return ("score",)
+
+    def decode(self, task: Task, example: Example, outputs: Outputs) -> Prediction:
+        logits, ids = outputs[0][1][:, 0], example.candidate_ids
+        return {"best": ids[logits.argmax()], "candidates": ids, "scores": [*map(rounded, softmax(logits))]}
+
+    def default_metrics(self, task: Task) -> tuple[str, ...]:
+        return ("top1", "mrr")
+
+    def measure(
+        self, task: Task, examples: Sequence[Example], predictions: Sequence[Prediction]
+    ) -> dict[str, float]:
+        """Compute `top1` and `mrr` over queries with a relevant candidate, and the rest over candidates."""
+        truth, chosen, scores, ranks = [], [], [], []
+        for example, prediction in zip(examples, predictions, strict=True):
+            relevances = np.array(example.label)
+            order = np.argsort(np.negative(prediction["scores"]), kind="stable")
+            is_best = (relevances == relevances.max()) & (relevances > 0)
+            truth += (relevances > 0).tolist()
+            chosen += [index == order[0] for index in range(len(order))]
+            scores += prediction["scores"]
+            ranks += (1 + np.flatnonzero(is_best[order])[:1]).tolist()
+        return class_scores(truth, chosen, 2) | {
+            "auc": auc(truth, scores),
+            "top1": ranks.count(1) / len(ranks) if ranks else math.nan,
+            "mrr": sum(1 / rank for rank in ranks) / len(ranks) if ranks else math.nan,
+        }
