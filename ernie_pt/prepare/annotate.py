@@ -1,4 +1,4 @@
-"""Raw documents to token ids, sentence lengths and masking units."""
+"""Turns raw documents into token ids, sentence lengths and masking units."""
 
 import itertools
 import re
@@ -26,14 +26,15 @@ class AnnotatedText:
     text: str
     sentence_starts: NDArray[np.int64]
     first_sentences: NDArray[np.int64]
-    """Of each document, and then the number of sentences."""
+    """The index of each document's first sentence, and then the number of sentences."""
     continues_unit: NDArray[np.bool_]
-    """For each character."""
+    """For each character, whether it is in the same masking unit as the one before."""
 
 
-def lay_out(
+def annotate(
     documents: Sequence[RawDocument], chinese_words: ChineseWords, lexicon: Lexicon | None = None
 ) -> AnnotatedText:
+    """Join the documents, and find their sentences and the words and phrases that are masked whole."""
     texts = [
         unwrap(each.text, keep_offsets=bool(each.spans)) if each.split else each.text for each in documents
     ]
@@ -59,19 +60,21 @@ def lay_out(
     return AnnotatedText(text, kept, np.searchsorted(kept, bounds), joined | held)
 
 
-def encode_layout(
-    layout: AnnotatedText, labels: Sequence[int | None], encoder: BulkEncoder
+def encode_annotated(
+    annotated: AnnotatedText, labels: Sequence[int | None], encoder: BulkEncoder
 ) -> list[Document]:
-    """A token's label in `segs` is the number of its unit in the sentence. What has no tokens is left out."""
-    ids, starts = encoder.encode(layout.text, layout.sentence_starts)
-    sentence_bounds = np.append(np.searchsorted(starts, layout.sentence_starts), len(ids))
+    """Tokenise each document, and number the units of each sentence in `segs`. Drop what has no tokens."""
+    ids, starts = encoder.encode(annotated.text, annotated.sentence_starts)
+    sentence_bounds = np.append(np.searchsorted(starts, annotated.sentence_starts), len(ids))
     lengths = np.diff(sentence_bounds)
     # A token that lies across two units joins them, and one character can have several tokens.
-    opens_unit = ~layout.continues_unit.take(starts, mode="clip") & (np.diff(starts, prepend=-1) > 0)
+    opens_unit = ~annotated.continues_unit.take(starts, mode="clip") & (np.diff(starts, prepend=-1) > 0)
     units = np.cumsum(opens_unit, dtype=np.int32)
     segs = units - np.repeat(units[sentence_bounds[:-1][lengths > 0]], lengths[lengths > 0])
     documents = []
-    for (first, last), label in zip(itertools.pairwise(layout.first_sentences.tolist()), labels, strict=True):
+    for (first, last), label in zip(
+        itertools.pairwise(annotated.first_sentences.tolist()), labels, strict=True
+    ):
         start, end = sentence_bounds[first], sentence_bounds[last]
         own_lengths = lengths[first:last][lengths[first:last] > 0]
         if len(own_lengths) > (label is not None):

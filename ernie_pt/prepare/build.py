@@ -1,4 +1,4 @@
-"""From a corpus to a folder of shards."""
+"""Builds a folder of shards from a corpus."""
 
 import itertools
 import logging
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError, require_range
 from ernie_pt.host.cpu import usable_cores
-from ernie_pt.prepare.annotate import encode_layout, lay_out
+from ernie_pt.prepare.annotate import annotate, encode_annotated
 from ernie_pt.prepare.corpus import Corpus, CorpusOptions, sample_documents
 from ernie_pt.prepare.documents import RawDocument
 from ernie_pt.prepare.holdout import HeldOutSplitter
@@ -77,11 +77,11 @@ def build_shards(options: BuildOptions) -> Manifest:
         raise InputError(f"--lexicon {options.lexicon[0]} has no entries. Give one phrase or entity a line.")
     shards = options.num_shards or min(MAX_SHARDS, max(1, math.ceil(corpus.size / _BYTES_PER_SHARD)))
     processes = usable_cores() if options.num_workers is None else max(1, options.num_workers)
-    sorter = HeldOutSplitter(options.valid_ratio, options.keep_duplicates)
+    splitter = HeldOutSplitter(options.valid_ratio, options.keep_duplicates)
     with building(out) as scratch:
         phrases, documents = _mine(corpus, options) if options.mine_phrases else ([], corpus)
         packer = _Packer(tokenizer, entries + phrases, options.chinese_words)
-        with closing(map_in_order(packer, _batches(sorter.sort(documents), shards), processes)) as results:
+        with closing(map_in_order(packer, _batches(splitter.split(documents), shards), processes)) as results:
             manifest = _write_shards(results, scratch, shards, tokenizer)
         if not manifest.train:
             cause = "all were held out. Lower --valid_ratio" if manifest.valid else "none has any tokens"
@@ -92,7 +92,7 @@ def build_shards(options: BuildOptions) -> Manifest:
             "chinese_words": options.chinese_words,
             "lexicon_entries": len(entries),
             "mined_phrases": len(phrases),
-            "duplicates_dropped": sorter.duplicates,
+            "duplicates_dropped": splitter.duplicates,
             "bad_lines_skipped": corpus.bad_lines,
             "unknown_rate": float(manifest.token_counts[tokenizer.unk_id] / manifest.token_counts.sum()),
         }
@@ -105,7 +105,7 @@ def build_shards(options: BuildOptions) -> Manifest:
 
 
 def _mine(corpus: Corpus, options: BuildOptions) -> tuple[list[str], Iterable[RawDocument]]:
-    """The phrases, and the corpus from its start. A stream is read only once, so its head is the sample."""
+    """Mine phrases, and give the corpus back from its start. Of a stream, only the head is sampled."""
     documents: Iterable[RawDocument] = corpus
     pool: Iterable[RawDocument] = corpus
     if corpus.is_stream:
@@ -132,7 +132,7 @@ class _Batch:
 
 
 def _batches(documents: Iterable[tuple[str, RawDocument]], shards: int) -> Iterator[_Batch]:
-    """The units of work. They depend on the corpus alone, so the blocks do too."""
+    """Group documents into units of work. These depend on the corpus alone, so the blocks do too."""
     # The first has a block for every shard, or a small corpus would fill only one.
     filling = {"train": _Batch("train", min_blocks=shards), "valid": _Batch("valid")}
     for split, document in documents:
@@ -151,7 +151,7 @@ _Packed = tuple[str, list[PackedBlock], NDArray[np.int64]]
 
 @dataclass
 class _Packer:
-    """What a worker does to a batch: its split, its blocks and how often it has each token."""
+    """A worker's job: it turns a batch into its split's name, its blocks and the count of each token."""
 
     tokenizer: ErnieTokenizer
     entries: list[str]
@@ -163,8 +163,8 @@ class _Packer:
 
     def __call__(self, batch: _Batch) -> _Packed:
         encoder, lexicon = self._tools
-        layout = lay_out(batch.documents, self.chinese_words, lexicon)
-        documents = encode_layout(layout, [each.pair_label for each in batch.documents], encoder)
+        annotated = annotate(batch.documents, self.chinese_words, lexicon)
+        documents = encode_annotated(annotated, [each.pair_label for each in batch.documents], encoder)
         cuts = [len(documents) * part // batch.min_blocks for part in range(batch.min_blocks + 1)]
         blocks = [
             block for start, end in itertools.pairwise(cuts) for block in pack_blocks(documents[start:end])
@@ -176,6 +176,7 @@ class _Packer:
 def _write_shards(
     results: Iterable[_Packed], folder: Path, shards: int, tokenizer: ErnieTokenizer
 ) -> Manifest:
+    """Deal the blocks out to the shards in turn, and describe the result in a manifest."""
     token_counts = np.zeros(len(tokenizer), np.int64)
     turns = {"train": itertools.cycle(range(shards)), "valid": itertools.cycle([0])}
     writers: dict[str, list[ShardWriter]] = {"train": [], "valid": []}

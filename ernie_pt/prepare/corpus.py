@@ -8,8 +8,9 @@ import itertools
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -24,7 +25,8 @@ from ernie_pt.text.lines import STDIN, display_name, read_lines
 log = logging.getLogger(__name__)
 
 Lines = Iterator[tuple[int, str]]
-_FORMAT_NAMES = {"lines": "a sentence a line", "text": "running paragraphs", "jsonl": "JSON lines"}
+OnFault = Callable[[int, InputError], None]
+"""Is told the number of a line that cannot be parsed, and why."""
 _DETECTION_LINES, _DETECTION_CHARACTERS = 200, 200_000
 _BAD_LINES_SHOWN = 5
 
@@ -49,11 +51,60 @@ class CorpusOptions(ReadingOptions):
     """Files, folders or globs, plain or as gz, bz2, xz or zstd; - is standard input."""
 
 
+def _plain_documents(
+    lines: Lines, options: ReadingOptions, on_fault: OnFault, split: bool
+) -> Iterator[RawDocument]:
+    """Gather lines into documents. `split` says whether their sentences are still to be found."""
+    ends_at = options.document_break
+    held: list[str] = []
+    size = 0
+    for _, line in _without_repeated_blanks(lines):
+        line = line.strip()
+        ended = ends_at == "line" or (ends_at == "blank_line" and not line)
+        if size and (ended or size + len(line) > MAX_DOCUMENT_CHARACTERS):
+            yield RawDocument("\n".join(held).strip(), split)
+            held, size = [], 0
+        if line or size:
+            held.append(line)
+            size += len(line) + 1
+    if size:
+        yield RawDocument("\n".join(held).strip(), split)
+
+
+def _json_documents(lines: Lines, options: ReadingOptions, on_fault: OnFault) -> Iterator[RawDocument]:
+    for number, line in lines:
+        try:
+            if line.strip() and (document := parse_json_line(line, options.text_key)):
+                yield document
+        except InputError as cause:
+            on_fault(number, cause)
+
+
+@dataclass(frozen=True)
+class CorpusFormat:
+    """A way in which a file lays out its documents."""
+
+    description: str
+    read: Callable[[Lines, ReadingOptions, OnFault], Iterator[RawDocument]]
+
+
+FORMATS = {
+    "lines": CorpusFormat("a sentence a line", partial(_plain_documents, split=False)),
+    "text": CorpusFormat("running paragraphs", partial(_plain_documents, split=True)),
+    "jsonl": CorpusFormat("JSON lines", _json_documents),
+}
+"""By the value of --format."""
+
+
 class Corpus:
-    """Iterates over documents, with a progress bar on a terminal."""
+    """The documents of some raw text files. Iterating reads them, with a progress bar on a terminal."""
 
     def __init__(self, options: CorpusOptions, out: Path | None = None) -> None:
-        """`out` is the command's own output, which a folder or a glob never includes."""
+        """Find the files. A folder or a glob never includes `out`, the command's own output."""
+        if options.format not in ("auto", *FORMATS):
+            raise InputError(
+                f"--format is {options.format!r}, but must be one of auto, {', '.join(FORMATS)}."
+            )
         self._options = options
         self.files = find_files(options.inputs, out)
         self.size = sum(os.path.getsize(file) for file in self.files if _is_regular(file))
@@ -70,7 +121,7 @@ class Corpus:
                 lines = read_lines(file, self._options.encoding, on_bad_line=on_bad_line, on_bytes=bar.update)
                 with bar.external_write_mode():
                     kind, lines = self._detect(number, lines)
-                for document in self._json(file, lines) if kind == "jsonl" else self._plain(kind, lines):
+                for document in FORMATS[kind].read(lines, self._options, partial(self._fault, file)):
                     found = True
                     yield document
         if self.bad_lines:
@@ -79,6 +130,7 @@ class Corpus:
             raise InputError(f"there is no text in {', '.join(map(display_name, self._options.inputs[:5]))}.")
 
     def _detect(self, number: int, lines: Lines) -> tuple[str, Lines]:
+        """Name the format of file `number`, and give its lines back from the start."""
         kind: str = self._options.format
         name = display_name(self.files[number])
         if kind == "auto":
@@ -91,39 +143,19 @@ class Corpus:
             kind = detect_format(name, [line.strip() for _, line in head])
             lines = itertools.chain(head, lines)
             if head and kind not in self.formats:
-                log.info(f"{name}: detected {_FORMAT_NAMES[kind]} (--format {kind}).")
+                log.info(f"{name}: detected {FORMATS[kind].description} (--format {kind}).")
             elif not head:
                 return kind, lines
         if self.formats.total() <= number:  # not again on a second pass
             self.formats[kind] += 1
         return kind, lines
 
-    def _plain(self, kind: str, lines: Lines) -> Iterator[RawDocument]:
-        ends_at = self._options.document_break
-        held: list[str] = []
-        size = 0
-        for _, line in _without_repeated_blanks(lines):
-            line = line.strip()
-            ended = ends_at == "line" or (ends_at == "blank_line" and not line)
-            if size and (ended or size + len(line) > MAX_DOCUMENT_CHARACTERS):
-                yield RawDocument("\n".join(held).strip(), split=kind == "text")
-                held, size = [], 0
-            if line or size:
-                held.append(line)
-                size += len(line) + 1
-        if size:
-            yield RawDocument("\n".join(held).strip(), split=kind == "text")
-
-    def _json(self, file: str, lines: Lines) -> Iterator[RawDocument]:
-        for number, line in lines:
-            try:
-                if line.strip() and (document := parse_json_line(line, self._options.text_key)):
-                    yield document
-            except InputError as cause:
-                error = InputError(f"{display_name(file)}, line {number}: {cause}")
-                if not self._options.skip_bad_lines:
-                    raise InputError(f"{error} --skip_bad_lines skips such lines.") from None
-                self._bad_line(error)
+    def _fault(self, file: str, number: int, cause: InputError) -> None:
+        """Refuse a line that cannot be parsed, or skip it if the options say so."""
+        error = InputError(f"{display_name(file)}, line {number}: {cause}")
+        if not self._options.skip_bad_lines:
+            raise InputError(f"{error} --skip_bad_lines skips such lines.") from None
+        self._bad_line(error)
 
     def _bad_line(self, error: InputError) -> None:
         self.bad_lines += 1
@@ -157,6 +189,7 @@ def _is_regular(file: str) -> bool:
 
 
 def find_files(inputs: list[str], out: Path | None) -> list[str]:
+    """Expand folders and globs into a list of distinct files, leaving out those in `out`."""
     if not inputs or isinstance(inputs, str):
         raise InputError("give a list of files, folders or globs to read, or - for standard input.")
     left_out = os.path.realpath(out) if out else None
@@ -178,7 +211,7 @@ def find_files(inputs: list[str], out: Path | None) -> list[str]:
 
 
 def _files_under(path: str, left_out: str | None) -> Iterator[str]:
-    """In a fixed order, without hidden files."""
+    """Walk a folder in a fixed order, past hidden files and the folder `left_out`."""
     if os.path.isfile(path) and os.path.dirname(os.path.realpath(path)) != left_out:
         yield path
     elif os.path.isdir(path):
@@ -190,7 +223,7 @@ def _files_under(path: str, left_out: str | None) -> Iterator[str]:
 
 
 def sample_documents(documents: Iterable[RawDocument], characters: int, seed: int) -> list[RawDocument]:
-    """An even sample without repeats, of about this size. The order of the documents does not matter."""
+    """Draw an even sample of distinct documents, of about this size, whatever order they come in."""
     heap: list[tuple[int, RawDocument]] = []
     kept: set[int] = set()
     size, lowest_dropped = 0, -1

@@ -16,6 +16,8 @@ _PAIR_KEYS = [("text_a", "text_b"), ("sentence1", "sentence2")]
 
 @dataclass(frozen=True)
 class RawDocument:
+    """A document's text, before it is cut into sentences and tokens."""
+
     text: str
     split: bool = True
     """Whether sentences are still to be found. If not, each line is one."""
@@ -26,11 +28,11 @@ class RawDocument:
 
     @cached_property
     def key(self) -> int:
-        """64 bits that depend on the text alone."""
+        """Hash the text, and nothing else, to 64 bits."""
         return int.from_bytes(hashlib.sha256(self.text.strip().encode()).digest()[:8], "big")
 
     def parts(self) -> Iterator["RawDocument"]:
-        """The document itself, or shorter ones if it is over the limit."""
+        """Yield the document itself, or shorter ones if it is over the limit."""
         if len(self.text) <= MAX_DOCUMENT_CHARACTERS:
             yield self
             return
@@ -45,7 +47,7 @@ class RawDocument:
 
 
 def parse_json_line(line: str, text_key: str) -> RawDocument | None:
-    """None for an empty text. An error gives the cause, and the caller adds the place."""
+    """Parse a line into a document, or None if its text is empty. The caller adds the place to errors."""
     try:
         record = json.loads(line, strict=False)
     except (ValueError, RecursionError) as error:

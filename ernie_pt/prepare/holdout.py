@@ -12,11 +12,13 @@ MIN_DOCUMENTS_TO_TOP_UP = 20
 
 
 class HeldOutSplitter:
+    """Splits documents between training and validation, and counts the duplicates that it drops."""
+
     def __init__(self, valid_ratio: float, keep_duplicates: bool) -> None:
         self._ratio, self._keep_duplicates = valid_ratio, keep_duplicates
         self.duplicates = 0
 
-    def sort(self, documents: Iterable[RawDocument]) -> Iterator[tuple[str, RawDocument]]:
+    def split(self, documents: Iterable[RawDocument]) -> Iterator[tuple[str, RawDocument]]:
         """Yield "train" or "valid" with each document that stays."""
         threshold = int(self._ratio * 2**64)
         missing = MIN_HELD_OUT if self._ratio else 0

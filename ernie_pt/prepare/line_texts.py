@@ -12,7 +12,10 @@ _DETECTION_LINES = 5
 
 
 def line_texts(file: str, kind: str, text_key: str, encoding: str | None) -> Iterator[str]:
-    """`kind` is auto, lines or jsonl. A blank line among plain ones is an empty text, but not at the end."""
+    """Yield the text of each line. `kind` is auto, lines or jsonl.
+
+    In a plain file a blank line is an empty text, unless only blank lines follow it.
+    """
     lines = read_lines(file, encoding)
     if kind == "auto":
         head = list(itertools.islice(lines, _DETECTION_LINES))

@@ -17,6 +17,7 @@ MODEL_FILES = ("config.json", "ernie_config.json")
 
 
 def require_folder(out: Path) -> None:
+    """Refuse an --out that is a file."""
     if out.exists() and not out.is_dir():
         raise InputError(f"--out {out} is a file, but must be a folder.")
 
@@ -61,6 +62,7 @@ def building(out: Path) -> Iterator[Path]:
 
 
 def _earlier_build(out: Path) -> list[str]:
+    """List the files of an earlier build in `out`, and refuse shards that are not among them."""
     names = []
     if (out / MANIFEST_NAME).exists():
         manifest = Manifest.load(out)

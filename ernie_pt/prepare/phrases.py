@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ernie_pt.prepare.annotate import lay_out
+from ernie_pt.prepare.annotate import annotate
 from ernie_pt.prepare.documents import RawDocument
 from ernie_pt.prepare.segment.words import ChineseWords
 from ernie_pt.text.characters import CHINESE, HAN, LETTER, SPACE, code_points, kinds_of, text_of
@@ -24,7 +24,7 @@ _SPACE_IN_CHINESE = re.compile(f"(?<=[{CHINESE}]) (?=[{CHINESE}])")
 def mine_phrases(
     batches: Iterable[Sequence[RawDocument]], limit: int, chinese_words: ChineseWords
 ) -> list[str]:
-    """The best phrases of two to `MAX_WORDS` words, best first.
+    """Find the best phrases of two to `MAX_WORDS` words, best first.
 
     A phrase's PMI is that of its weakest cut in two, so "the new york" gains nothing from "new york".
     """
@@ -57,7 +57,7 @@ def mine_phrases(
 
 
 def _without_repeats(documents: Sequence[RawDocument], seen: set[int]) -> list[RawDocument]:
-    """A notice at the top of every page would otherwise be all the best phrases."""
+    """Drop lines seen before, or a notice at the top of every page would supply all the best phrases."""
     fresh = []
     for document in documents:
         lines = []
@@ -70,11 +70,11 @@ def _without_repeats(documents: Sequence[RawDocument], seen: set[int]) -> list[R
 
 
 def _words(documents: Sequence[RawDocument], chinese_words: ChineseWords) -> list[str]:
-    """Lower-case words, with an empty one wherever no phrase may cross: punctuation, numbers, line ends."""
-    layout = lay_out(documents, chinese_words)
-    codes = code_points(layout.text)
+    """Cut into lower-case words, with an empty one at each punctuation mark, number and line end."""
+    annotated = annotate(documents, chinese_words)
+    codes = code_points(annotated.text)
     kinds = kinds_of(codes)
-    starts = np.flatnonzero(~layout.continues_unit)
+    starts = np.flatnonzero(~annotated.continues_unit)
     is_word = (kinds[starts] & (LETTER | HAN)) > 0
     is_counted = is_word | (kinds[starts] != SPACE) | (codes[starts] == ord("\n"))
     keep = np.repeat(is_word, np.diff(starts, append=len(codes)))

@@ -14,7 +14,7 @@ from tyro.conf import Positional, arg
 
 from ernie_pt.errors import InputError
 from ernie_pt.text.lines import display_name, read_lines
-from ernie_pt.tokenizer.algorithms import ERNIE_ATOM, ErnieCutter
+from ernie_pt.tokenizer.algorithms.ernie import ERNIE_ATOM, ErnieWordPiece
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.shards.manifest import Counts
 from propeller_data.shards.records import Document
@@ -64,6 +64,7 @@ def make_pretrain_data(options: UpstreamShardOptions) -> Counts:
 
 
 def _groups(documents: Iterator[Document]) -> Iterator[list[Document]]:
+    """Gather documents into lists of several blocks' worth of tokens."""
     group, size = [], 0
     for document in documents:
         group.append(document)
@@ -75,7 +76,7 @@ def _groups(documents: Iterator[Document]) -> Iterator[list[Document]]:
 
 
 def _documents(options: UpstreamShardOptions, tokenizer: ErnieTokenizer) -> Iterator[Document]:
-    cutter = ErnieCutter(replace(tokenizer.spec, rules="ernie"), tokenizer.vocab)
+    algorithm = ErnieWordPiece(replace(tokenizer.spec, rules="ernie"), tokenizer.vocab)
     lines = ((number, line.strip(_ASCII_SPACE)) for number, line in read_lines(options.src, options.encoding))
     for has_text, sentences in itertools.groupby(lines, lambda entry: bool(entry[1])):
         if not has_text:
@@ -85,7 +86,7 @@ def _documents(options: UpstreamShardOptions, tokenizer: ErnieTokenizer) -> Iter
         lengths = []
         for number, line in sentences:
             before = len(ids)
-            for token, label in _tokens(line, cutter):
+            for token, label in _tokens(line, algorithm):
                 ids.append(token)
                 segs.append(label)
                 if len(ids) > _MAX_DOCUMENT_TOKENS:
@@ -101,10 +102,10 @@ def _documents(options: UpstreamShardOptions, tokenizer: ErnieTokenizer) -> Iter
         yield Document(np.array(ids, np.int32), np.array(segs, np.int32), np.array(lengths))
 
 
-def _tokens(line: str, cutter: ErnieCutter) -> Iterator[tuple[int, int]]:
-    """Each token with the offset of its word, or with -1 if lower case has pushed it past the word's end."""
+def _tokens(line: str, algorithm: ErnieWordPiece) -> Iterator[tuple[int, int]]:
+    """Yield each token with its word's offset, or -1 if lower-casing pushed it past the word's end."""
     for word in _WORD.finditer(line):
         start, end = word.span()
         for atom in ERNIE_ATOM.finditer(word[0].lower()):
-            for token, offset, _ in cutter.cut_atom(atom[0]):
+            for token, offset, _ in algorithm.cut_atom(atom[0]):
                 yield token, start if start + atom.start() + offset < end else -1

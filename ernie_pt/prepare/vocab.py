@@ -16,7 +16,7 @@ import sentencepiece
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from ernie_pt.errors import InputError, require_range
-from ernie_pt.prepare.annotate import lay_out
+from ernie_pt.prepare.annotate import annotate
 from ernie_pt.prepare.corpus import Corpus, CorpusOptions, sample_documents
 from ernie_pt.prepare.documents import RawDocument
 from ernie_pt.prepare.out_folder import MODEL_FILES, protect_vocabulary, require_folder
@@ -58,6 +58,8 @@ class VocabOptions(CorpusOptions):
 
 @dataclass(frozen=True)
 class VocabReport:
+    """A new vocabulary's size, and how well it covers the text that it was trained on."""
+
     size: int
     unknown_rate: float
     """The share of tokens that are unknown, on up to a million characters of the sample."""
@@ -84,10 +86,10 @@ def train_vocab(options: VocabOptions) -> VocabReport:
 
 def _measure(tokenizer: ErnieTokenizer, sample: list[RawDocument]) -> VocabReport:
     sizes = np.cumsum([len(document.text) for document in sample])
-    layout = lay_out(sample[: np.searchsorted(sizes, _REPORT_CHARACTERS) + 1], "spaces")
-    ids, _ = BulkEncoder(tokenizer).encode(layout.text, layout.sentence_starts)
+    annotated = annotate(sample[: np.searchsorted(sizes, _REPORT_CHARACTERS) + 1], "spaces")
+    ids, _ = BulkEncoder(tokenizer).encode(annotated.text, annotated.sentence_starts)
     unknown = np.count_nonzero(ids == tokenizer.unk_id)
-    return VocabReport(len(tokenizer), float(unknown / max(1, len(ids))), len(ids) / len(layout.text))
+    return VocabReport(len(tokenizer), float(unknown / max(1, len(ids))), len(ids) / len(annotated.text))
 
 
 def _train_wordpiece(sample: list[RawDocument], options: VocabOptions) -> TokenizerSpec:
@@ -128,7 +130,7 @@ def _count_words(sample: list[RawDocument], spec: TokenizerSpec) -> Counter[str]
 
 
 def _choose_alphabet(words: Counter[str], room: int, cased: bool) -> tuple[list[str], list[str]]:
-    """Single characters with their ## forms: those that get an entry, and those that do if room is left."""
+    """Split the characters and their ## forms into those that get an entry, and spares for any room left."""
     counts: Counter[str] = Counter()
     for word, count in words.items():
         for character in word:
@@ -149,6 +151,7 @@ def _choose_alphabet(words: Counter[str], room: int, cased: bool) -> tuple[list[
 
 
 def _repeat(words: dict[str, int]) -> Iterator[str]:
+    """Spell word counts out as text, which is all that the trainer takes."""
     for word, count in words.items():
         for done in range(0, count, 1000):
             yield f"{word} " * min(1000, count - done)

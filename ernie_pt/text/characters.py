@@ -29,6 +29,7 @@ def text_of(codes: NDArray[np.uint32]) -> str:
 
 
 def kinds_of(codes: NDArray[np.uint32]) -> NDArray[np.uint8]:
+    """Classify each code point as one of the kinds above."""
     kinds = _KINDS.take(codes)
     if kinds.all():
         return kinds

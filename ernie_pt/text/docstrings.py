@@ -13,7 +13,7 @@ _WORD = re.compile(r"[(\"']?[A-Za-z][a-z'-]*[.,;:)\"']*")
 
 
 def standard_library_prose() -> Iterator[tuple[str, str]]:
-    """Each module's name, and its paragraphs, one a line. The source is parsed, never imported."""
+    """Yield each module's name, and its paragraphs, one a line. The source is parsed, never imported."""
     root = Path(sysconfig.get_path("stdlib"))
     for path in sorted(root.glob("*.py")) + sorted(
         path

@@ -1,4 +1,4 @@
-"""What a cell or a JSON value means: text, a list or a number."""
+"""Reads a cell or a JSON value as text, a list or a number."""
 
 import ast
 import json
@@ -19,6 +19,7 @@ _LARGEST_NUMBER = 1e18  # its square is still a float32
 
 
 def as_text(value: Any, place: str) -> str:
+    """Give a single value as text: None is empty, and a number or a boolean is spelt as in JSON."""
     if isinstance(value, list | dict):
         raise InputError(f"{place}: expected a text or a single value, but found {value!r:.60}.")
     text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
@@ -28,7 +29,7 @@ def as_text(value: Any, place: str) -> str:
 
 
 def as_list(value: Any, place: str) -> list[Any] | None:
-    """A list, or a list's JSON or Python spelling. Nothing in it is run."""
+    """Give a list, or parse its JSON or Python spelling without running any of it; otherwise None."""
     if isinstance(value, list):
         return value
     text = as_text(value, place).strip()
@@ -45,7 +46,7 @@ def as_list(value: Any, place: str) -> list[Any] | None:
 
 
 def as_numbers(values: Sequence[Any], places: Sequence[str]) -> list[float]:
-    """A whole column, because only the other values can tell what 1,234 means."""
+    """Parse a whole column of numbers at once, because only the other values can tell what 1,234 means."""
     texts = [
         unicodedata.normalize("NFKC", as_text(value, place)).strip().replace("\u2212", "-")
         for value, place in zip(values, places, strict=True)

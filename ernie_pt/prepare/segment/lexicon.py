@@ -18,7 +18,7 @@ _JIEBA_ENTRY = re.compile(rf"(\S*[{CHINESE}]\S*) +\d+( +[a-z]+)?")
 
 
 def read_lexicon(path: Path, encoding: str | None) -> Iterator[str]:
-    """An entry a line. What follows a tab is ignored, as are the count and tag of a jieba dictionary."""
+    """Yield an entry for each line, without what follows a tab, or a jieba dictionary's count and tag."""
     try:
         lines = list(read_lines(path))
     except InputError:
@@ -36,7 +36,7 @@ def read_lexicon(path: Path, encoding: str | None) -> Iterator[str]:
 
 
 class Lexicon:
-    """Matches whatever the case, and whatever the spacing around punctuation and Chinese characters."""
+    """A set of phrases that match in any letter case, and any spacing around punctuation and Chinese."""
 
     def __init__(self, entries: Iterable[str]) -> None:
         listed = "\n".join(entries)
@@ -45,7 +45,7 @@ class Lexicon:
         self._matcher = AhoCorasick(sorted({pattern for pattern in patterns if len(pattern) > 1}))
 
     def find(self, text: str) -> Iterator[tuple[int, int]]:
-        """The longest match at each place from the left. None starts or ends inside a Latin word."""
+        """Yield the span of the longest match at each place, from the left. None cuts a Latin word."""
         canonical, origins = _canonical(text)
         found = np.array(self._matcher.find_matches_as_indexes(canonical, overlapping=True), int).reshape(
             -1, 3
@@ -64,7 +64,7 @@ class Lexicon:
 
 
 def _canonical(text: str) -> tuple[str, NDArray[np.int64]]:
-    """Lower case with a space only between two Latin words, and where each character came from."""
+    """Lower the case and keep spaces only between Latin words; give each character's origin too."""
     # İ is the one character whose lower case is longer.
     codes = code_points(text.replace("İ", "i").lower().replace("’", "'"))
     kinds = kinds_of(codes)

@@ -15,7 +15,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# These lead into what follows.
+# A full stop after one of these never ends a sentence.
 _TITLES = _words(
     "Mr Mrs Ms Messrs Mme Mlle Dr Drs Prof Rev Hon Gen Col Maj Capt Lt Lieut Sgt Cpl Pvt Adm Cmdr Brig Gov "
     "Sen Rep Pres Supt Fr Mt Ft mr mrs dr prof e.g i.e eg ie E.g I.e cf Cf viz vs v a.k.a incl esp approx "
@@ -51,7 +51,7 @@ _LIST_ITEM = re.compile(r"\s*(?:[-*•]|\d{1,2}[.)])\s")
 
 
 def sentence_starts(text: str) -> list[int]:
-    """Where each sentence starts; the first is 0. A line end always ends a sentence."""
+    """Find where each sentence starts; the first is 0. A line end always ends a sentence."""
     starts = [0]
     for stop in _STOP.finditer(text):
         start = stop.end()
@@ -111,12 +111,13 @@ def _ends_chinese_sentence(text: str, stop: re.Match[str]) -> bool:
 
 
 def _past_spaced_quote(text: str, at: int) -> int:
-    """In tokenised text a closing quote stands apart, and only the count before it tells which it is."""
+    """Step past a closing quote that stands apart, as in tokenised text. The count before it tells."""
     paragraph = text[max(0, at - 5000) : at].rpartition("\n")[2]
     return at + 2 if not text[at + 1 : at + 2].strip() and paragraph.count('"') % 2 else at
 
 
 def _shorten(text: str, start: int, end: int) -> Iterator[int]:
+    """Yield the sentence's start, and the cuts that keep each part within the limit."""
     yield start
     while end - start > MAX_SENTENCE_CHARACTERS:
         start = gentle_cut(text, start, MAX_SENTENCE_CHARACTERS)
@@ -124,7 +125,7 @@ def _shorten(text: str, start: int, end: int) -> Iterator[int]:
 
 
 def gentle_cut(text: str, start: int, limit: int) -> int:
-    """The least harmful place to cut in the second half of the `limit` characters after `start`."""
+    """Find the least harmful cut in the second half of the `limit` characters after `start`."""
     for mark in ("\n", "。", ". ", "; ", "；", ", ", "，", " "):
         if (found := text.rfind(mark, start + limit // 2, start + limit)) >= 0:
             return found + len(mark)
@@ -148,7 +149,7 @@ def unwrap(text: str, keep_offsets: bool = False) -> str:
 
 
 def wrapped_lines(lines: list[str]) -> list[bool]:
-    """For each line but the last, whether it runs on into the next."""
+    """Tell, for each line but the last, whether it runs on into the next."""
     widths = [len(line) if line.isascii() or len(line) > 140 else _width(line) for line in lines]
     likely = sorted(width for width in widths if width in _WRAP_WIDTHS)
     if not likely or sum(width > _WRAP_WIDTHS[-1] for width in widths) > len(lines) // 10:

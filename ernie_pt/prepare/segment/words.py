@@ -30,7 +30,7 @@ _TRADITIONAL_SHARE = 0.02
 def continues_word(
     text: str, kinds: NDArray[np.uint8], document_bounds: Sequence[int], chinese_words: ChineseWords
 ) -> NDArray[np.bool_]:
-    """For each character, whether it is in the same word as the one before.
+    """Tell, for each character, whether it is in the same word as the one before.
 
     Punctuation stands alone, except inside a word: don't, well-known, 1,000.5, 约翰·史密斯.
     """
@@ -54,13 +54,14 @@ def continues_word(
 
 
 def _is_segmented(kinds: NDArray[np.uint8]) -> bool:
-    """Spaces beside Latin words and numbers are no evidence: careful writers put them there."""
+    """Tell whether Chinese has spaces between its words. Those beside Latin or digits are no evidence."""
     han = kinds == HAN
     spaced = han[:-2] & (kinds[1:-1] == SPACE) & ((kinds[2:] & ALPHANUMERIC) == 0)
     return bool(spaced.sum() >= _SEGMENTED_SHARE * han.sum())
 
 
 def _jieba_starts(text: str) -> NDArray[np.int64]:
+    """Find where jieba starts each word."""
     import rjieba  # its dictionary takes time and memory that English never needs
 
     # The dictionary is in simplified characters. The tokens still come from the text as it was.
@@ -74,7 +75,7 @@ def _jieba_starts(text: str) -> NDArray[np.int64]:
 
 @cache
 def _simplified_forms() -> NDArray[np.uint32]:
-    """For each code point, that of its simplified form."""
+    """Build the table from each code point to that of its simplified form."""
     forms = np.arange(0x110000, dtype="<u4")
     converted = opencc.OpenCC("t2s").convert("\n".join(map(chr, range(0x3400, 0xA000))))
     forms[0x3400:0xA000] = [ord(line[0]) for line in converted.split("\n")]
