@@ -1,4 +1,4 @@
-"""Write, then rename: a reader sees the old file or the new one, never a part."""
+"""Atomic writes: a file is written aside and renamed, so a reader never sees part of one."""
 
 import os
 import shutil
@@ -28,6 +28,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 file atomically."""
     with atomic_path(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
 
@@ -41,6 +42,7 @@ def remove(path: Path) -> None:
 
 
 def _flush(path: Path) -> None:
+    """Wait until a file's or folder's contents are on the disk."""
     if os.name == "nt":  # Windows cannot sync a folder or a read-only handle
         return
     descriptor = os.open(path, os.O_RDONLY)

@@ -10,12 +10,14 @@ NO_PAIR = -1
 
 @dataclass(frozen=True)
 class Batch:
+    """The inputs and targets of one micro-batch."""
+
     token_ids: NDArray[np.int64]
     """[tokens], as the model sees them: with CLS and SEP, and after masking."""
     type_ids: NDArray[np.int64]
-    """[tokens]: 0 through a row's first SEP, then 1."""
+    """[tokens]: 1 for a second segment that the row template marks, and else 0."""
     lengths: NDArray[np.int64]
-    """[rows]"""
+    """[rows]: the number of tokens in each."""
     target_positions: NDArray[np.int64]
     """[targets]: rising indices into `token_ids`."""
     target_ids: NDArray[np.int64]

@@ -15,17 +15,17 @@ class RowTemplate:
 
     @property
     def single_specials(self) -> int:
-        """Count the special tokens in a row of one text."""
+        """The number of special tokens in a row of one text."""
         return 2
 
     @property
     def pair_specials(self) -> int:
-        """Count the special tokens in a row of two segments."""
+        """The number of special tokens in a row of two segments."""
         return self.single_specials + self.separators
 
     @property
     def first_start(self) -> int:
-        """Give the position of the first segment's first token."""
+        """The position of the first segment's first token."""
         return 1
 
     def second_start(self, first_length: int) -> int:

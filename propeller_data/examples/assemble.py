@@ -22,6 +22,8 @@ _SAMPLED_WINDOWS = 8
 
 
 class PretrainExample(NamedTuple):
+    """One row, masked and ready for a batch."""
+
     cells: NDArray[np.unsignedinteger]
     """[tokens, 2]: the id that the model sees, and the id to predict or else the type's largest value."""
     first_length: int
@@ -31,13 +33,13 @@ class PretrainExample(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
-    """The examples of one window, shuffled. A process holds many of these, so they are small."""
+    """The shuffled examples of one window, stored compactly because a process holds many windows."""
 
     cells: NDArray[np.unsignedinteger]
     rows: NDArray[np.int64]
     """[rows, 4]: start, end, first length and pair label."""
     lost: tuple[int, ...] = ()
-    """The damaged blocks that were passed over."""
+    """The damaged blocks that were skipped."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -63,9 +65,10 @@ class ExampleSource:
         self._space = space
         self._masker = Masker(self._options, space)
         self.once_lost: dict[int, Sequence[int]] = {}
-        """By window, blocks to pass over even if they have been mended: a run resumes in the midst of it."""
+        """For a window that a run resumes in, the blocks to skip again even if they have been mended."""
 
     def examples(self, window: int) -> Examples:
+        """Read a window, divide it into rows, and mask them."""
         text, plan, rng, lost = self._plan(window)
         if not len(plan):
             return Examples(np.zeros((0, 2), np.uint16), np.zeros((0, 4), np.int64), lost)
@@ -106,22 +109,23 @@ class ExampleSource:
         return Examples(cells, rows, lost)
 
     def origins(self, window: int) -> list[str]:
-        """For each example, the shard and the record of its first segment."""
+        """Name the shard and the record that each example's first segment came from."""
         _, plan, _, lost = self._plan(window)
         names, starts = self.windows.records(window, set(lost))
         return [names[document] for document in np.searchsorted(starts, plan[:, 0], "right") - 1]
 
     def damaged_shards(self, examples: Examples) -> set[str]:
+        """Name the shards of the blocks that were skipped in making these examples."""
         return {str(self.windows.locate(block)[0].path) for block in examples.lost}
 
     def examples_per_pass(self) -> int:
-        """Counted in the first pass of a small corpus, and estimated from its start for a large one."""
+        """Count the examples in the first pass; for a large corpus, estimate them from its first windows."""
         sample = range(min(self.windows.per_pass, _SAMPLED_WINDOWS))
         rows = sum(len(self._plan(window)[1]) for window in sample)
         return round(rows * self.windows.per_pass / len(sample))
 
     def _plan(self, window: int) -> tuple[Passage, NDArray[np.int64], np.random.Generator, tuple[int, ...]]:
-        """A window's text, its shuffled rows, the generator to mask them with, and its lost blocks."""
+        """Give a window's text, its shuffled rows, the generator that masks them, and its lost blocks."""
         rng, lost = np.random.default_rng([*self._key, window]), set(self.once_lost.get(window, ()))
         text = self.windows.read(window, lost)
         own_tokens = len(text)
@@ -137,6 +141,7 @@ class ExampleSource:
 
 
 def to_batches(examples: Sequence[PretrainExample], most_rows: int) -> list[Batch]:
+    """Group examples, in order, into batches of at most `most_rows`."""
     return [_to_batch(examples[start : start + most_rows]) for start in range(0, len(examples), most_rows)]
 
 

@@ -13,6 +13,8 @@ _LONG_UNIT = (16, 32)
 
 
 class Masker:
+    """The masking of tokens, units or spans. Of those chosen, 80% become MASK, 10% random and 10% stay."""
+
     def __init__(self, options: ExampleOptions, space: TokenSpace) -> None:
         self._options = options
         self._mask_id = space.mask_id
@@ -28,7 +30,7 @@ class Masker:
         second_segments: Indices,
         rng: np.random.Generator,
     ) -> tuple[Indices, Indices]:
-        """The positions to predict, and the id that the model sees at each."""
+        """Choose the positions to predict, and return them with the id that the model sees at each."""
         # From here on, offsets count only the tokens that may be targets.
         positions = np.flatnonzero(self._is_ordinary.take(token_ids))
         if not len(positions) or not self._options.mask_rate:
@@ -51,7 +53,7 @@ class Masker:
         return targets, shown
 
     def _units(self, unit_numbers: NDArray[np.int32], rows: Indices) -> Indices:
-        """Where each unit starts, and then the end."""
+        """Find where each masking unit starts, and then the end. A very long unit is split into tokens."""
         starts = np.ones(len(unit_numbers) + 1, bool)
         starts[1:-1] = unit_numbers[1:] != unit_numbers[:-1]
         units = np.flatnonzero(starts)
@@ -74,7 +76,7 @@ class Masker:
         return units[np.flatnonzero(starts)]
 
     def _choose(self, row_units: Indices, row_tokens: Indices, rng: np.random.Generator) -> Indices:
-        """Unit numbers. All units of a row have the same chance, so short ones are not favoured."""
+        """Draw the units to mask. All in a row have the same chance, so short ones are not favoured."""
         counts = np.diff(row_units)
         # Each row gets one unit. Where that is above the rate, the longer rows make up for it.
         more = self._options.mask_rate * counts - 1

@@ -16,13 +16,13 @@ from propeller_data.tokens import BERT_TEMPLATE, RowTemplate
 Row = tuple[int, int, int, int, int]
 """The start and end of the first segment, those of the second (0, 0 if there is none), and the label."""
 _SHORT_ROW_CHANCE = 0.1
-"""Without some short rows, cuts that start from different places soon fall on the same sentences."""
+"""How often a row is made short. Otherwise the rows of every pass would soon end at the same sentences."""
 
 
 def plan_rows(
     text: Passage, own_tokens: int, options: ExampleOptions, seed: int, template: RowTemplate = BERT_TEMPLATE
 ) -> NDArray[np.int64]:
-    """A table of `Row`s that covers the first `own_tokens` of the text. The rest only supplies negatives."""
+    """Make a table of `Row`s that covers the text's first `own_tokens`. The rest only supplies negatives."""
     planner = _Planner(text, options, seed, template)
     rows: list[Row] = []
     for (start, end), label in zip(
@@ -34,6 +34,8 @@ def plan_rows(
 
 
 class _Planner:
+    """The random choices that divide one window's text into rows."""
+
     def __init__(self, text: Passage, options: ExampleOptions, seed: int, template: RowTemplate) -> None:
         self.documents: list[int] = text.offsets(DOCUMENT).tolist()
         self._sentences: list[int] = text.offsets(SENTENCE).tolist()
@@ -47,7 +49,7 @@ class _Planner:
         self._labels = self._balanced_labels()
 
     def rows(self, start: int, end: int, given_label: int) -> Iterator[Row]:
-        """The rows of one document."""
+        """Yield the rows of one document."""
         second_sentence = self._sentences[bisect_right(self._sentences, start)]
         if self._task == "given" and given_label != NO_PAIR:
             yield self._given_pair(start, second_sentence, end, given_label)
@@ -67,18 +69,19 @@ class _Planner:
             elif self._task == "sop":
                 yield middle, stop, at, middle, 0
             else:
-                yield at, middle, *self._foreign(start, end, stop - middle, room - (middle - at)), 0
+                yield at, middle, *self._negative(start, end, stop - middle, room - (middle - at)), 0
                 stop = middle  # the true continuation starts the next row
             at = stop
             wanted = room - int(self._random() * room / 2) if self._random() < _SHORT_ROW_CHANCE else room
 
     def _balanced_labels(self) -> Iterator[bool]:
+        """Yield random labels in opposite pairs, so that half of them are true."""
         while True:
             label = self._random() < 0.5
             yield from (label, not label)
 
     def _row_end(self, start: int, document_end: int, wanted: int, room: int) -> int:
-        """The end of a sentence, unless that leaves the row under half full; then the end of a unit."""
+        """End a row with a sentence or, if that leaves it under half full, with a unit."""
         sentences = self._sentences
         for limit in (start + wanted, start + room):
             last = bisect_right(sentences, limit) - 1
@@ -94,11 +97,12 @@ class _Planner:
         return end if end > 0 else self._unit_end(start, room)
 
     def _unit_end(self, start: int, room: int) -> int:
+        """Find the last unit boundary within `room` tokens, or cut at `room` if there is none."""
         end = self._unit_starts.rfind(1, start + 1, start + room + 1)
         return end if end > 0 else start + room
 
     def _middle(self, start: int, end: int) -> int | None:
-        """A random sentence boundary within a row, or else a unit boundary near its middle."""
+        """Choose a random sentence boundary within a row, or else a unit boundary near its middle."""
         first, last = bisect_right(self._sentences, start), bisect_left(self._sentences, end)
         if first < last:
             return self._sentences[first + int(self._random() * (last - first))]
@@ -108,8 +112,8 @@ class _Planner:
             middle = self._unit_starts.rfind(1, start + 1, near)
         return middle if middle > 0 else None
 
-    def _foreign(self, own_start: int, own_end: int, wanted: int, room: int) -> tuple[int, int]:
-        """Sentences of another document, about as long as the true continuation: length must be no clue."""
+    def _negative(self, own_start: int, own_end: int, wanted: int, room: int) -> tuple[int, int]:
+        """Choose sentences of another document, about `wanted` tokens long so that length is no clue."""
         sentences = self._sentences
         first, last = bisect_left(sentences, own_start), bisect_left(sentences, own_end)
         pick = int(self._random() * (len(sentences) - 1 - (last - first)))
@@ -129,7 +133,7 @@ class _Planner:
         return self.documents[bisect_left(self.documents, offset)] == offset
 
     def _given_pair(self, start: int, middle: int, end: int, label: int) -> Row:
-        """Both sentences; if they do not fit, the longer loses its end first."""
+        """Make a row of a labelled pair. If it does not fit, the longer sentence loses its end first."""
         room = self._pair_room
         first_room = max(room // 2, room - (end - middle))
         first_end = middle if middle - start <= first_room else self._unit_end(start, first_room)

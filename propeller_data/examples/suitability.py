@@ -1,4 +1,4 @@
-"""What can be known before training about whether a corpus suits the options and the vocabulary."""
+"""Checks, before training, that a corpus suits the options and the vocabulary."""
 
 import logging
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ _FEW_PAIRS = 0.1
 
 
 def check_ids(corpus: ShardSet, space: TokenSpace) -> None:
+    """Refuse a corpus with an id beyond the vocabulary, and name the record that has it."""
     for shard in corpus.shards:
         if shard.entry.counts.largest_id < space.size:
             continue
@@ -58,17 +59,19 @@ def check_units(corpus: ShardSet) -> None:
 
 
 def has_word_boundaries(counts: Counts) -> bool:
+    """Tell whether the units look like words, rather than single tokens or whole sentences."""
     return counts.sentences < counts.units < counts.tokens <= _MOST_TOKENS_IN_A_MEAN_WORD * counts.units
 
 
 def usable_documents(counts: Counts, task: PairTask) -> int:
-    """How many documents can make a labelled pair."""
+    """Count the documents that can make a labelled pair."""
     if task == "given":
         return counts.labelled_documents
     return 0 if task == "nsp" and counts.documents < 2 else counts.pairable_documents
 
 
 def few_pairs_message(corpus: ShardSet, task: PairTask) -> str:
+    """Say how many documents can make a pair, why the others cannot, and what to do."""
     if task == "given":
         need = "a document needs a stored pair label. Build the shards from labelled pairs"
     elif task == "nsp" and corpus.documents < 2:

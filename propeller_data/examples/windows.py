@@ -22,7 +22,7 @@ _NO_TEXT = Passage(np.zeros(0, np.int32), np.zeros(0, np.uint8), np.zeros(0, np.
 
 
 class Windows:
-    """The endless row of a corpus's windows, pass after pass. Each depends on its number and `key` alone.
+    """The endless series of a corpus's windows, pass after pass. Each depends on its number and `key` alone.
 
     `lost` holds the numbers of blocks to read as empty. If the corpus skips damage, a read adds to it.
     """
@@ -43,10 +43,11 @@ class Windows:
         self.per_pass = self.lanes * math.ceil(fewest / self.lanes)
 
     def read(self, number: int, lost: set[int] | None = None) -> Passage:
+        """Read a window's text."""
         return Passage.join([block.part(start, end) for _, block, start, end in self._parts(number, lost)])
 
     def records(self, number: int, lost: set[int] | None = None) -> tuple[list[str], NDArray[np.int64]]:
-        """The shard and the record of each document in a window, and where each starts in its text."""
+        """Name the shard and record of each document in a window, and give its start in the text."""
         names, lengths = [], []
         for block, _, start, end in self._parts(number, lost):
             if start < end:
@@ -58,12 +59,12 @@ class Windows:
         return names, offsets_of(lengths)
 
     def locate(self, block: int) -> tuple[Shard, int]:
-        """A block's shard, and its number there."""
+        """Find a block's shard, and its number there."""
         shard = np.searchsorted(self._first_blocks, block, "right") - 1
         return self._shards[shard], int(block - self._first_blocks[shard])
 
     def other_text(self, number: int, lost: set[int] | None = None) -> Passage | None:
-        """Some text from other documents, for a window that lies within one. None if there is no other."""
+        """Read text of other documents, if there are any, for a window that lies within one."""
         order, offsets, start, end = self._place(number)
         middle = (start + end) // 2
         place = np.searchsorted(offsets, middle, "right") - 1
@@ -79,14 +80,14 @@ class Windows:
         return block.part(first, min(last, _cut(block, first + WINDOW_TOKENS)))
 
     def _parts(self, number: int, lost: set[int] | None) -> Iterator[tuple[int, Passage, int, int]]:
-        """The number and the text of each block that a window touches, and the window's range of it."""
+        """Yield the number and text of each block that a window touches, and the window's range of it."""
         order, offsets, start, end = self._place(number)
         for place in range(np.searchsorted(offsets, start, "right") - 1, np.searchsorted(offsets, end)):
             block = self._block(order[place], lost)
             yield order[place], block, _cut(block, start - offsets[place]), _cut(block, end - offsets[place])
 
     def _place(self, number: int) -> tuple[NDArray[np.int64], NDArray[np.int64], int, int]:
-        """The blocks of a window's pass, their token offsets, and the window's range of those."""
+        """Give the order of blocks in a window's pass, their token offsets, and the window's range."""
         pass_number, index = divmod(number, self.per_pass)
         if pass_number not in self._orders:
             if len(self._orders) == _KEPT_ORDERS:
@@ -99,6 +100,7 @@ class Windows:
         return *self._orders[pass_number], start, end
 
     def _block(self, number: int, lost: set[int] | None) -> Passage:
+        """Read a block, from the cache if it is a long one. A lost block has no text."""
         if lost and number in lost:
             return _NO_TEXT
         block = self._long_blocks.pop(number, None)
@@ -119,7 +121,7 @@ class Windows:
 
 
 def _cut(block: Passage, offset: int) -> int:
-    """The best boundary at or soon after an offset. The windows on both sides find the same one."""
+    """Find the strongest boundary at or soon after an offset. The windows on both sides find the same one."""
     if not 0 < offset < len(block):
         return 0 if offset <= 0 else len(block)
     ahead = block.boundaries[offset : offset + _CUT_REACH]

@@ -29,16 +29,16 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Counts:
-    """What some text holds. Empty sentences and documents do not count."""
+    """The sizes of some text. Empty sentences and documents do not count."""
 
     documents: int = 0
     sentences: int = 0
     units: int = 0
     tokens: int = 0
     pairable_documents: int = 0
-    """Those with two sentences or more."""
+    """The documents with two sentences or more."""
     labelled_documents: int = 0
-    """Those with a given pair label."""
+    """The documents with a given pair label."""
     largest_id: int = 0
 
     def __add__(self, other: "Counts") -> "Counts":
@@ -52,9 +52,11 @@ class Counts:
 
 @dataclass(frozen=True, eq=False)
 class ShardEntry:
+    """What a manifest says of one shard."""
+
     name: str
     size: int
-    """Of the file, in bytes."""
+    """The file's size in bytes."""
     checksum: str
     """The file's SHA-256."""
     blocks: NDArray[np.void]
@@ -77,7 +79,7 @@ class ShardEntry:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "ShardEntry":
-        """Raises `KeyError`, `TypeError` or `ValueError` for anything but a consistent entry."""
+        """Read a stored entry. Raise `KeyError`, `TypeError` or `ValueError` unless it is consistent."""
         name = _get(stored, "name", str)
         if name in ("", "..") or Path(name).name != name or not name.isprintable():
             raise ValueError(f"{name!r} is not a plain file name")
@@ -93,6 +95,8 @@ class ShardEntry:
 
 @dataclass(kw_only=True, eq=False)
 class Manifest:
+    """The shards of a built folder, by split, and the vocabulary that they were built with."""
+
     train: list[ShardEntry]
     valid: list[ShardEntry]
     token_counts: NDArray[np.int64]
@@ -120,6 +124,7 @@ class Manifest:
 
     @classmethod
     def load(cls, folder: Path | str) -> "Manifest":
+        """Read a folder's manifest, and refuse one that is missing, damaged or of a newer format."""
         path = Path(folder) / MANIFEST_NAME
         if not path.is_file():
             raise InputError(f"{folder} has no {MANIFEST_NAME}, so it is not a finished ernie-pt build.")

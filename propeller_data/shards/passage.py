@@ -27,6 +27,7 @@ class Passage:
 
     @classmethod
     def of(cls, documents: Documents) -> "Passage":
+        """Mark where the units, sentences and documents of decoded records start."""
         segs = documents.segs
         boundaries = np.zeros(len(segs) + 1, np.uint8)
         boundaries[1:-1] = segs[1:] != segs[:-1]
@@ -50,11 +51,11 @@ class Passage:
         return len(self.token_ids)
 
     def offsets(self, kind: int) -> NDArray[np.int64]:
-        """Where each unit, sentence or document starts, and then the number of tokens."""
+        """Find where each unit, sentence or document starts, and then the number of tokens."""
         return np.append(np.flatnonzero(self.boundaries >= kind), len(self))
 
     def part(self, start: int, end: int) -> "Passage":
-        """These tokens. A document that is cut becomes a document of its own, without a label."""
+        """Slice out these tokens. Part of a document becomes a document of its own, without a label."""
         documents = self.offsets(DOCUMENT)
         first = np.searchsorted(documents, start, "right") - 1
         last = np.searchsorted(documents, end) if start < end else first

@@ -33,12 +33,14 @@ _TXT_KEY, _SEGS_KEY = field(FIELD_1, b"txt"), field(FIELD_1, b"segs")
 
 @dataclass(frozen=True)
 class Document:
+    """The contents of one record."""
+
     token_ids: NDArray[np.integer]
-    """[tokens]"""
+    """[tokens]: without special tokens."""
     segs: NDArray[np.integer]
     """[tokens]: a run of equal labels within a sentence is one masking unit."""
     sentence_lengths: NDArray[np.integer]
-    """[sentences]"""
+    """[sentences]: the number of tokens in each."""
     pair_label: int | None = None
     """A given label, 0 or 1, for a document of two sentences."""
 
@@ -51,12 +53,13 @@ class Documents:
     segs: NDArray[np.integer]
     sentence_lengths: NDArray[np.integer]
     sentence_counts: NDArray[np.integer]
-    """[documents]"""
+    """[documents]: the number of sentences in each."""
     pair_labels: NDArray[np.integer]
     """[documents]: `NO_PAIR` where none is given."""
 
     @classmethod
     def join(cls, documents: Sequence[Document]) -> "Documents":
+        """Check documents, and lay them end to end."""
         for document in documents:
             label, sentences = document.pair_label, document.sentence_lengths
             if label is not None and (label not in (0, 1) or len(sentences) != 2):
@@ -79,7 +82,7 @@ class Documents:
         return joined
 
     def token_offsets(self) -> NDArray[np.int64]:
-        """Where each document starts, and then the number of tokens."""
+        """Give the start of each document, and then the number of tokens."""
         return offsets_of(self.sentence_lengths)[offsets_of(self.sentence_counts)]
 
     def __iter__(self) -> Iterator[Document]:
@@ -95,11 +98,12 @@ class Documents:
 
 
 def encode_document(document: Document) -> bytes:
-    """One record with its length in front. Equal documents give equal bytes."""
+    """Encode one document, as `encode_documents` does."""
     return encode_documents(Documents.join([document]))[0]
 
 
 def encode_documents(documents: Documents) -> list[bytes]:
+    """Encode each document as a record with its length in front. Equal documents give equal bytes."""
     bounds = offsets_of(documents.sentence_counts)
     columns = []
     for key, values in ((_TXT_KEY, documents.token_ids), (_SEGS_KEY, documents.segs)):
@@ -122,7 +126,7 @@ def encode_documents(documents: Documents) -> list[bytes]:
 
 
 def read_documents(path: Path | str) -> Iterator[Document]:
-    """The documents of one shard, ours or upstream's, in order."""
+    """Yield the documents of one shard, ours or upstream's, in order."""
     for _, documents in read_runs(Path(path)):
         yield from documents
 
@@ -130,7 +134,7 @@ def read_documents(path: Path | str) -> Iterator[Document]:
 def read_runs(
     path: Path, show_progress: Callable[[int], None] = lambda _: None
 ) -> Iterator[tuple[list[bytes], Documents]]:
-    """A whole shard, as runs of records of about a block's size, each with its decoded form."""
+    """Yield a whole shard as runs of records of about a block's size, each with its decoded form."""
     with path.open("rb") as file:
         magic = file.read(len(GZIP_MAGIC))
         if magic != GZIP_MAGIC:
@@ -156,7 +160,7 @@ def read_runs(
 
 
 def read_records(stream: IO[bytes], path: Path, records_before: int = 0) -> Iterator[bytes]:
-    """Take the frames off an uncompressed stream."""
+    """Yield the records of an uncompressed stream, without their length prefixes."""
     for number in itertools.count(records_before + 1):
         frame = stream.read(FRAME.size)
         if not frame:
@@ -175,6 +179,7 @@ def read_records(stream: IO[bytes], path: Path, records_before: int = 0) -> Iter
 
 
 def decode_records(records: Sequence[bytes], path: Path, records_before: int) -> Documents:
+    """Decode records together. If that fails, name the first one that is at fault."""
     try:
         return _decode(records)
     except (DecodeError, ValueError):

@@ -66,7 +66,7 @@ def scan_shards(paths: Sequence[Path], faults: dict[Path, InputError] | None = N
 
 
 def add_counts(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The sum of two tables by id, which may differ in length."""
+    """Add two tables of counts by id, which may differ in length."""
     shorter, longer = sorted((first, second), key=len)
     total = longer.copy()
     total[: len(shorter)] += shorter
@@ -74,6 +74,7 @@ def add_counts(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[n
 
 
 def _load_or_scan(path: Path, cache: Path, bar: tqdm, wait: bool) -> Scanned:
+    """Load or scan a shard under its lock. Unless `wait`, a held lock raises `Timeout`."""
     before = bar.n
 
     def show(done: int) -> None:
@@ -94,11 +95,13 @@ def _load_or_scan(path: Path, cache: Path, bar: tqdm, wait: bool) -> Scanned:
 
 
 def cache_folder() -> Path:
+    """Give the folder that ERNIE_PT_CACHE names, or else the default one."""
     return Path(os.environ.get("ERNIE_PT_CACHE") or "~/.cache/ernie-pt").expanduser().absolute()
 
 
 @functools.cache
 def _spare_cache(cache: Path) -> Path:
+    """Make a temporary folder to stand in for a cache that cannot be written."""
     logger.warning("cannot write to %s, so each run will scan again. Set ERNIE_PT_CACHE to avoid it.", cache)
     folder = tempfile.mkdtemp(prefix="ernie-pt-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
@@ -106,12 +109,14 @@ def _spare_cache(cache: Path) -> Path:
 
 
 def _stem(path: Path, cache: Path) -> Path:
+    """Name a shard's cache files after its path, size and time, so that a changed shard is scanned again."""
     status = path.stat()
     identity = ascii((str(path.resolve()), status.st_size, status.st_mtime_ns))
     return cache / hashlib.sha256(identity.encode()).hexdigest()[:32]
 
 
 def _load(path: Path, cache: Path) -> Scanned | None:
+    """Read a shard's scan from the cache, or return None if it is missing or damaged."""
     stem = _stem(path, cache)
     try:
         text, _, counts = zlib_ng.decompress(stem.with_suffix(".scan").read_bytes()).partition(b"\n")
@@ -123,6 +128,7 @@ def _load(path: Path, cache: Path) -> Scanned | None:
 
 
 def _scan(path: Path, cache: Path, show: Callable[[int], None]) -> Scanned:
+    """Read a whole shard, and cache its block table, counts and seek points."""
     stem = _stem(path, cache)
     table = bytearray()
     counts = Counts()

@@ -55,6 +55,7 @@ def write_seek_points(shard: Path, starts: NDArray[np.int64], out: Path) -> None
 
 
 def read_inflated(shard: Path, seek_points: Path, block: int, start: int, size: int) -> bytes:
+    """Read a block's `size` bytes from `start` in the inflated stream, by way of its seek point."""
     with seek_points.open("rb") as file:
         file.seek(16 * block)
         offset, packed_size = np.frombuffer(file.read(16), "<u8").tolist()

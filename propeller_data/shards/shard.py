@@ -19,10 +19,12 @@ from propeller_data.shards.seek_points import read_inflated
 
 @dataclass(frozen=True)
 class Shard:
+    """A shard's file, with the manifest entry that says where its blocks lie."""
+
     path: Path
     entry: ShardEntry
     seek_points: Path | None = None
-    """For a scanned shard, whose block table describes the inflated stream rather than the file."""
+    """The seek index of a scanned shard, whose block table describes the inflated stream, not the file."""
 
     @cached_property
     def _offsets(self) -> NDArray[np.int64]:
@@ -30,10 +32,11 @@ class Shard:
 
     @cached_property
     def records_before(self) -> NDArray[np.int64]:
-        """For each block."""
+        """The number of records before each block."""
         return offsets_of(self.entry.blocks["records"])
 
     def read_block(self, number: int) -> Documents:
+        """Read and decode a block. Raise `InputError` if it does not match its entry."""
         size, crc32, record_count, tokens = self.entry.blocks[number].item()
         try:
             data = self._stored_bytes(number, size)
@@ -81,6 +84,7 @@ class Shard:
 
 
 def file_checksum(path: Path) -> str:
+    """Compute a file's SHA-256."""
     checksum = hashlib.sha256()
     with path.open("rb") as file:
         while data := file.read(1 << 20):

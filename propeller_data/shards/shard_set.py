@@ -27,6 +27,8 @@ ShardPaths = str | Path | list[str]
 
 @dataclass(frozen=True, eq=False)
 class ShardSet:
+    """The shards that are read as one corpus."""
+
     name: str
     """The source, as the user gave it."""
     shards: list[Shard]
@@ -36,7 +38,7 @@ class ShardSet:
     vocab_folder: Path | None
     """The built folder, which holds the tokenizer too. Both are None for upstream's shards."""
     skips_damage: bool = False
-    """A block that cannot be read holds no text, instead of raising."""
+    """Whether a block that cannot be read counts as empty, instead of raising."""
     damaged: tuple[Path, ...] = ()
     """The shards that were seen to be damaged on opening. Those in a manifest are still among `shards`."""
 
@@ -54,7 +56,7 @@ class ShardSet:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the shards' contents, their order and their blocks, which together decide the examples."""
+        """A hash of the shards' contents, order and blocks, which together decide the examples."""
         digest = hashlib.sha256()
         for shard in self.shards:
             digest.update(ascii(shard.entry.checksum).encode() + shard.entry.blocks["tokens"].tobytes())
@@ -113,7 +115,7 @@ def _report(source: str, faults: dict[Path, InputError], shards: int) -> None:
 
 
 def has_held_out(source: ShardPaths) -> bool:
-    """Whether the source names held-out shards beside those to train on."""
+    """Tell whether the source names held-out shards beside those to train on."""
     return all(_Found(source).paths.values())
 
 
@@ -139,6 +141,7 @@ class _Found:
             )
 
     def _shards_at(self, path: Path) -> list[Path]:
+        """List the shards that a file or folder stands for, leaving out a built folder's other files."""
         if not path.is_dir():
             if not path.is_file():
                 raise InputError(
@@ -173,7 +176,7 @@ def _matches(name: str) -> list[str]:
 
 
 def _is_gzip(path: Path) -> bool:
-    """By name too, so that a damaged shard is reported rather than passed over."""
+    """Tell gzip by its name or its first bytes. The name gets a damaged shard reported, not skipped."""
     if path.suffix == ".gz" or not path.is_file():
         return path.suffix == ".gz"
     with path.open("rb") as file:

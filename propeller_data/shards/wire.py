@@ -13,6 +13,7 @@ _LONGEST_VARINT = 10
 
 
 def field(tag: int, payload: bytes) -> bytes:
+    """Encode a length-prefixed field."""
     header = bytearray([tag])
     size = len(payload)
     while size > 0x7F:
@@ -25,7 +26,7 @@ def field(tag: int, payload: bytes) -> bytes:
 def encode_features(
     values: NDArray[np.integer], lengths: NDArray[np.integer]
 ) -> tuple[bytes, NDArray[np.int64]]:
-    """The body of a `FeatureList` with one `Int64List` of each length, and the offset of each in it."""
+    """Encode a `FeatureList`'s body, with one `Int64List` of each length, and give each one's offset."""
     body, value_offsets = _encode_varints(values)
     packed_sizes = np.diff(value_offsets[offsets_of(lengths)])
     list_sizes = 1 + _varint_sizes(packed_sizes) + packed_sizes
@@ -45,9 +46,9 @@ def encode_features(
 
 
 def decode_features(features: Sequence[bytes]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """The values of serialised `Feature`s, end to end, and how many each has. Raises `ValueError`.
+    """Decode `Feature`s into their values, end to end, and how many each has, or raise `ValueError`.
 
-    A feature is itself a row of varints: tag, size, tag, size, values. Its last two or all four header
+    A feature is itself a series of varints: tag, size, tag, size, values. Its last two or all four header
     varints may be absent if it has no values.
     """
     sizes = np.fromiter(map(len, features), np.int64, len(features))
@@ -95,7 +96,7 @@ def _encode_varints(values: NDArray[np.integer]) -> tuple[NDArray[np.uint8], NDA
 
 
 def _decode_varints(data: NDArray[np.uint8]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """The values, and the index of each one's last byte, which has its highest bits."""
+    """Decode the values, and give the index of each one's last byte, which has its highest bits."""
     continues = data > 0x7F
     last_bytes = np.flatnonzero(~continues)
     # Nearly all take one or two bytes. Work those out at every byte, which is faster than picking them.

@@ -1,4 +1,4 @@
-"""Writes shards as a row of gzip members, so that any block can be read by seeking."""
+"""Writes shards as a series of gzip members, so that any block can be read by seeking."""
 
 import hashlib
 import itertools
@@ -22,6 +22,8 @@ _GZIP_LEVEL = 2  # level 1 of zlib-ng has fixed codes, which suit varints badly
 
 @dataclass(frozen=True)
 class PackedBlock:
+    """A compressed block, ready to be added to a shard."""
+
     data: bytes
     """One gzip member of whole records."""
     records: int
@@ -49,7 +51,7 @@ def _gzip(data: bytes) -> bytes:
 
 
 class ShardWriter:
-    """A context manager that takes packed blocks. The file appears, and `entry` is set, if it ends well."""
+    """A context manager that writes packed blocks. Only on success is the file made and `entry` set."""
 
     entry: ShardEntry
 
