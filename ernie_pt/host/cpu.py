@@ -1,4 +1,4 @@
-"""Settings of the process that depend on the machine. Imported before Paddle, so it must not import it."""
+"""The processor's cores and instructions, and the settings that follow from them before Paddle loads."""
 
 import math
 import os
@@ -7,11 +7,12 @@ from pathlib import Path
 
 import psutil
 
-# The fastest first. MKL takes the path without looking whether the processor has its instructions.
+# The fastest first. MKL takes the path without checking that the processor has its instructions.
 _MKL_PATHS = {"7": {"avx512f", "avx512cd", "avx512bw", "avx512dq", "avx512vl"}, "5": {"avx2"}}
 
 
 def _threads_asked_for() -> int | None:
+    """Read `OMP_NUM_THREADS`, unless it was Paddle that set it."""
     value = os.environ.get("OMP_NUM_THREADS", "")
     if not value.isdecimal() or int(value) == 0:
         return None
@@ -27,7 +28,10 @@ _ASKED_FOR = _threads_asked_for()
 
 
 def choose_mkl_path() -> None:
-    """Paddle's MKL is several times slower on AMD unless it is told, before its first call, what to use."""
+    """Name the instructions for MKL to use on AMD, where it is otherwise several times slower.
+
+    This has an effect only before MKL's first call.
+    """
     description = set(_read("/proc/cpuinfo").split())
     if "AuthenticAMD" in description:
         for path, needs in _MKL_PATHS.items():
@@ -36,19 +40,19 @@ def choose_mkl_path() -> None:
 
 
 def lists_bf16() -> bool:
-    """Whether the processor says that it has bf16 instructions. `choose_precision` tries them."""
+    """Tell whether the processor lists bf16 instructions. `choose_precision` checks that they work."""
     return "avx512_bf16" in _read("/proc/cpuinfo").split()
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on, within its container's quota."""
+    """Count the cores that this process may run on, within its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quota, _, period = _read("/sys/fs/cgroup/cpu.max").partition(" ")
     return min(cores, math.ceil(int(quota) / int(period))) if quota.isdecimal() else cores
 
 
 def default_threads() -> int:
-    """`OMP_NUM_THREADS` if the user set it, or else this rank's share of the cores."""
+    """Give `OMP_NUM_THREADS` if the user set it, or else this rank's share of the cores."""
     if _ASKED_FOR:
         return _ASKED_FOR
     cores = usable_cores()
@@ -58,6 +62,7 @@ def default_threads() -> int:
 
 
 def _read(path: str) -> str:
+    """Read the start of a system file, or nothing if this system lacks it."""
     try:
         with Path(path).open() as file:
             return file.read(8192)

@@ -11,7 +11,7 @@ import psutil
 
 
 def peak_bytes() -> int:
-    """The most resident memory that this process has had."""
+    """Measure the most resident memory that this process has had."""
     if sys.platform == "win32":
         return psutil.Process().memory_info().peak_wset
     if sys.platform == "linux":  # where getrusage starts from the peak of the parent
@@ -22,6 +22,7 @@ def peak_bytes() -> int:
 
 
 def children_bytes() -> int:
+    """Measure the resident memory of all this process's descendants."""
     total = 0
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):  # it has just ended
@@ -30,12 +31,12 @@ def children_bytes() -> int:
 
 
 def nearest_folder(folder: Path) -> Path:
-    """`folder`, or else the one in which it would be made."""
+    """Find the nearest path that exists: `folder`, or the one in which it would be made."""
     return next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
 
 
 def free_disk_bytes(folder: Path) -> int:
-    """Where `folder` is or would be made. Raises `OSError` if it could not be written."""
+    """Measure the free space where `folder` is or would be. Raise `OSError` if it is not writable."""
     nearest = nearest_folder(folder)
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         code = errno.EACCES if nearest.is_dir() else errno.ENOTDIR
@@ -44,4 +45,5 @@ def free_disk_bytes(folder: Path) -> int:
 
 
 def in_bytes(count: float) -> str:
+    """Format a size in MB or GB."""
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.{0 if count >= 1e7 else 1}f} MB"

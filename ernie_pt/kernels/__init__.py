@@ -1,1 +1,1 @@
-"""The only code that knows the device."""
+"""The operators that models are made of, plain and fused, and the device that they run on."""

@@ -1,4 +1,4 @@
-"""Paddle's fused CUDA operators. They have not run on a GPU yet, so `selection` checks each before use."""
+"""Paddle's fused CUDA operators. They are untried on a GPU, so `selection` checks each before use."""
 
 from collections.abc import Callable
 from typing import Any
@@ -44,7 +44,7 @@ def attention(qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float) -
 
 
 def adamw_group(slots: list[reference.Slot], step: reference.AdamStep) -> None:
-    """A few launches for all the weights. Paddle's AdamW class has no such option."""
+    """Update all the weights in a few launches, which Paddle's AdamW class cannot do."""
     weights, gradients, means, squares = map(list, zip(*slots, strict=True))
     if step.gradient_scale != 1:  # the one operator that scales many tensors; it divides
         paddle._C_ops.check_finite_and_unscale_(gradients, paddle.full([1], 1 / step.gradient_scale))
@@ -56,5 +56,6 @@ def adamw_group(slots: list[reference.Slot], step: reference.AdamStep) -> None:
 
 
 def candidates() -> dict[str, Callable[..., Any]]:
+    """List the fused operators by name, for `selection` to check."""
     operators = (linear, linear_activation, residual_norm, attention, adamw_group)
     return {each.__name__: each for each in operators}

@@ -36,7 +36,7 @@ def device_peak_bytes() -> int:
 
 
 def upload(values: ArrayLike | Tensor) -> Tensor:
-    """On a GPU, `paddle.to_tensor` alone would wait for all the work that is queued there."""
+    """Copy values to the device, without waiting for a GPU's queued work as `paddle.to_tensor` does."""
     if isinstance(values, Tensor):
         return values
     if not on_cuda():
@@ -47,6 +47,6 @@ def upload(values: ArrayLike | Tensor) -> Tensor:
 
 
 def upload_together(vectors: Sequence[NDArray[np.integer]]) -> list[Tensor]:
-    """As int64 tensors, in one copy."""
+    """Upload vectors as int64 tensors, in one copy."""
     joined = upload(np.concatenate(vectors, dtype=np.int64))
     return paddle.split(joined, [len(vector) for vector in vectors])

@@ -7,25 +7,26 @@ from dataclasses import dataclass, replace
 from paddle import Tensor
 
 from ernie_pt.kernels.precision import ROUNDED_WEIGHTS
-from ernie_pt.kernels.reference import distill as distill_reference
-from ernie_pt.kernels.reference import layers as reference
+from ernie_pt.kernels.reference import distill, layers
 
 
 @dataclass
 class Operators:
-    linear: Callable[..., Tensor] = reference.linear
-    linear_activation: Callable[..., Tensor] = reference.linear_activation
-    layer_norm: Callable[..., Tensor] = reference.layer_norm
-    residual_norm: Callable[..., Tensor] = reference.residual_norm
-    attention: Callable[..., Tensor] = reference.attention
-    cross_entropy: Callable[..., Tensor] = reference.cross_entropy
-    adamw: Callable[..., None] = reference.adamw
-    soft_cross_entropy: Callable[..., Tensor] = distill_reference.soft_cross_entropy
-    feature_gaps: Callable[..., Tensor] = distill_reference.feature_gaps
-    score_divergence: Callable[..., Tensor] = distill_reference.score_divergence
-    adamw_group: Callable[..., None] = reference.adamw_group
-    dropout: Callable[..., Tensor] = reference.dropout
-    squared_norm: Callable[..., Tensor] = reference.squared_norm
+    """One implementation of each operator, by default the plain one."""
+
+    linear: Callable[..., Tensor] = layers.linear
+    linear_activation: Callable[..., Tensor] = layers.linear_activation
+    layer_norm: Callable[..., Tensor] = layers.layer_norm
+    residual_norm: Callable[..., Tensor] = layers.residual_norm
+    attention: Callable[..., Tensor] = layers.attention
+    cross_entropy: Callable[..., Tensor] = layers.cross_entropy
+    adamw: Callable[..., None] = layers.adamw
+    soft_cross_entropy: Callable[..., Tensor] = distill.soft_cross_entropy
+    feature_gaps: Callable[..., Tensor] = distill.feature_gaps
+    score_divergence: Callable[..., Tensor] = distill.score_divergence
+    adamw_group: Callable[..., None] = layers.adamw_group
+    dropout: Callable[..., Tensor] = layers.dropout
+    squared_norm: Callable[..., Tensor] = layers.squared_norm
 
     def fused(self) -> list[str]:
         """Name the operators that are not the plain ones."""

@@ -17,7 +17,7 @@ ROUNDED_WEIGHTS: dict[tuple[int, ...], tuple[Tensor, list[Tensor]]] = {}
 
 @dataclass(frozen=True)
 class Precision:
-    """Weights, norms, softmax and losses stay in fp32; `name` is the format of the matmuls."""
+    """The number format of the matmuls. Weights, norms, softmax and losses stay in fp32."""
 
     name: str = "fp32"
 
@@ -26,13 +26,14 @@ class Precision:
         return self.name == "fp16"
 
     def autocast(self) -> AbstractContextManager[None]:
+        """Give the context in which a forward pass runs in this format."""
         # On the CPU the format comes with the operators, so that recompute, which runs later, has it too.
         if self.name == "fp32" or not on_cuda():
             return nullcontext()
         return paddle.amp.auto_cast(dtype={"fp16": "float16", "bf16": "bfloat16"}[self.name], level="O1")
 
     def weights_changed(self) -> None:
-        """Call after each update, so that no converted copy of a weight outlives it."""
+        """Drop the bf16 copies of the weights. Call this after each update."""
         ROUNDED_WEIGHTS.clear()
 
 
@@ -40,6 +41,7 @@ FP32 = Precision()
 
 
 def choose_precision(wanted: str, fused_ops: bool = True) -> Precision:
+    """Return the wanted format or, with a warning, the nearest that this device can run."""
     if wanted != "fp32" and not on_cuda():
         obstacle = _cpu_obstacle(wanted, fused_ops)
         if obstacle:
@@ -52,6 +54,7 @@ def choose_precision(wanted: str, fused_ops: bool = True) -> Precision:
 
 
 def _cpu_obstacle(wanted: str, fused_ops: bool) -> str | None:
+    """Say why the CPU cannot run this format, or return None if it can."""
     if wanted != "bf16":
         return "Some processors can run --precision bf16."
     if not fused_ops:

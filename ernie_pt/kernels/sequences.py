@@ -15,7 +15,7 @@ HIDDEN_KEY_BIAS = -10000.0  # upstream's value; finite in fp16, so a row with no
 
 @dataclass(frozen=True)
 class AttentionSpec:
-    """How the last axis of a joined query, key and value array divides."""
+    """The heads of an attention layer: their number and widths, and whether they are causal."""
 
     count: int
     key_width: int
@@ -23,10 +23,13 @@ class AttentionSpec:
     causal: bool = False
 
     def split(self, qkv: Tensor) -> list[Tensor]:
+        """Split a joined array's last axis into queries, keys and values."""
         return paddle.split(qkv, [self.count * self.key_width] * 2 + [self.count * self.value_width], axis=-1)
 
 
 class Sequences:
+    """The lengths of the rows that lie end to end in a batch, and the indices that pad and unpad them."""
+
     def __init__(self, lengths: ArrayLike) -> None:
         self.lengths = np.asarray(lengths, dtype=np.int64)
         self.bounds = np.concatenate([[0], np.cumsum(self.lengths)])
@@ -35,12 +38,12 @@ class Sequences:
 
     @cached_property
     def positions(self) -> NDArray[np.int64]:
-        """Of each token in its row."""
+        """The position of each token in its row."""
         return np.arange(self.bounds[-1]) - np.repeat(self.starts, self.lengths)
 
     @cached_property
     def is_real(self) -> NDArray[np.bool_]:
-        """[rows, longest]"""
+        """A [rows, longest] mask that is False on padding."""
         return np.arange(self.longest) < self.lengths[:, None]
 
     @cached_property
@@ -48,14 +51,15 @@ class Sequences:
         return upload(self.bounds.astype(np.int32))
 
     def pad(self, flat: Tensor) -> Tensor:
-        """To [rows, longest, width]. Padding repeats a real token, so it is finite but must be masked."""
+        """Pad to [rows, longest, width]. Padding repeats a real token, so it is finite but needs a mask."""
         return paddle.gather(flat, self._token_in_slot).reshape([*self.is_real.shape, -1])
 
     def unpad(self, padded: Tensor) -> Tensor:
+        """Drop the padding, to get [tokens, width] again."""
         return paddle.gather(padded.flatten(0, 1), self._slot_of_token)
 
     def key_bias(self, causal: bool) -> Tensor:
-        """To add to scores of shape [rows, heads, queries, keys]."""
+        """Make the attention mask, to be added to scores of shape [rows, heads, queries, keys]."""
         if not causal:
             return self._padding_bias
         # Padding comes last, so hiding later keys hides it from every real query.

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from ernie_pt.host import cpu as machine
+from ernie_pt.host import cpu
 from tests.support import run_python
 
 
@@ -18,15 +18,15 @@ from tests.support import run_python
 )
 def test_the_mkl_setting_is_the_widest_that_an_amd_processor_has(monkeypatch, description, chosen):
     monkeypatch.setattr(os, "environ", {})
-    monkeypatch.setattr(machine, "_read", lambda path: description)
-    machine.choose_mkl_path()
+    monkeypatch.setattr(cpu, "_read", lambda path: description)
+    cpu.choose_mkl_path()
     assert os.environ.get("MKL_DEBUG_CPU_TYPE") == chosen
 
 
 def test_a_container_quota_limits_the_cores(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(machine, "_read", lambda path: "350000 100000\n")
-    assert machine.usable_cores() == 4
+    monkeypatch.setattr(cpu, "_read", lambda path: "350000 100000\n")
+    assert cpu.usable_cores() == 4
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,6 @@ def test_cores_are_shared_among_local_ranks(environment, threads):
 
 def test_the_1_that_paddle_writes_is_told_from_the_users():
     code = "import os, sys; sys.modules['paddle'] = os; os.environ['OMP_NUM_THREADS'] = '1'\n"
-    code += "from ernie_pt.host import cpu as machine; print(machine._ASKED_FOR)"
+    code += "from ernie_pt.host import cpu; print(cpu._ASKED_FOR)"
     assert run_python("-c", code, env={"OMP_NUM_THREADS": "1"}).stdout == "1\n"
     assert run_python("-c", code, env={"OMP_NUM_THREADS": ""}).stdout == "None\n"

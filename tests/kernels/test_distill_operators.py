@@ -4,13 +4,13 @@ import numpy as np
 import paddle
 import pytest
 
-from ernie_pt.kernels.cpu import distill as distill_layers
+from ernie_pt.kernels.cpu import distill as fused
 from ernie_pt.kernels.device import set_threads
-from ernie_pt.kernels.reference import distill as distill_reference
+from ernie_pt.kernels.reference import distill as reference
 from ernie_pt.kernels.reference.distill import ScoreMaps
 from ernie_pt.kernels.sequences import Sequences
 
-both = pytest.mark.parametrize("home", [distill_reference, distill_layers], ids=["plain", "fused"])
+both = pytest.mark.parametrize("home", [reference, fused], ids=["plain", "fused"])
 ROWS = Sequences([1, 70, 33, 0, 2, 129])
 HEADS = [(ScoreMaps(0, 95, 5, 19), ScoreMaps(0, 35, 5, 7))]
 RELATIONS = [
@@ -68,9 +68,9 @@ def test_fused_outputs_and_gradients(request, threads, name, teacher_width, sett
         return output.numpy(), own.grad.numpy()
 
     request.addfinalizer(lambda: set_threads(1))
-    expected = observe(distill_reference)
+    expected = observe(reference)
     set_threads(threads)
-    for got, wanted in zip(observe(distill_layers), expected, strict=True):
+    for got, wanted in zip(observe(fused), expected, strict=True):
         np.testing.assert_allclose(got, wanted, rtol=0, atol=2e-5 * np.abs(wanted).max())
 
 
@@ -78,14 +78,12 @@ def test_fused_outputs_and_gradients(request, threads, name, teacher_width, sett
 def test_a_nan_reaches_the_loss(name, teacher_width, settings):
     own = np.ones((235, 301), np.float32)
     own[5, 0] = np.nan
-    output = getattr(distill_layers, name)(
-        paddle.to_tensor(own), paddle.ones([235, teacher_width]), *settings
-    )
+    output = getattr(fused, name)(paddle.to_tensor(own), paddle.ones([235, teacher_width]), *settings)
     assert np.isnan(output.sum().item())
 
 
 def test_kernels_are_never_handed_an_index_out_of_bounds():
     with pytest.raises(ValueError, match="labels from 0 to 2"):
-        distill_layers.soft_cross_entropy(tensor([1, 0, 0]), tensor([2, 1, 0]), paddle.to_tensor([3]), 1.0)
+        fused.soft_cross_entropy(tensor([1, 0, 0]), tensor([2, 1, 0]), paddle.to_tensor([3]), 1.0)
     with pytest.raises(ValueError, match="beyond the 69 columns"):
-        distill_layers.score_divergence(paddle.ones([235, 301]), paddle.ones([235, 69]), ROWS, HEADS, False)
+        fused.score_divergence(paddle.ones([235, 301]), paddle.ones([235, 69]), ROWS, HEADS, False)

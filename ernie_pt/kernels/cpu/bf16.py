@@ -19,6 +19,8 @@ _TILE_ROWS = 32
 
 
 class Bf16Dense(Dense):
+    """The dense operators in bf16, on oneDNN."""
+
     dtype = paddle.bfloat16
 
     def multiply(
@@ -27,8 +29,11 @@ class Bf16Dense(Dense):
         onednn.multiply(a, b, matrix(out), bias)
 
     def padded(self, rows: int) -> int:
-        """Token counts vary, and oneDNN compiles a matmul for each shape. So zero rows fill up to one of 32
-        sizes for each doubling. The size depends on `rows` alone, which keeps a resumed run exact."""
+        """Round a row count up to one of 32 sizes for each doubling; zero rows fill the gap.
+
+        Token counts vary, and oneDNN compiles a matmul for each shape. The size depends on `rows` alone,
+        which keeps a resumed run exact.
+        """
         step = max(_TILE_ROWS, 2 ** rows.bit_length() // 64)
         return max(1, -(-rows // step)) * step
 
@@ -39,6 +44,7 @@ class Bf16Dense(Dense):
         return operand
 
     def weight_operand(self, parts: list[Tensor]) -> Tensor:
+        """Round the weights to bf16. A parameter's copy is kept until the next update."""
         if not all(isinstance(part, EagerParamBase) for part in parts):
             return self.joined(parts)
         key = tuple(map(id, parts))
@@ -48,5 +54,6 @@ class Bf16Dense(Dense):
 
 
 def candidates() -> dict[str, Callable[..., Any]]:
+    """List the bf16 operators by name, for `selection` to check."""
     dense = Bf16Dense()
     return {"linear": dense.linear, "linear_activation": dense.linear_activation}

@@ -36,24 +36,28 @@ class Dense:
         return _Product.apply(settings, x.contiguous(), *learned)
 
     def padded(self, rows: int) -> int:
+        """Give the number of rows in an operand that holds `rows` tokens."""
         return rows
 
     def array(self, operand: Tensor) -> NDArray[Any]:
         return matrix(operand, self.dtype)
 
     def blank(self, rows: int, width: int) -> Tensor:
-        """An operand whose first `rows` are still to be written."""
+        """Allocate an operand with zeros for padding, and its first `rows` still to be written."""
         operand = paddle.empty([self.padded(rows), width], self.dtype)
         self.array(operand)[rows:] = 0
         return operand
 
     def operand(self, x: Tensor) -> Tensor:
+        """Convert an input to the form that the matmul reads."""
         return x
 
     def weight_operand(self, parts: list[Tensor]) -> Tensor:
+        """Convert weights that stand side by side to the form that the matmul reads."""
         return parts[0] if len(parts) == 1 else self.joined(parts)
 
     def joined(self, parts: list[Tensor]) -> Tensor:
+        """Copy matrices side by side into one operand."""
         widths = [part.shape[1] for part in parts]
         operand = paddle.empty([parts[0].shape[0], sum(widths)], self.dtype)
         target = self.array(operand)
@@ -77,6 +81,8 @@ class Dense:
 
 
 class _Product(PyLayer):
+    """A matmul with an optional bias and activation."""
+
     @staticmethod
     def forward(
         ctx: Any, settings: tuple[Dense, int, bool, int | None, bool], x: Tensor, *learned: Tensor
@@ -107,7 +113,7 @@ class _Product(PyLayer):
         dense, count = ctx.dense, len(ctx.widths)
         inputs, weight, *slopes = map(dense.array, ctx.saved_tensor())
         has_bias = len(ctx.wanted) > 1 + count
-        incoming, sums = _incoming(dense, grad.contiguous(), slopes, has_bias)
+        incoming, sums = _output_gradient(dense, grad.contiguous(), slopes, has_bias)
         gradients: list[Tensor | None] = [None] * len(ctx.wanted)
         if ctx.wanted[0]:
             gradients[0] = _shaped(dense.product(incoming, weight if ctx.transposed else weight.T), ctx.shape)
@@ -120,10 +126,10 @@ class _Product(PyLayer):
         return tuple(each if wanted else None for each, wanted in zip(gradients, ctx.wanted, strict=True))
 
 
-def _incoming(
+def _output_gradient(
     dense: Dense, grad: Tensor, slopes: list[NDArray[Any]], has_bias: bool
 ) -> tuple[NDArray[Any], NDArray[np.float32]]:
-    """In one pass: the gradient before the activation as an operand, and each part's sums of its columns."""
+    """Compute, in one pass, the gradient before the activation as an operand, and its column sums by part."""
     source = matrix(grad)
     sums = np.zeros((parts_for(grad), source.shape[1]), np.float32)
     if not slopes and dense.dtype == grad.dtype:
@@ -131,12 +137,14 @@ def _incoming(
             run_parts(rowwise.column_sums, len(sums), source, sums)
         return source, sums
     operand = dense.array(dense.blank(*source.shape))
-    run_parts(rowwise.sloped, len(sums), source, slopes[0] if slopes else operand[:0], operand, sums)
+    run_parts(
+        rowwise.activate_backward, len(sums), source, slopes[0] if slopes else operand[:0], operand, sums
+    )
     return operand, sums
 
 
 def _shaped(padded: Tensor, shape: list[int]) -> Tensor:
-    """Without a copy."""
+    """Drop the padding rows and reshape, without a copy."""
     rows = math.prod(shape[:-1])
     if not rows:  # Paddle calls an empty slice not contiguous
         return paddle.empty(shape, "float32")
@@ -145,6 +153,7 @@ def _shaped(padded: Tensor, shape: list[int]) -> Tensor:
 
 
 def _split(joined: Tensor, widths: list[int]) -> list[Tensor]:
+    """Copy a matrix's columns into tensors of these widths."""
     if len(widths) == 1:
         return [joined]
     source = matrix(joined)

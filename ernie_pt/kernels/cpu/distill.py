@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from paddle import Tensor
 from paddle.autograd import PyLayer
 
-from ernie_pt.kernels.cpu.jit import distill as distill_kernels
+from ernie_pt.kernels.cpu.jit import distill
 from ernie_pt.kernels.cpu.native import class_ids, parts_for, row_bounds, run_parts, view
 from ernie_pt.kernels.reference.distill import FEATURE_EPSILON, MapPairs
 from ernie_pt.kernels.sequences import Sequences
@@ -18,18 +18,20 @@ Matrix = NDArray[np.float32]
 
 class _SoftCrossEntropy(PyLayer):
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, teacher: Matrix, labels: NDArray[np.int64], cold: float) -> Tensor:
+    def forward(
+        ctx: Any, logits: Tensor, teacher: Matrix, labels: NDArray[np.int64], inverse_temperature: float
+    ) -> Tensor:
         rows, words = teacher.shape
         logs, out = np.empty((rows, 3), np.float32), np.empty((rows, 2), np.float32)
-        ctx.operands = (view(logits, rows, words), teacher, labels, np.float32(cold), logs)
-        run_parts(distill_kernels.soft_cross_entropy, parts_for(logits), *ctx.operands, out)
+        ctx.operands = (view(logits, rows, words), teacher, labels, np.float32(inverse_temperature), logs)
+        run_parts(distill.soft_cross_entropy, parts_for(logits), *ctx.operands, out)
         return paddle.to_tensor(out)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         out = paddle.empty(ctx.operands[0].shape)
         operands = (*ctx.operands, view(grad.contiguous(), out.shape[0], 2), view(out, *out.shape))
-        run_parts(distill_kernels.soft_cross_entropy_backward, parts_for(out), *operands)
+        run_parts(distill.soft_cross_entropy_backward, parts_for(out), *operands)
         return out
 
 
@@ -39,19 +41,19 @@ class _FeatureGaps(PyLayer):
         rows, width = teacher.shape
         ctx.operands = (view(states, rows, width), teacher, np.float32(FEATURE_EPSILON))
         out = np.empty((rows, 3), np.float32)
-        run_parts(distill_kernels.feature_gaps, parts_for(states), *ctx.operands, out[:0], out)
+        run_parts(distill.feature_gaps, parts_for(states), *ctx.operands, out[:0], out)
         return paddle.to_tensor(out)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         out = paddle.empty(ctx.operands[0].shape)
         operands = (*ctx.operands, view(grad.contiguous(), out.shape[0], 3), view(out, *out.shape))
-        run_parts(distill_kernels.feature_gaps, parts_for(out), *operands)
+        run_parts(distill.feature_gaps, parts_for(out), *operands)
         return out
 
 
 class _ScoreDivergence(PyLayer):
-    """The loss is one number, so the forward pass finds the gradient while it has the weights at hand."""
+    """The divergence of attention weights. It is one number, so `forward` also finds its gradient."""
 
     @staticmethod
     def forward(
@@ -73,7 +75,7 @@ class _ScoreDivergence(PyLayer):
         bounds = row_bounds(rows)
         losses, ctx.slopes = np.zeros(len(bounds) - 1), paddle.zeros(qkv.shape)
         operands = (flat, teacher, bounds, heads, causal, losses, view(ctx.slopes, *flat.shape))
-        run_parts(distill_kernels.score_divergence, parts_for(qkv), *operands)
+        run_parts(distill.score_divergence, parts_for(qkv), *operands)
         return paddle.to_tensor(losses.sum(), "float32")
 
     @staticmethod

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from paddle import Tensor
 from paddle.autograd import PyLayer
 
-from ernie_pt.kernels.cpu import distill as distill_layers
+from ernie_pt.kernels.cpu import distill
 from ernie_pt.kernels.cpu.dense import Dense
 from ernie_pt.kernels.cpu.jit import attention as attention_kernels
 from ernie_pt.kernels.cpu.jit import rowwise
@@ -29,8 +29,8 @@ _DENSE = Dense()
 linear, linear_activation = _DENSE.linear, _DENSE.linear_activation
 
 
-def _dropout(rate: float) -> tuple[float, int]:
-    """The rate and a seed."""
+def _rate_and_seed(rate: float) -> tuple[float, int]:
+    """Check a dropout rate, and return it with a new seed."""
     if not 0 <= rate < 1:
         raise ValueError(f"a dropout rate must be at least 0 and below 1, not {rate}")
     # From Paddle's generator, so that `paddle.seed` and recompute govern it.
@@ -38,14 +38,14 @@ def _dropout(rate: float) -> tuple[float, int]:
 
 
 def _wanted(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-    """Paddle refuses a gradient for a frozen input."""
+    """Replace the gradients of frozen inputs by None, since Paddle refuses any other."""
     return tuple(None if frozen else gradient for frozen, gradient in zip(ctx.frozen, gradients, strict=True))
 
 
 class _Dropout(PyLayer):
     @staticmethod
     def forward(ctx: Any, x: Tensor, rate: float) -> Tensor:
-        ctx.settings = _dropout(rate)
+        ctx.settings = _rate_and_seed(rate)
         return _dropped(x, *ctx.settings)
 
     @staticmethod
@@ -85,7 +85,7 @@ class _ResidualNorm(PyLayer):
         ctx: Any, x: Tensor, bias: Tensor, base: Tensor, scale: Tensor, shift: Tensor,
         epsilon: float, rate: float,
     ) -> Tensor:  # fmt: skip
-        ctx.settings = (float(epsilon), *_dropout(rate))
+        ctx.settings = (float(epsilon), *_rate_and_seed(rate))
         ctx.frozen = [each.stop_gradient for each in (x, bias, base, scale, shift)]
         inputs, width = matrix(x), x.shape[-1]
         operands = (
@@ -118,7 +118,7 @@ class _Attention(PyLayer):
         if min(heads.count, heads.key_width, heads.value_width) < 1:
             raise ValueError(f"{heads} has a size below 1")
         flat = view(qkv, int(rows.bounds[-1]), heads.count * (2 * heads.key_width + heads.value_width))
-        ctx.settings = (row_bounds(rows), heads.count, heads.key_width, heads.causal, *_dropout(rate))
+        ctx.settings = (row_bounds(rows), heads.count, heads.key_width, heads.causal, *_rate_and_seed(rate))
         ctx.save_for_backward(qkv)
         ctx.shape = (len(flat), heads.count * heads.value_width)
         out = paddle.empty(ctx.shape)
@@ -210,7 +210,8 @@ def adamw_group(slots: list[Slot], step: AdamStep) -> None:
 
 
 def candidates() -> dict[str, Callable[..., Any]]:
+    """List the fused operators by name, for `selection` to check, and tune the allocator for them."""
     keep_freed_memory()
     passes = (linear, linear_activation, dropout, layer_norm, residual_norm, attention, cross_entropy)
     update = (squared_norm, adamw, adamw_group)
-    return {each.__name__: each for each in (*passes, *update, *distill_layers.OPERATORS)}
+    return {each.__name__: each for each in (*passes, *update, *distill.OPERATORS)}

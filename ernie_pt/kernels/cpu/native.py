@@ -41,7 +41,7 @@ sgemm: Any = types.ExternalFunction(
 
 
 class _Memory:
-    """Lends a tensor's memory to numpy, and keeps the tensor alive meanwhile."""
+    """A tensor's memory as numpy can borrow it. It keeps the tensor alive meanwhile."""
 
     def __init__(self, tensor: paddle.Tensor, shape: tuple[int, ...]) -> None:
         self.tensor = tensor
@@ -59,7 +59,7 @@ def size(tensor: paddle.Tensor) -> int:
 
 
 def view(tensor: paddle.Tensor, *shape: int, dtype: Any = paddle.float32) -> NDArray[Any]:
-    """The tensor's own memory as an array of `shape`, in which its leading axes may be merged.
+    """View a tensor's own memory as an array of `shape`, in which its leading axes may be merged.
 
     Kernels do not check bounds, so this does.
     """
@@ -72,12 +72,13 @@ def view(tensor: paddle.Tensor, *shape: int, dtype: Any = paddle.float32) -> NDA
 
 
 def matrix(tensor: paddle.Tensor, dtype: Any = paddle.float32) -> NDArray[Any]:
+    """View a tensor as a matrix, with all axes but the last merged into rows."""
     *leading, width = tensor.shape
     return view(tensor, math.prod(leading), width, dtype=dtype)
 
 
 def class_ids(labels: paddle.Tensor, rows: int, classes: int) -> NDArray[np.int64]:
-    """Labels that a kernel may use as columns."""
+    """Check that labels are safe for a kernel to use as column indices, and return them."""
     ids = labels.numpy().ravel()
     if ids.dtype.kind not in "iu":
         raise TypeError(f"labels must be whole numbers, not {ids.dtype}")
@@ -87,14 +88,14 @@ def class_ids(labels: paddle.Tensor, rows: int, classes: int) -> NDArray[np.int6
 
 
 def row_bounds(rows: Sequences) -> NDArray[np.int64]:
-    """Without the empty rows, which MKL refuses."""
+    """Give the bounds of the rows, without the empty ones, which MKL refuses."""
     if rows.lengths.min() < 0:
         raise ValueError("a row's length is negative")
     return np.unique(rows.bounds)
 
 
 def check_product(a: NDArray[Any], b: NDArray[Any], out: NDArray[Any], bias: Any, operands: type) -> None:
-    """Before native code computes `out = a @ b + bias`. `a` and `b` may be transposes."""
+    """Check types, layouts and shapes for a native `out = a @ b + bias`. `a` and `b` may be transposes."""
     wide = [out] if bias is None else [out, bias]
     if any(each.dtype != operands for each in (a, b)) or any(each.dtype != np.float32 for each in wide):
         raise TypeError(f"expected {operands.__name__} operands, with a float32 result and bias")
@@ -107,7 +108,7 @@ def check_product(a: NDArray[Any], b: NDArray[Any], out: NDArray[Any], bias: Any
 
 
 def multiply(a: NDArray[np.float32], b: NDArray[np.float32], out: NDArray[np.float32]) -> None:
-    """`out = a @ b`."""
+    """Compute `out = a @ b` on MKL."""
     check_product(a, b, out, None, np.float32)
     forms = [AS_IS if each.flags.c_contiguous else TRANSPOSED for each in (a, b)]
     a_step, b_step = (max(1, each.shape[1 if each.flags.c_contiguous else 0]) for each in (a, b))
@@ -122,11 +123,12 @@ def thread_count() -> int:
 
 
 def parts_for(tensor: paddle.Tensor) -> int:
+    """Choose how many threads share a kernel's work on this tensor."""
     return max(1, min(thread_count(), size(tensor) // _WORK_PER_THREAD))
 
 
 def run_parts(kernel: Callable[..., None], parts: int, *arguments: Any) -> None:
-    """Call `kernel(part, parts, *arguments)` for each part, side by side."""
+    """Call `kernel(part, parts, *arguments)` for each part, in parallel."""
     if parts == 1:
         kernel(0, 1, *arguments)
         return

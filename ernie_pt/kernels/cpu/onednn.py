@@ -79,6 +79,7 @@ def has_bf16_instructions() -> bool:
 
 
 def is_emulated() -> bool:
+    """Tell whether the user asked for emulation, on a processor that needs it."""
     return os.environ.get(EMULATION) == "1" and not has_bf16_instructions()
 
 
@@ -116,6 +117,7 @@ class _Matmul:
         self._arguments = (_Argument * len(forms))(*map(_Argument, forms, memories))
 
     def _own(self, kind: str, handle: c_void_p) -> c_void_p:
+        """Have a handle destroyed along with this object."""
         weakref.finalize(self, _call, f"{kind}_destroy", handle).atexit = False
         return handle
 
@@ -131,7 +133,7 @@ class _Matmul:
 
 @lru_cache(MOST_PRIMITIVES)
 def primitive_for(layouts: tuple[_Layout, ...], threads: int) -> _Matmul:
-    """A primitive divides its work among the threads that there were when it was built."""
+    """Build a matmul, or reuse one. `threads` is in the key because a primitive fixes its thread count."""
     return _Matmul(layouts)
 
 
@@ -141,7 +143,7 @@ def multiply(
     out: NDArray[np.float32],
     bias: NDArray[np.float32] | None = None,
 ) -> None:
-    """`out = a @ b + bias`, summed in fp32."""
+    """Compute `out = a @ b + bias`, summed in fp32."""
     check_product(a, b, out, bias, np.uint16)
     wide = [out] if bias is None else [out, bias[None]]
     arrays: list[NDArray[Any]] = [widened(a), widened(b), *wide] if is_emulated() else [a, b, *wide]
@@ -149,6 +151,7 @@ def multiply(
 
 
 def widened(array: NDArray[np.uint16]) -> NDArray[np.float32]:
+    """Convert bf16 to fp32."""
     return np.left_shift(array, 16, dtype=np.uint32).view(np.float32)
 
 

@@ -21,22 +21,26 @@ class ScoreMaps:
     keys: int
     count: int
     width: int
-    """Of one head."""
+    """The columns of one head."""
 
 
 MapPairs = list[tuple[ScoreMaps, ScoreMaps]]
-"""The student's, and as many of the teacher's."""
+"""Pairs of the student's heads and as many of the teacher's."""
 
 
 def soft_cross_entropy(logits: Tensor, teacher_logits: Tensor, labels: Tensor, temperature: float) -> Tensor:
-    """[rows, 2]: the loss against the label, and that against the teacher with both at `temperature`."""
+    """Compute [rows, 2] losses: against the label, and against the teacher with both at `temperature`."""
     targets = F.softmax(teacher_logits.astype("float32") / temperature)
     soft = -(targets * _log_softmax(logits.astype("float32") / temperature)).sum(axis=-1)
     return paddle.stack([cross_entropy(logits, labels), soft], axis=1)
 
 
 def feature_gaps(states: Tensor, teacher_states: Tensor) -> Tensor:
-    """[tokens, 3]: the mean square gap once normalised, the square gap of means, and the gap of variances."""
+    """Compare each token's state with the teacher's, as [tokens, 3].
+
+    The columns are the mean squared error of the normalised states, the squared difference of their
+    means, and the absolute difference of their variances.
+    """
     (normal, mean, variance), (goal, goal_mean, goal_variance) = map(_moments, (states, teacher_states))
     features = (normal - goal).square().mean(axis=-1, keepdim=True)
     return paddle.concat([features, (mean - goal_mean).square(), (variance - goal_variance).abs()], axis=1)
@@ -45,7 +49,7 @@ def feature_gaps(states: Tensor, teacher_states: Tensor) -> Tensor:
 def score_divergence(
     qkv: Tensor, teacher_qkv: Tensor, rows: Sequences, pairs: MapPairs, causal: bool
 ) -> Tensor:
-    """KL(teacher, student) of the softmax of the scores: a mean over heads, summed over tokens and pairs."""
+    """Compute KL(teacher, student) of attention weights: a mean over heads, summed over tokens and pairs."""
     padded, teacher_padded = rows.pad(qkv.astype("float32")), rows.pad(teacher_qkv.astype("float32"))
     bias, is_real = rows.key_bias(causal), upload(rows.is_real.astype("float32"))
     total = paddle.zeros([])
@@ -62,6 +66,7 @@ def _log_softmax(x: Tensor) -> Tensor:
 
 
 def _moments(states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Give the normalised states, with each token's mean and variance."""
     states = states.astype("float32")
     mean = states.mean(axis=-1, keepdim=True)
     centred = states - mean

@@ -1,4 +1,4 @@
-"""Each operator in plain Paddle. This defines what the fused versions must compute."""
+"""The operators of the model's layers, its loss and its optimizer, in plain Paddle."""
 
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -17,17 +17,19 @@ Slot = tuple[Tensor, Tensor, Tensor, Tensor]
 
 @dataclass(frozen=True)
 class AdamStep:
+    """The settings of one AdamW update."""
+
     number: int
-    """From 1."""
+    """The count of updates, with this one."""
     rate: float
     betas: tuple[float, float]
     epsilon: float
     decay: float
     gradient_scale: float
-    """Undoes the loss scale and clips, without another pass over the gradients."""
+    """The factor that undoes the loss scale and clips, which saves a pass over the gradients."""
 
     def beta_powers(self) -> list[Tensor]:
-        """On the host, where Paddle's operators read them without a copy."""
+        """Raise each beta to the step's number, on the host, where Paddle reads them without a copy."""
         return [paddle.to_tensor([beta**self.number], "float32", paddle.CPUPlace()) for beta in self.betas]
 
 
@@ -59,11 +61,12 @@ def layer_norm(x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> Tenso
 def residual_norm(
     x: Tensor, bias: Tensor, residual: Tensor, scale: Tensor, shift: Tensor, epsilon: float, rate: float
 ) -> Tensor:
+    """Add the bias to `x`, apply dropout, add the residual, and normalise."""
     return layer_norm(residual + dropout(x + bias, rate), scale, shift, epsilon)
 
 
 def attention(qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float) -> Tensor:
-    """[tokens, queries + keys + values] to [tokens, values]; a token sees only its own row."""
+    """Attend within each row, from [tokens, queries + keys + values] to [tokens, values]."""
     query, key, value = heads.split(rows.pad(qkv))
     return rows.unpad(padded_attention(query, key, value, rows.key_bias(heads.causal), heads, rate))
 
@@ -71,23 +74,24 @@ def attention(qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float) -
 def padded_attention(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor, heads: AttentionSpec, rate: float
 ) -> Tensor:
+    """Attend over [rows, length, width] arrays, with `bias` as the mask."""
     weights = dropout(F.softmax(attention_scores(query, key, bias, heads.count)), rate)
     return paddle.matmul(weights, _by_head(value, heads.count)).transpose([0, 2, 1, 3]).flatten(2)
 
 
 def attention_scores(query: Tensor, key: Tensor, bias: Tensor, head_count: int) -> Tensor:
-    """From [rows, length, width] each, to fp32 [rows, heads, queries, keys]."""
+    """Score [rows, length, width] queries against keys, as fp32 [rows, heads, queries, keys]."""
     query = _by_head(query * (query.shape[-1] // head_count) ** -0.5, head_count)
     return paddle.matmul(query, _by_head(key, head_count), transpose_y=True).astype("float32") + bias
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """The fp32 loss of each row."""
+    """Compute the loss of each row, in fp32."""
     return F.cross_entropy(logits.astype("float32"), labels, reduction="none").flatten()
 
 
 def squared_norm(x: Tensor, *more: Tensor) -> Tensor:
-    """Of all the tensors together."""
+    """Sum the squares of all the tensors' elements."""
     squares = [paddle._C_ops.squared_l2_norm(each) for each in (x, *more)]
     return paddle.concat(squares).sum() if more else squares[0].reshape([])
 
@@ -105,7 +109,7 @@ def adamw(weight: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, step: 
 
 
 def adamw_group(slots: list[Slot], step: AdamStep) -> None:
-    """The same for several weights. It may overwrite their gradients."""
+    """Apply `adamw` to several weights. A fused version may overwrite their gradients."""
     for slot in slots:
         adamw(*slot, step)
 

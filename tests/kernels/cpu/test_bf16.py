@@ -5,7 +5,7 @@ import paddle
 import pytest
 
 from ernie_pt import ErnieConfig, ErnieModelForPretraining, pretrain
-from ernie_pt.host import cpu as machine
+from ernie_pt.host import cpu
 from ernie_pt.kernels.cpu import bf16, layers, onednn
 from ernie_pt.kernels.device import set_threads
 from ernie_pt.kernels.operators import ACTIVE, PLAIN, using
@@ -183,7 +183,7 @@ def test_without_the_instructions_fp32_runs_and_says_so(monkeypatch, caplog):
 def test_a_run_that_names_no_precision_is_told_of_bf16(
     tmp_path, monkeypatch, caplog, has_them, precision, told
 ):
-    monkeypatch.setattr(machine, "lists_bf16", lambda: has_them)
+    monkeypatch.setattr(cpu, "lists_bf16", lambda: has_them)
     with caplog.at_level("INFO", "ernie_pt"):
         pretrain(options(GOLDEN / "shard.gz", tmp_path, max_steps=1, precision=precision))
     assert ("--precision bf16" in caplog.text) == told

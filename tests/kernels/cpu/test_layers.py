@@ -4,8 +4,7 @@ import numpy as np
 import paddle
 import pytest
 
-from ernie_pt.kernels.cpu import distill as distill_layers
-from ernie_pt.kernels.cpu import layers, native
+from ernie_pt.kernels.cpu import distill, layers, native
 from ernie_pt.kernels.device import set_threads
 from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.reference.distill import ScoreMaps
@@ -143,9 +142,9 @@ CALLS = {
     "attention": (layers.attention, [(5, 6)], (Sequences([2, 3]), AttentionSpec(1, 2, 2), 0.0)),
     "cross-entropy": (layers.cross_entropy, [(5, 6)], (paddle.arange(5),)),
     "adamw": (layers.adamw, [(5, 3)] * 4, (STEP,)),
-    "soft": (distill_layers.soft_cross_entropy, [(5, 6)] * 2, (paddle.arange(5), 1.0)),
-    "gaps": (distill_layers.feature_gaps, [(5, 3)] * 2, ()),
-    "scores": (distill_layers.score_divergence, [(5, 4)] * 2, (Sequences([2, 3]), MAPS, False)),
+    "soft": (distill.soft_cross_entropy, [(5, 6)] * 2, (paddle.arange(5), 1.0)),
+    "gaps": (distill.feature_gaps, [(5, 3)] * 2, ()),
+    "scores": (distill.score_divergence, [(5, 4)] * 2, (Sequences([2, 3]), MAPS, False)),
 }
 
 
@@ -186,8 +185,8 @@ def test_a_strided_input_is_read_by_its_strides(name, shapes, settings):
         (layers.attention, [(5, 6)], (Sequences([9, -4]), AttentionSpec(1, 2, 2), 0.0), "negative"),
         (layers.attention, [(5, 6)], (Sequences([5]), AttentionSpec(1, 4, -2), 0.0), "below 1"),
         (layers.attention, [(5, 6)], (Sequences([5]), AttentionSpec(1, 2, 2), 1.0), "dropout"),
-        (distill_layers.score_divergence, [(5, 3)] * 2, (Sequences([5]), MAPS, False), "beyond"),
-        (distill_layers.score_divergence, [(5, 4)] * 2, (Sequences([9, -4]), MAPS, False), "negative"),
+        (distill.score_divergence, [(5, 3)] * 2, (Sequences([5]), MAPS, False), "beyond"),
+        (distill.score_divergence, [(5, 4)] * 2, (Sequences([9, -4]), MAPS, False), "negative"),
     ],
 )
 def test_settings_that_would_lead_outside_an_array_are_refused(operator, shapes, settings, words):

@@ -15,7 +15,7 @@ from ernie_pt.kernels.cpu.native import AS_IS, ROW_MAJOR, TRANSPOSED, sgemm
 def multiply(
     a: Array, a_form: int, b: Array, b_form: int, scale: float, out: Array, keep: float = 0.0
 ) -> None:
-    """`out = scale * a @ b + keep * out`."""
+    """Compute `out = scale * a @ b + keep * out`."""
     inner = a.shape[1] if a_form == AS_IS else a.shape[0]
     sgemm(
         ROW_MAJOR, a_form, b_form, out.shape[0], out.shape[1], inner, scale,
@@ -26,6 +26,7 @@ def multiply(
 
 @kernel
 def _head(qkv: Array, head: int, heads: int, key_width: int) -> tuple[Array, Array, Array]:
+    """Slice out one head's queries, keys and values."""
     value_width = qkv.shape[1] // heads - 2 * key_width
     query, key, value = (
         head * key_width,
@@ -41,21 +42,23 @@ def _head(qkv: Array, head: int, heads: int, key_width: int) -> tuple[Array, Arr
 
 @kernel
 def score_table(bounds: Array) -> Array:
-    """Room for any row's scores. Rows that lie a power of two apart would share their cache sets."""
+    """Allocate room for any row's scores, padded since rows a power of two apart would share cache sets."""
     longest = np.max(bounds[1:] - bounds[:-1])
     return np.zeros((longest, whole_vectors(longest) + 16), f32)
 
 
 @kernel
-def hide(scores: Array, seen: int, width: int) -> None:
+def mask_scores(scores: Array, seen: int, width: int) -> None:
+    """Mask the scores from `seen` to `width`, so that softmax gives them no weight."""
     for column in range(seen, width):
         scores[column] = f32(-1e30)
 
 
 @kernel
 def _softmax(scores: Array, length: int, seen: int) -> None:
+    """Turn the first `seen` scores into weights, in place, and zero the rest."""
     width = whole_vectors(seen)
-    hide(scores, seen, width)
+    mask_scores(scores, seen, width)
     top, total = largest(scores[:width]), f32(0)
     for column in range(width):
         scores[column] = exp(scores[column] - top)
@@ -91,6 +94,7 @@ def backward(
     part: int, parts: int, qkv: Array, bounds: Array, heads: int, key_width: int, causal: bool,
     rate: float, seed: int, grad: Array, qkv_grad: Array,
 ) -> None:  # fmt: skip
+    """Write the gradient of `qkv`, computing the weights and their dropout again."""
     weights, slopes, value_width = score_table(bounds), score_table(bounds), grad.shape[1] // heads
     scale = key_width**-0.5
     for task in range(part, (bounds.size - 1) * heads, parts):

@@ -4,13 +4,14 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import ndarray as Array
 
-from ernie_pt.kernels.cpu.jit.attention import hide, multiply, score_table
+from ernie_pt.kernels.cpu.jit.attention import mask_scores, multiply, score_table
 from ernie_pt.kernels.cpu.jit.scalar import exp, kernel, largest, span, whole_vectors
 from ernie_pt.kernels.cpu.native import AS_IS, TRANSPOSED
 
 
 @kernel
 def _log_total(logits: Array, inverse_temperature: f32) -> f32:
+    """Compute the log-sum-exp of the tempered logits."""
     top, total = largest(logits), f32(0)
     for column in range(logits.size):
         total += exp((logits[column] - top) * inverse_temperature)
@@ -55,14 +56,14 @@ def soft_cross_entropy_backward(
     for row in range(start, stop):
         own, goal, slope = logits[row], teacher[row], out[row]
         hard, soft = grad[row, 0], grad[row, 1] * inverse_temperature
-        plain_log, cooled_log, goal_log = logs[row, 0], logs[row, 1], logs[row, 2]
+        plain_log, tempered_log, goal_log = logs[row, 0], logs[row, 1], logs[row, 2]
         if inverse_temperature == 1:
             for column in range(own.size):
                 gain = (hard + soft) * exp(own[column] - plain_log)
                 slope[column] = gain - soft * exp(goal[column] - goal_log)
         else:
             for column in range(own.size):
-                gap = exp(own[column] * inverse_temperature - cooled_log) - exp(
+                gap = exp(own[column] * inverse_temperature - tempered_log) - exp(
                     goal[column] * inverse_temperature - goal_log
                 )
                 slope[column] = hard * exp(own[column] - plain_log) + soft * gap
@@ -84,7 +85,7 @@ def _mean_and_variance(values: Array) -> tuple[f32, f32]:
 def feature_gaps(
     part: int, parts: int, states: Array, teacher: Array, epsilon: f32, grad: Array, out: Array
 ) -> None:
-    """With no rows in `grad`, `out` gets the three gaps. Otherwise it gets the gradient of `states`."""
+    """Write the three gaps to `out` or, if `grad` has rows, the gradient of `states`."""
     start, stop = span(part, parts, len(states))
     width = f32(states.shape[1])
     for row in range(start, stop):
@@ -113,10 +114,10 @@ def feature_gaps(
 
 @kernel
 def _row_divergence(scores: Array, goal: Array, seen: int, length: int) -> f32:
-    """Of the first `seen` scores. It leaves their gradient in `scores`."""
+    """Return the KL divergence over the first `seen` scores, and leave its gradient in `scores`."""
     width = whole_vectors(seen)
-    hide(scores, seen, width)
-    hide(goal, seen, width)
+    mask_scores(scores, seen, width)
+    mask_scores(goal, seen, width)
     top, goal_top = largest(scores[:width]), largest(goal[:width])
     total = goal_total = gap = f32(0)
     for column in range(width):
@@ -137,8 +138,11 @@ def score_divergence(
     part: int, parts: int, qkv: Array, teacher: Array, bounds: Array, heads: Array, causal: bool,
     losses: Array, qkv_grad: Array,
 ) -> None:  # fmt: skip
-    """Adds to each sequence's loss, and to its gradient. Each row of `heads` is one head's first query
-    column, first key column and width; the same for the teacher; and how many heads share its mean."""
+    """Add to each sequence's loss, and to its gradient.
+
+    Each row of `heads` is one head's first query column, first key column and width; the same for the
+    teacher; and how many heads share its mean.
+    """
     scores, goal = score_table(bounds), score_table(bounds)
     for sequence in range(part, bounds.size - 1, parts):
         start, stop = bounds[sequence], bounds[sequence + 1]

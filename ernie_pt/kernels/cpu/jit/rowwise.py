@@ -1,4 +1,4 @@
-"""Kernels that treat each row of a matrix alone. A part sums into its own row of a `*_sums` array."""
+"""Kernels that treat each row of a matrix alone. Each thread's part sums into its own row of `sums`."""
 
 import numpy as np
 from numpy import float32 as f32
@@ -23,7 +23,7 @@ from ernie_pt.kernels.cpu.jit.scalar import (
 
 @kernel
 def copy(part: int, parts: int, x: Array, x_first: int, out: Array, out_first: int, width: int) -> None:
-    """`width` columns, from the first of each that is given, and into the type of `out`."""
+    """Copy `width` columns from `x_first` on to `out_first` on, converting to the type of `out`."""
     start, stop = span(part, parts, len(x))
     for row in range(start, stop):
         source, target = x[row, x_first:], out[row, out_first:]
@@ -41,7 +41,7 @@ def add_bias(part: int, parts: int, x: Array, bias: Array) -> None:
 
 @kernel
 def activate(part: int, parts: int, x: Array, bias: Array, kind: int, slopes: Array) -> None:
-    """In place. The slopes are for the backward pass, and have no rows if none follows."""
+    """Add the bias and activate, in place. Keep the derivatives in `slopes`, unless it has no rows."""
     start, stop = span(part, parts, len(x))
     unused = np.empty(x.shape[1], slopes.dtype)
     for row in range(start, stop):
@@ -61,8 +61,8 @@ def activate(part: int, parts: int, x: Array, bias: Array, kind: int, slopes: Ar
 
 
 @kernel
-def sloped(part: int, parts: int, grad: Array, slopes: Array, out: Array, sums: Array) -> None:
-    """`grad` times the slopes, if they have rows, and the column sums of that."""
+def activate_backward(part: int, parts: int, grad: Array, slopes: Array, out: Array, sums: Array) -> None:
+    """Multiply `grad` by the activation's derivatives, if `slopes` has rows, and sum the columns."""
     start, stop = span(part, parts, len(grad))
     for row in range(start, stop):
         for column in range(grad.shape[1]):
@@ -100,6 +100,7 @@ def dropout(part: int, parts: int, x: Array, rate: float, seed: int, out: Array)
 
 @kernel
 def _mean_and_gain(values: Array, epsilon: float) -> tuple[f32, f32]:
+    """Compute the mean, and the inverse of the standard deviation."""
     total = squares = f32(0)
     for column in range(values.size):
         total += values[column]
@@ -118,7 +119,7 @@ def _normalise(x: Array, scale: Array, shift: Array, epsilon: float, out: Array)
 
 @kernel
 def _normalise_backward(grad: Array, x: Array, scale: Array, epsilon: float, out: Array, sums: Array) -> None:
-    """Adds the gradient of the scale to `sums[0]`, and that of the shift to `sums[1]`."""
+    """Write the gradient of `x`, and add that of the scale to `sums[0]` and of the shift to `sums[1]`."""
     mean, gain = _mean_and_gain(x, epsilon)
     level = tilt = f32(0)
     for column in range(x.size):
@@ -169,7 +170,7 @@ def residual_norm_backward(
     part: int, parts: int, grad: Array, summed: Array, scale: Array, epsilon: float, rate: float, seed: int,
     base_grad: Array, x_grad: Array, sums: Array,
 ) -> None:  # fmt: skip
-    """Each part has three rows of sums: for the scale, the shift and the bias."""
+    """Write both inputs' gradients, and sum those of the scale, shift and bias into a part's three rows."""
     start, stop = span(part, parts, len(grad))
     for row in range(start, stop):
         _normalise_backward(grad[row], summed[row], scale, epsilon, base_grad[row], sums[part])

@@ -22,16 +22,17 @@ RELU, GELU, GELU_TANH = range(3)
 
 @inlined
 def span(part: int, parts: int, count: int) -> tuple[int, int]:
+    """Give the range of `count` items that one part works on."""
     # With a start known not to be negative, indexing needs no wrap-around test and can be vectorised.
     return max(0, count * part // parts), count * (part + 1) // parts
 
 
 def stored(value: f32, array: Any) -> Any:
-    """`value` in the type of `array`: as it is, or rounded to bf16 if the array is of uint16."""
+    """Convert `value` to the type of `array`: as it is, or rounded to bf16 if the array is of uint16."""
 
 
 def loaded(value: Any) -> Any:
-    """The float32 that a value from `stored` stands for."""
+    """Convert a value from `stored` back to float32."""
 
 
 @overload(stored, jit_options={"forceinline": True}, strict=False)
@@ -53,7 +54,7 @@ def _loaded(value: Any) -> Any:
 
 @inlined
 def exp(x: f32) -> f32:
-    """For x <= 0. Below e^-60 it gives 0, because products near the denormal range are very slow."""
+    """Compute e^x for x <= 0. Below e^-60 give 0, because products near the denormal range are very slow."""
     # Adding 1.5 * 2^23 leaves the nearest whole number in the lowest bits, here with the exponent's bias.
     shifted = x * f32(1.442695041) + f32(12582912 + 127)
     r = x - (shifted - f32(12582912 + 127)) * f32(0.69314718056)
@@ -66,7 +67,7 @@ def exp(x: f32) -> f32:
 
 @inlined
 def relu(x: f32) -> tuple[f32, f32]:
-    """Each activation gives its value and its slope."""
+    """Give the activation's value and its derivative, as `gelu` and `gelu_tanh` do too."""
     return f32(0) if x < 0 else x, f32(1) if x > 0 else f32(0)
 
 
@@ -101,25 +102,26 @@ def _mix(bits: Any) -> u32:
 
 @inlined
 def dropout_key(seed: int, row: int) -> u32:
+    """Hash the seed and the row into the key of that row's dropout."""
     return _mix(_mix(row) + seed)
 
 
 @inlined
 def dropout_factor(key: u32, column: int, rate: float) -> f32:
-    """0 or 1 / (1 - rate), from a hash: the backward pass draws it again instead of storing it."""
+    """Give 0 or 1 / (1 - rate) from a hash, so that the backward pass need not store the mask."""
     dropped = _mix(key + u32(u32(column) * u32(0x9E3779B9))) < u32(rate * 2.0**32)
     return f32(0) if dropped else f32(1 / (1 - rate))
 
 
 @inlined
 def whole_vectors(count: int) -> int:
-    """A loop's last few elements run one at a time, and in a short row they cost as much as all the rest."""
+    """Round up to whole SIMD vectors. A loop's scalar tail costs a short row as much as all the rest."""
     return (count + 15) // 16 * 16
 
 
 @inlined
 def largest(values: Any) -> f32:
-    """Compares as integers, since a float maximum that respects NaN is not vectorised."""
+    """Find the maximum by comparing as integers, since a float one that respects NaN is not vectorised."""
     best = i32(-(2**31))
     for index in range(values.size):
         bits = f32(values[index]).view(i32)
