@@ -10,7 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ernie_pt import InputError
+from ernie_pt.tasks.readers import detect
+from ernie_pt.tasks.readers.base import Format
 from ernie_pt.text import json_records
+from ernie_pt.text.source import Record
 from tests.support.finetuning import read
 
 ROWS = [('"Red" is, I said', "yes"), ("北京; w1", "no"), ('an open " quote', "yes"), ('it ends so"', "no")]
@@ -224,3 +227,21 @@ def test_candidates_gather_under_their_query(tmp_path):
     assert (second.id, second.texts) == ("b", ["who", "w2"])
     (by_text,) = read(tmp_path / "a.tsv", table, **RANK).examples
     assert by_text.label == [0, 1, 2]
+
+
+def test_one_more_layout_is_one_entry_in_the_table(tmp_path, monkeypatch):
+    def matches(file):
+        return all(line.startswith("__label__") for _, line in file.source.filled_lines())
+
+    def read_fasttext(file):
+        records = []
+        for number, line in file.source.filled_lines():
+            label, text = line.removeprefix("__label__").split(" ", 1)
+            records.append(Record(file.source.place(number), {"text": text, "label": label}))
+        return file.examples_from(records)
+
+    content = "".join(f"__label__{label} {text}\n" for text, label in ROWS)
+    with pytest.raises(InputError, match="there is no column"):
+        read(tmp_path / "a.txt", content, **YES_NO)
+    monkeypatch.setitem(detect.FORMATS, "fasttext", Format(matches, read_fasttext))
+    assert pairs(read(tmp_path / "a.txt", content, **YES_NO)) == ROWS
