@@ -1,4 +1,4 @@
-"""Predictions as JSON lines or as GLUE's submission table. In neither can a text act as code."""
+"""Predictions as JSON lines or GLUE's submission table. Text is escaped so that it stays text."""
 
 import re
 import unicodedata

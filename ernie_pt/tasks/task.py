@@ -19,7 +19,7 @@ class Task:
     name: str
     task_type: str
     labels: tuple[str, ...] = ()
-    """Empty until they are found in the data, unless the task file lists them."""
+    """The label names. They are empty until found in the data, unless the task file lists them."""
     numbered_labels: bool = False
     """Whether a file may give a label's position in place of its name, as it may if they were listed."""
     metrics: tuple[str, ...] = ()
@@ -61,6 +61,7 @@ class Task:
 
 
 _SETTINGS = {each.name: each.default for each in fields(Task)[3:]}
+"""The defaults of the fields after `labels`, which a stored head keeps as its settings."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,7 +23,6 @@ _KEYS = (
     *("soft_labels", "dropout_p", "kd_loss", "adv_loss", "pair_task"),
     *("data_format", "n_class", "metric_meta", "loss", "enable_san", "split_names", "encoder_type"),
 )
-_MTDNN_TYPES = {"sequencelabeling": "tagging", "masklm": MASKED_WORDS}
 
 
 def read_task_file(
@@ -152,7 +151,7 @@ def _task(name: str, section: Section) -> Task:
     if not section.text("task_type"):
         raise section.error("task_type", f"the task {name} needs a task_type: {', '.join(known)}.")
     task_type = _respelt(section.text("task_type"))
-    task_type = section.require_among("task_type", _MTDNN_TYPES.get(task_type, task_type), known)
+    task_type = section.require_among("task_type", mtdnn_tsv.TASK_TYPES.get(task_type, task_type), known)
     data_format = _respelt(section.text("data_format"))
     if data_format:
         suited = [each for each, types in mtdnn_tsv.DATA_FORMATS.items() if task_type in types]

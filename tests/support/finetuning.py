@@ -50,7 +50,7 @@ def save_model(folder, **changes):
 
 
 def sentence(random, *words, longest=6):
-    """Fillers, with `words` together at a random place."""
+    """Make a sentence of fillers, with `words` together at a random place."""
     fillers = random.choice(FILLERS, random.integers(2, longest + 1)).tolist()
     place = random.integers(len(fillers) + 1)
     return " ".join([*fillers[:place], *words, *fillers[place:]])
@@ -67,7 +67,7 @@ def amount_row(random):
 
 
 def ranking_row(random):
-    """The best candidate is the one with a name."""
+    """Make a query whose best candidate is the one with a name."""
     count = int(random.integers(2, 5))
     best = int(random.integers(count))
     texts = [sentence(random, random.choice(NAMES if n == best else COLOURS)) for n in range(count)]
@@ -81,7 +81,7 @@ def tagging_row(random):
 
 
 def span_row(random):
-    """The answer runs from a name to a colour, in a passage of several windows. A fifth have none."""
+    """Make a passage of several windows whose answer runs from a name to a colour. A fifth have none."""
     answer = f"{random.choice(NAMES).title()}s {random.choice(COLOURS)}" if random.integers(5) else ""
     passage = sentence(random, *answer.split(), longest=24)
     answers = [{"text": answer, "answer_start": passage.find(answer)}] if answer else []
@@ -103,7 +103,7 @@ def write_rows(path, rows):
 
 
 def made_up(folder, name, task_type, train=24, dev=8, **shape):
-    """A task file's entry, whose files are written into `folder`."""
+    """Write a task's files into `folder`, and return its entry for a task file."""
     random, entry = np.random.default_rng(list(name.encode())), {"task_type": task_type}
     for split, count in (("train", train), ("dev", dev)):
         rows = [MAKERS[task_type](random, **shape) for _ in range(count)]
@@ -128,7 +128,7 @@ def settings(tasks, save_dir, **changes):
 
 
 def options(tasks, save_dir, **changes):
-    """Checking the fused operators takes longer than most of these runs."""
+    """Make a run's options, without the fused operators: checking them takes longer than most runs."""
     return FinetuneOptions(**settings(tasks, save_dir, **{"fused_ops": False, **changes}))
 
 
@@ -140,7 +140,7 @@ def flags(tasks, save_dir, **changes):
 
 
 def read(path, content, task_type="classification", labelled=True, **task):
-    """The data set of a file with this content."""
+    """Write a file with this content, and read it as a data set."""
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     task = Task(**{"name": "t", "task_type": task_type, "text": ("text",), "label": "label", **task})
     return read_dataset(path, task, TOKENIZER, labelled=labelled)

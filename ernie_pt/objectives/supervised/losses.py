@@ -30,7 +30,7 @@ class Loss(ABC):
         return len(self.batch.read_counts)
 
     def arrange(self, outputs: Tensor) -> Tensor:
-        """Turn the head's [reads, outputs] into the logits that the other methods take: a row a choice."""
+        """Turn the head's [reads, outputs] into logits with one row for each choice that is made."""
         return outputs
 
     @abstractmethod

@@ -11,6 +11,8 @@ from ernie_pt.text.source import Header
 from ernie_pt.text.tables import read_rows
 from ernie_pt.text.values import as_list, as_text
 
+TASK_TYPES = {"sequencelabeling": "tagging", "masklm": MASKED_WORDS}
+"""Our names for the task types that MT-DNN calls otherwise."""
 DATA_FORMATS = {
     "premiseonly": ("classification", "regression"),
     "premiseandonehypothesis": ("classification", "regression"),
