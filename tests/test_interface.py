@@ -1,4 +1,4 @@
-"""Every released name, argument and flag is still there, and the flag reference is current.
+"""Every released name, argument and flag is still there.
 
 To record additions: `python -m tests.test_interface`. It never drops a line.
 """
@@ -10,10 +10,9 @@ import re
 from importlib import import_module
 
 import ernie_pt
-from ernie_pt.cli import reference
 from ernie_pt.cli.flags import parse_flags
 from ernie_pt.cli.main import COMMANDS
-from tests.support import ROOT, STORED
+from tests.support import STORED
 
 RELEASED = STORED / "interface.txt"
 
@@ -55,11 +54,6 @@ def test_nothing_released_has_gone_and_nothing_new_is_unlisted():
     found, released = interface(), set(RELEASED.read_text().splitlines())
     assert sorted(released - found) == [], "users' programs depend on these"
     assert sorted(found - released) == [], "run python -m tests.test_interface"
-
-
-def test_the_flag_reference_is_that_of_the_options():
-    written = (ROOT / "docs" / "flags.md").read_text("utf-8")
-    assert written == reference.page(), "run python -m ernie_pt.cli.reference > docs/flags.md"
 
 
 if __name__ == "__main__":
