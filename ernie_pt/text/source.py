@@ -33,11 +33,6 @@ class Source:
         """Start a new pass that leaves out the blank lines."""
         return ((number, line) for number, line in self.numbered_lines() if line.strip())
 
-    @property
-    def lines(self) -> list[str]:
-        """Read every line into memory. Prefer `numbered_lines`, which streams."""
-        return [line for _, line in self.numbered_lines()]
-
     @cached_property
     def _spool(self) -> "_Spool | None":
         """Copy what can be read only once: telling a table's quoting, for one, takes a whole pass."""

@@ -16,24 +16,22 @@ _QUOTED_CELL = re.compile(r'(?<![^\t])"([^"]*(?:""[^"]*)*)"(?![^\t])')
 
 def read_if_table(source: Source, columns: Columns) -> Iterator[Record] | None:
     """Read the file as a table if a header for the wanted columns is found or given."""
-    header = find_header(source, columns.wanted, columns.names, columns.may_have_title)
+    header = _find_header(source, columns)
     return _records(source, header, columns.wanted) if header and columns.accepts(source, header) else None
 
 
-def find_header(
-    source: Source, wanted: Sequence[str], columns: Sequence[str], may_have_title: bool
-) -> Header | None:
-    """Find the first line that names every wanted column. Failing that, take `columns` for the header."""
-    keys = set(map(column_key, wanted))
-    for number, line in islice(_first_lines(source), None if may_have_title else 1):
+def _find_header(source: Source, columns: Columns) -> Header | None:
+    """Find the first line that names every wanted column. Failing that, take the given names for one."""
+    keys, names = set(map(column_key, columns.wanted)), list(columns.names)
+    for number, line in islice(_first_lines(source), None if columns.may_have_title else 1):
         found = [each for each in _readings(source, line, number) if keys <= set(map(column_key, each.names))]
         if found:
             return max(found, key=lambda header: len(header.names))
-    if not columns or not keys <= set(map(column_key, columns)):
+    if not names or not keys <= set(map(column_key, names)):
         return None
     readings = [each for number, line in _first_lines(source) for each in _readings(source, line, number)]
-    fitting = [each.delimiter for each in readings if len(each.names) == len(columns)]
-    return Header(list(columns), max(_delimiters(source), key=fitting.count), 0)
+    fitting = [each.delimiter for each in readings if len(each.names) == len(names)]
+    return Header(names, max(_delimiters(source), key=fitting.count), 0)
 
 
 def missing_header(source: Source, wanted: Sequence[str]) -> InputError:
@@ -49,11 +47,6 @@ def missing_header(source: Source, wanted: Sequence[str]) -> InputError:
         "Name the columns with the task's `text` and `label`, or with predict's --text. "
         "For a file without a header, list them all in the task's `columns`."
     )
-
-
-def read_table(source: Source, header: Header, wanted: Sequence[str]) -> list[Record]:
-    """Read every row below the header into a list."""
-    return list(_records(source, header, wanted))
 
 
 def _records(source: Source, header: Header, wanted: Sequence[str]) -> Iterator[Record]:
