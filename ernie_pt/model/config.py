@@ -49,6 +49,8 @@ class ErnieConfig:
     pad_token_id: int = 0
     in_order_label: int = 1
     """The pair head's class for "in order": 1 in upstream ERNIE, 0 in BERT and ALBERT."""
+    family: str | None = None
+    """The `model_type` that the model came with, which exports keep if they can. It changes no maths."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from ernie_pt.model.config import ErnieConfig
 
 Shapes = dict[str, tuple[int, ...]]
 Weights = dict[str, NDArray[np.float32]]
+Tensors = dict[str, NDArray[Any]]
+"""As a file stores them. bfloat16, which numpy lacks, is uint16, as in Paddle."""
 Head = Literal["pooler", "pair head", "MLM head"]
 """A part that a stored model may lack, named as messages name it."""
 
@@ -38,16 +40,16 @@ class Layer:
 
 
 class Block(NamedTuple):
-    """The layers of one transformer block."""
+    """The layers of one transformer block, in the order in which they are stored."""
 
     query: Layer
     key: Layer
     value: Layer
     attention_out: Layer
     attention_norm: Layer
+    ffn_norm: Layer
     ffn_in: Layer
     ffn_out: Layer
-    ffn_norm: Layer
 
     @property
     def tensors(self) -> list[str]:
@@ -81,7 +83,7 @@ CLASSIFIER = Layer("classifier")
 
 def block(index: int) -> Block:
     """Name the layers of block `index`."""
-    parts = ("attn.q", "attn.k", "attn.v", "attn.o", "ln1", "ffn.i", "ffn.o", "ln2")
+    parts = ("attn.q", "attn.k", "attn.v", "attn.o", "ln1", "ln2", "ffn.i", "ffn.o")
     return Block(*(Layer(f"encoder_stack.block.{index}.{part}") for part in parts))
 
 

@@ -5,7 +5,8 @@ import paddle
 import pytest
 
 from ernie_pt import ErnieConfig, ErnieModel, ErnieModelForPretraining
-from ernie_pt.model.surgery import with_small_tables
+from ernie_pt.model.stored import StoredModel
+from ernie_pt.model.surgery import with_first_layers, with_small_tables
 from ernie_pt.model.tensors import all_shapes
 
 CONFIG = ErnieConfig(vocab_size=50, hidden_size=16, num_hidden_layers=2, num_attention_heads=2)
@@ -44,3 +45,16 @@ def test_tables_stay_if_they_are_small_or_the_norm_would_notice(size, epsilon):
     config = replace(CONFIG, layer_norm_eps=epsilon)
     weights = random_weights(config, size)
     np.testing.assert_equal(with_small_tables(weights, config), random_weights(config, size))
+
+
+@pytest.mark.parametrize("share_layers", [False, True])
+def test_the_first_layers_give_the_states_that_the_whole_model_has_there(share_layers):
+    config = replace(CONFIG, num_hidden_layers=3, share_layers=share_layers)
+    whole = ErnieModel(config, weights=random_weights(config, 0.3))
+    cut = with_first_layers(StoredModel(config, whole.weights(), None), 2)
+    short, ids = ErnieModel.from_stored(cut), np.arange(1, 10)[None]
+    whole.return_additional_info = True
+    whole.eval()
+    short.eval()
+    np.testing.assert_allclose(short(ids)[1].numpy(), whole(ids)[2]["hiddens"][2].numpy(), atol=1e-5)
+    assert cut.weights.keys() == short.weights().keys()

@@ -1,17 +1,13 @@
 """The model card of a Hugging Face export. It may be published, so it names no local folder."""
 
-import json
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ernie_pt.model.formats.convert import Conversion
-from ernie_pt.model.formats.settings import Settings
+from ernie_pt.model.formats.convert import PeerConversion
 from ernie_pt.runs.folder import BEST_FOLDER
-from ernie_pt.runs.metrics import METRICS_FILE
+from ernie_pt.runs.metrics import Metrics, read_metrics
 from ernie_pt.runs.record import read_run, run_folder_of
-from ernie_pt.text.lines import read_lines
 from ernie_pt.text.printing import as_json
 
 _USES = {
@@ -26,7 +22,8 @@ _USES = {
 _OUTSIDE = re.compile(r"^[/\\~]|^\w:[/\\]|\.\.[/\\]|://")
 
 
-def model_card(conversion: Conversion, notes: list[str], run_folder: Path | None) -> str:
+def model_card(conversion: PeerConversion, notes: list[str], run_folder: Path | None) -> str:
+    """Compose the README: how to load the model, its run's scores and options, and the export's notes."""
     config, (task, loader) = conversion.model.config, _USES[conversion.use]
     count = sum(array.size for array in conversion.model.weights.values())
     sections = [
@@ -46,7 +43,7 @@ def model_card(conversion: Conversion, notes: list[str], run_folder: Path | None
 
 
 def _run_sections(folder: Path) -> list[str]:
-    run, scores = read_run(folder), list(_evaluations(run_folder_of(folder) / METRICS_FILE))
+    run, scores = read_run(folder), _evaluations(run_folder_of(folder))
     which = "last evaluation"
     if folder.resolve().name == BEST_FOLDER:
         metric = "eval_" + str(run.get("options", {}).get("best_metric")).removeprefix("eval_")
@@ -59,18 +56,17 @@ def _run_sections(folder: Path) -> list[str]:
     return sections
 
 
-def _evaluations(path: Path) -> Iterator[Settings]:
-    for _, line in read_lines(path) if path.is_file() else ():
-        if '"eval_' not in line:
-            continue
-        try:
-            values = {**json.loads(line)}
-        except (ValueError, TypeError):  # a killed run may leave half a line
-            continue
-        yield {key: value for key, value in values.items() if key == "step" or key.startswith("eval_")}
+def _evaluations(run_folder: Path) -> list[Metrics]:
+    """List the step and the held-out scores of each evaluation."""
+    return [
+        {key: value for key, value in record.items() if key == "step" or key.startswith("eval_")}
+        for record in read_metrics(run_folder)
+        if any(key.startswith("eval_") for key in record)
+    ]
 
 
 def _without_folders(value: Any) -> Any:
+    """Cut every path or address in `value` that leads out of the working folder to its last part."""
     if isinstance(value, dict):
         return {key: _without_folders(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -81,5 +77,5 @@ def _without_folders(value: Any) -> Any:
 
 
 def _as_data(value: Any) -> str:
-    """In a JSON block no value can start a line, so none can end the block or become markup."""
+    """Show `value` in a JSON block, where no text can start a line and so end the block or become markup."""
     return f"```json\n{as_json(value, indent=2)}\n```"

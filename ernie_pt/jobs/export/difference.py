@@ -1,22 +1,36 @@
-"""Measures how far an inexact export moves a model's outputs."""
+"""Says where an export is inexact, and measures how far that moves the model's outputs."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
-import paddle
 from numpy.typing import NDArray
 
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.formats.convert import Conversion
-from ernie_pt.model.nn.ernie import ErnieModel
-from ernie_pt.model.nn.inference import language_network
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 _ROWS, _LENGTH = 4, 32
 
 
-def measure_difference(conversion: Conversion, tokenizer: ErnieTokenizer) -> str:
-    """Run the weights with our maths and with the target's. Random words suit every language alike."""
+def difference_notes(conversion: Conversion, tokenizer: ErnieTokenizer) -> list[str]:
+    """Describe how the tool's maths differs from ours, and by how much. An exact export has no note."""
+    causes = conversion.inexact()
+    if not causes:
+        return []
+    effect = "Install PaddlePaddle to have the difference measured."
+    if find_spec("paddle"):
+        effect = _measure(conversion, tokenizer)
+    return [f"In {conversion.tool} it runs with {' and '.join(causes)}. {effect}"]
+
+
+def _measure(conversion: Conversion, tokenizer: ErnieTokenizer) -> str:
+    """Run the weights with our maths and with the tool's. Random words suit every language alike."""
+    import paddle  # an exact export needs none
+
+    from ernie_pt.model.nn.ernie import ErnieModel
+    from ernie_pt.model.nn.inference import language_network
+
     config = conversion.model.config
     length = min(_LENGTH, config.max_position_embeddings)
     ids = np.random.default_rng(0).integers(len(tokenizer), size=(_ROWS, length))

@@ -1,1 +1,1 @@
-"""One module for each model family."""
+"""The model families of transformers and PaddleNLP, one module each. `table.py` lists them."""

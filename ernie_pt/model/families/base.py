@@ -1,194 +1,138 @@
-"""What transformers and PaddleNLP call each of our tensors. A new head is a new row in these tables."""
+"""What every model family does: translate its config and its tensors between a peer's terms and ours.
 
-from dataclasses import dataclass, field, replace
-from typing import Literal
+The methods here suit a family that differs from BERT only in its names. Others extend them.
+"""
 
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from ernie_pt.errors import InputError
 from ernie_pt.model.config import ErnieConfig
-from ernie_pt.model.formats.settings import Settings
-from ernie_pt.model.tensors import PAIR_HEAD, all_shapes
+from ernie_pt.model.families.dialect import Dialect, Peer
+from ernie_pt.model.settings import COMMON_KEYS, Settings, pick, require_value
+from ernie_pt.model.stored import StoredModel
+from ernie_pt.model.tensors import HEADS, POOLER, TABLES, WORD_BIAS, WORD_TABLE, Tensors, Weights
 
-Peer = Literal["hf", "paddlenlp"]
-PRE_NORM = "roberta-prelayernorm"
-_LEAVES = ("weight", "bias")
+logger = logging.getLogger(__name__)
+
+_SHARED_KEYS = (*COMMON_KEYS, "layer_norm_eps", "pad_token_id")
+_ACTIVATIONS = {
+    "gelu_python": "gelu",
+    "gelu_new": "gelu_tanh",
+    "gelu_fast": "gelu_tanh",
+    "gelu_pytorch_tanh": "gelu_tanh",
+}
+_SUPPORTED: dict[str, tuple[object, ...]] = {
+    "position_embedding_type": ("absolute",),
+    "add_cross_attention": (False,),
+    "pruned_heads": ({},),
+    "inner_group_num": (1,),
+    "fuse": (False,),
+    "quantization_config": (None, {}),
+    "auto_map": (None, {}),
+}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Family:
-    """One model type of one peer. The tables map our layers to theirs."""
+    name: str
+    """The peers' `model_type`, and the value of `ErnieConfig.family`."""
+    dialects: Mapping[Peer, Dialect]
+    """For each peer that has this family."""
+    holds: tuple[str, ...] = ()
+    """The fields of `ErnieConfig` that it can express and BERT cannot."""
 
-    peer: Peer
-    kind: str
-    """The `model_type`."""
-    prefix: str
-    """Stands before the names of `body` and `block` when the model has a head."""
-    body: dict[str, str]
-    block_path: str
-    block: dict[str, str]
-    heads: dict[str, str]
-    word_biases: tuple[str, ...]
-    """Names of the word head's bias, which the peers store more than once."""
-    decoders: tuple[str, ...]
-    """Names of the word head's copy of the word table."""
-    classes: dict[str, str]
-    """The peer's class for each use of the model."""
-    defaults: Settings = field(default_factory=dict)
-    task_layers: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By use, the layers that the peer's task class names otherwise. A task's head is `classifier`."""
+    def read_config(self, settings: Settings, peer: Peer) -> Settings:
+        """Turn the content of a `config.json` into the `ErnieConfig` fields of what `peer` would build."""
+        for key, allowed in _SUPPORTED.items():
+            require_value(settings, key, *allowed)
+        dialect = self.dialects[peer]
+        values = {"in_order_label": 0, **dialect.defaults, **pick(settings, *_SHARED_KEYS)}
+        activation = values.get("hidden_act", "gelu")
+        values["hidden_act"] = _ACTIVATIONS.get(str(activation), activation)
+        values["causal"] = "causal" in dialect.classes and bool(settings.get("is_decoder"))
+        return values
 
-    def names(self, config: ErnieConfig, prefixed: bool) -> dict[str, str]:
-        """Our tensor names to the peer's, for every tensor that both have."""
-        layers = dict(self.body)
-        for index in range(config.block_count):
-            ours, theirs = f"encoder_stack.block.{index}", self.block_path.format(index)
-            layers |= {f"{ours}.{part}": f"{theirs}.{name}" for part, name in self.block.items()}
-        if prefixed:
-            layers = {part: f"{self.prefix}.{name}" for part, name in layers.items()}
-        layers |= self.heads
-        names = {"mlm_bias": self.word_biases[0]}
-        for name in all_shapes(config):
-            layer, _, leaf = name.rpartition(".")
-            if layer in layers:
-                names[name] = f"{layers[layer]}.{leaf}"
-        return names
+    def write_config(self, config: ErnieConfig, peer: Peer, use: str) -> Settings:
+        """Make the content of a `config.json` for the peer's class for `use`."""
+        settings: Settings = {"architectures": [self.dialects[peer].classes[use]], "model_type": self.name}
+        settings |= pick(asdict(config), *_SHARED_KEYS) | {"intermediate_size": config.ffn_width}
+        if config.hidden_act == "gelu_tanh":
+            # Most of PaddleNLP's models look the name up in paddle.nn.functional, which has no such form.
+            settings["hidden_act"] = "gelu_new" if peer == "hf" else "gelu"
+        if config.causal:
+            settings["is_decoder"] = True
+        return settings
 
-    def task_names(self, use: str) -> dict[str, str]:
-        """What `names` lacks, or has otherwise, for the class of a fine-tuned task."""
-        layers = {"classifier": "classifier", **self.task_layers.get(use, {})}
-        return {f"{ours}.{leaf}": f"{theirs}.{leaf}" for ours, theirs in layers.items() for leaf in _LEAVES}
+    def read_tensors(self, tensors: Tensors, config: ErnieConfig, peer: Peer, tied: bool) -> Tensors:
+        """Move the model's tensors out of `tensors`, and return them under our names, as [in, out].
 
-    def transposes(self, name: str, dimensions: int) -> bool:
-        """PyTorch keeps a linear layer as [out, in], and a table as we do."""
-        return self.peer == "hf" and dimensions == 2 and not name.endswith("_emb.weight")
+        They keep their number types, and the caller checks that all are there and have the right shapes.
+        `tied` is the config's `tie_word_embeddings`.
+        """
+        dialect = self.dialects[peer]
+        names = dialect.names_in(config, tensors)
+        _merge_tied_copies(tensors, dialect, names, tied)
+        found = {ours: tensors.pop(theirs) for ours, theirs in names.items() if theirs in tensors}
+        return {name: array.T if self.transposes(name, peer) else array for name, array in found.items()}
+
+    def write_tensors(self, model: StoredModel, peer: Peer, use: str) -> Weights:
+        """Give the model's tensors the names and the shapes of the peer's class for `use`."""
+        dialect = self.dialects[peer]
+        names = dialect.names_for(model.config, use)
+        tensors = {
+            names[name]: array.T if self.transposes(name, peer) else array
+            for name, array in model.weights.items()
+        }
+        if peer == "paddlenlp" and model.has("MLM head"):  # it wants a tied tensor under each of its names
+            tensors |= dict.fromkeys(dialect.word_biases, model.weights[WORD_BIAS])
+            tensors[dialect.decoders[0]] = model.weights[WORD_TABLE]
+        return tensors
+
+    def obstacles(self, model: StoredModel, peer: Peer) -> list[str]:
+        """Name each thing in the model that this family lacks in `peer`, to follow "has no model with"."""
+        config, found = model.config, []
+        if {config.key_width, config.value_width} != {config.hidden_size // config.num_attention_heads}:
+            found.append("query_hidden_size_per_head or value_hidden_size_per_head")
+        found += [
+            key for key in ("embedding_size", "pre_norm") if getattr(config, key) and key not in self.holds
+        ]
+        if config.causal and "causal" not in self.dialects[peer].classes:
+            # PaddleNLP has causal models, but none with these blocks.
+            found.append("causal" if peer == "hf" else "this encoder's blocks and causal attention")
+        if model.has("pooler") and POOLER not in self.dialects[peer].body:
+            found.append("a pooler")
+        return found
+
+    def adapt(self, model: StoredModel, peer: Peer) -> tuple[StoredModel, list[str]]:
+        """Rearrange a model without obstacles so that `peer` computes the same, and say what changed."""
+        return model, []
+
+    def peer_of(self, stored: Iterable[str]) -> Peer:
+        """Tell from the tensors' names which peer wrote a folder, as both use the same file names."""
+        is_paddle = any("embeddings.layer_norm" in name or ".self_attn." in name for name in stored)
+        return "paddlenlp" if is_paddle else "hf"
+
+    def transposes(self, name: str, peer: Peer) -> bool:
+        """Tell whether `peer` stores our tensor `name` transposed, as PyTorch does all but its tables."""
+        return peer == "hf" and name not in TABLES
 
 
-def _classes(stem: str, pretraining: str | None, causal: str | None = None) -> dict[str, str]:
-    uses = {"body": "Model", "words": "ForMaskedLM", "pretraining": pretraining, "causal": causal}
-    uses |= {"rows": "ForSequenceClassification", "tagging": "ForTokenClassification"}
-    uses |= {"span": "ForQuestionAnswering"}
-    return {use: stem + suffix for use, suffix in uses.items() if suffix}
-
-
-def _paddle_norms(table: dict[str, str]) -> dict[str, str]:
-    return {ours: theirs.replace("LayerNorm", "layer_norm") for ours, theirs in table.items()}
-
-
-_QA_OUTPUTS = {"span": {"classifier": "qa_outputs"}}
-_TABLES = {
-    "word_emb": "embeddings.word_embeddings",
-    "pos_emb": "embeddings.position_embeddings",
-    "sent_emb": "embeddings.token_type_embeddings",
-    "task_emb": "embeddings.task_type_embeddings",
-    "ln": "embeddings.LayerNorm",
-}
-_HF_BERT = Family(
-    peer="hf",
-    kind="bert",
-    prefix="bert",
-    body={**_TABLES, "pooler": "pooler.dense"},
-    block_path="encoder.layer.{}",
-    block={
-        "attn.q": "attention.self.query",
-        "attn.k": "attention.self.key",
-        "attn.v": "attention.self.value",
-        "attn.o": "attention.output.dense",
-        "ln1": "attention.output.LayerNorm",
-        "ffn.i": "intermediate.dense",
-        "ffn.o": "output.dense",
-        "ln2": "output.LayerNorm",
-    },
-    heads={
-        "mlm": "cls.predictions.transform.dense",
-        "mlm_ln": "cls.predictions.transform.LayerNorm",
-        PAIR_HEAD.path: "cls.seq_relationship",
-    },
-    word_biases=("cls.predictions.bias", "cls.predictions.decoder.bias"),
-    decoders=("cls.predictions.decoder.weight",),
-    classes=_classes("Bert", "ForPreTraining", "LMHeadModel"),
-    task_layers=_QA_OUTPUTS,
-)
-_HF_ERNIE = replace(
-    _HF_BERT, kind="ernie", prefix="ernie", classes=_classes("Ernie", "ForPreTraining", "ForCausalLM")
-)
-_HF_PRE_NORM = replace(
-    _HF_BERT,
-    kind=PRE_NORM,
-    prefix="roberta_prelayernorm",
-    body={**_HF_BERT.body, "final_ln": "LayerNorm"},
-    block={**_HF_BERT.block, "ln1": "attention.LayerNorm", "ln2": "intermediate.LayerNorm"},
-    heads={"mlm": "lm_head.dense", "mlm_ln": "lm_head.layer_norm"},
-    word_biases=("lm_head.bias", "lm_head.decoder.bias"),
-    decoders=("lm_head.decoder.weight",),
-    classes=_classes("RobertaPreLayerNorm", None, "ForCausalLM"),
-    defaults={"pre_norm": True, "pad_token_id": 1},
-    task_layers={**_QA_OUTPUTS, "rows": {"pooler": "classifier.dense", "classifier": "classifier.out_proj"}},
-)
-_HF_ALBERT = Family(
-    peer="hf",
-    kind="albert",
-    prefix="albert",
-    body={**_TABLES, "emb_proj": "encoder.embedding_hidden_mapping_in", "pooler": "pooler"},
-    block_path="encoder.albert_layer_groups.{}.albert_layers.0",
-    block={
-        "attn.q": "attention.query",
-        "attn.k": "attention.key",
-        "attn.v": "attention.value",
-        "attn.o": "attention.dense",
-        "ln1": "attention.LayerNorm",
-        "ffn.i": "ffn",
-        "ffn.o": "ffn_output",
-        "ln2": "full_layer_layer_norm",
-    },
-    heads={
-        "mlm": "predictions.dense",
-        "mlm_ln": "predictions.LayerNorm",
-        PAIR_HEAD.path: "sop_classifier.classifier",
-    },
-    word_biases=("predictions.bias", "predictions.decoder.bias"),
-    decoders=("predictions.decoder.weight",),
-    classes=_classes("Albert", "ForPreTraining"),
-    task_layers=_QA_OUTPUTS,
-    defaults={"hidden_act": "gelu_new", "hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0},
-)
-_PADDLE_BERT = Family(
-    peer="paddlenlp",
-    kind="bert",
-    prefix="bert",
-    body=_paddle_norms(_HF_BERT.body),
-    block_path="encoder.layers.{}",
-    block={
-        "attn.q": "self_attn.q_proj",
-        "attn.k": "self_attn.k_proj",
-        "attn.v": "self_attn.v_proj",
-        "attn.o": "self_attn.out_proj",
-        "ln1": "norm1",
-        "ffn.i": "linear1",
-        "ffn.o": "linear2",
-        "ln2": "norm2",
-    },
-    heads={
-        "mlm": "cls.predictions.transform",
-        "mlm_ln": "cls.predictions.layer_norm",
-        PAIR_HEAD.path: "cls.seq_relationship",
-    },
-    word_biases=("cls.predictions.decoder_bias", "cls.predictions.decoder.bias"),
-    decoders=("cls.predictions.decoder.weight", "cls.predictions.decoder_weight"),
-    classes=_classes("Bert", "ForPretraining"),
-    defaults={"type_vocab_size": 16},
-)
-_PADDLE_ERNIE = replace(
-    _PADDLE_BERT, kind="ernie", prefix="ernie", classes=_classes("Ernie", "ForPretraining")
-)
-_PADDLE_ALBERT = replace(
-    _HF_ALBERT,
-    peer="paddlenlp",
-    prefix="transformer",
-    body=_paddle_norms(_HF_ALBERT.body),
-    block=_paddle_norms(_HF_ALBERT.block),
-    heads=_paddle_norms(_HF_ALBERT.heads),
-    classes=_classes("Albert", "ForPretraining"),
-    defaults={**_HF_ALBERT.defaults, "hidden_act": "gelu", "head_norm_eps": 1e-5},
-)
-FAMILIES: dict[Peer, dict[str, Family]] = {
-    "hf": {family.kind: family for family in (_HF_BERT, _HF_ERNIE, _HF_ALBERT, _HF_PRE_NORM)},
-    "paddlenlp": {family.kind: family for family in (_PADDLE_BERT, _PADDLE_ERNIE, _PADDLE_ALBERT)},
-}
+def _merge_tied_copies(tensors: Tensors, dialect: Dialect, names: dict[str, str], tied: bool) -> None:
+    """Leave one word table and one word bias in `tensors`, and no word head that uses another table."""
+    if biases := [tensors.pop(name) for name in dialect.word_biases if name in tensors]:
+        tensors[names[WORD_BIAS]] = biases[-1]  # the decoder's own is the one that is used
+    for decoder in [tensors.pop(name) for name in dialect.decoders if name in tensors]:
+        if np.array_equal(decoder, tensors.setdefault(names[WORD_TABLE], decoder)):
+            continue
+        if not tied:
+            raise InputError(
+                "tie_word_embeddings is false, but ernie-pt's word head always uses the word table. "
+                "Set it to true to load the encoder without that head."
+            )
+        logger.warning("The stored MLM head does not use the word table, as ours does, so it is left out.")
+        for name in HEADS["MLM head"]:
+            tensors.pop(names[name], None)

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from ernie_pt.errors import InputError, did_you_mean
 from ernie_pt.model.config import ErnieConfig
-from ernie_pt.model.formats import config_json as peer_config
+from ernie_pt.model.families.table import require_known_family
 from ernie_pt.model.formats import upstream
-from ernie_pt.model.formats.settings import Settings, blame, make_config, pick
+from ernie_pt.model.formats.config_json import parse_config
+from ernie_pt.model.formats.settings import blame
+from ernie_pt.model.settings import Settings, make_config, pick
 from ernie_pt.model.tensors import all_shapes
 from propeller_data.json_file import read_json_object
 
@@ -21,7 +23,7 @@ _UPSTREAM_KEYS = (
     "max_seq_len",
     "return_additional_info",
 )
-_FAMILY_KEYS = ("embedding_size", "share_layers", "pre_norm", "causal")
+_SET_BY_MODEL_TYPE = ("embedding_size", "share_layers", "pre_norm", "causal")
 _MAX_PARAMETERS = 20 * 10**9
 
 
@@ -31,13 +33,14 @@ def read_new_config(path: Path, vocab_size: int) -> ErnieConfig:
     with blame(path):
         _check_spelling(settings)
         if "model_type" in settings:
-            config = replace(peer_config.parse_config(settings, "hf")[0], in_order_label=1)
-            if lost := [key for key in _FAMILY_KEYS if settings.get(key) and not getattr(config, key)]:
+            config = replace(parse_config(settings, "hf")[0], in_order_label=1)
+            if lost := [key for key in _SET_BY_MODEL_TYPE if settings.get(key) and not getattr(config, key)]:
                 raise InputError(f"{lost[0]} has no meaning beside model_type. Remove one of them.")
         else:
             if "sent_type_vocab_size" in settings:  # upstream's ERNIE 2.0 sizes a table that it never builds
                 settings.pop("task_type_vocab_size", None)
             config = make_config(pick(settings, *_FIELDS) | upstream.upstream_only_values(settings))
+        require_known_family(config.family)
         count = sum(map(math.prod, all_shapes(config).values()))
         if count > _MAX_PARAMETERS:
             raise InputError(f"this model has {count:,} parameters; the limit is {_MAX_PARAMETERS:,}.")

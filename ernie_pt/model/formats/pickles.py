@@ -19,11 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError
-from ernie_pt.model.tensors import Weights
+from ernie_pt.model.tensors import Tensors, Weights
 from propeller_data.atomic import atomic_path
-
-Tensors = dict[str, NDArray[Any]]
-"""As stored. bfloat16, which numpy lacks, is uint16, as in Paddle."""
 
 _NUMBER_TYPES = ("f2", "f4", "f8", "u1", "u2", "i1", "i2", "i4", "i8", "b1")
 _TORCH_TYPES = {

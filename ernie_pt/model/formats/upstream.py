@@ -6,7 +6,7 @@ from pathlib import Path
 from ernie_pt.errors import InputError
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.formats.pickles import write_pdparams
-from ernie_pt.model.formats.settings import (
+from ernie_pt.model.settings import (
     COMMON_KEYS,
     SHAPE_KEYS,
     Settings,
@@ -23,7 +23,7 @@ WEIGHTS_FILE = "saved_weights.pdparams"
 OWN_KEY = "ernie_pt"
 """Holds what upstream cannot say. Upstream ignores the key."""
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2  # version 2 added `family`
 _EPSILON = 1e-5
 _KEYS = (
     *COMMON_KEYS,
@@ -62,6 +62,13 @@ def _own_values(settings: Settings) -> Settings:
     if unknown := sorted(own.keys() - {field.name for field in fields(ErnieConfig)}):
         raise InputError(f"{OWN_KEY} has the unknown key {unknown[0]!r}. Correct it, or upgrade ernie-pt.")
     return own
+
+
+def obstacle(config: ErnieConfig) -> str | None:
+    """Name a thing in the model that upstream's code lacks and that no surgery can remove."""
+    if config.pre_norm:
+        return "pre_norm"
+    return "factorised embeddings (embedding_size)" if config.embedding_size else None
 
 
 def as_upstream_reads(config: ErnieConfig) -> ErnieConfig:

@@ -56,10 +56,6 @@ def dense(inputs: int, outputs: int) -> nn.Linear:
     return nn.Linear(inputs, outputs, weight_attr=nn.initializer.Constant())
 
 
-def table(rows: int, width: int) -> nn.Embedding:
-    return nn.Embedding(rows, width, weight_attr=nn.initializer.Constant())
-
-
 class Block(nn.Layer):
     def __init__(self, config: ErnieConfig) -> None:
         super().__init__()

@@ -17,7 +17,8 @@ from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model import formats
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.init.weights import normal_weights
-from ernie_pt.model.nn.encoder import Cache, EncoderStack, Layout, dense, table
+from ernie_pt.model.nn import embeddings
+from ernie_pt.model.nn.encoder import Cache, EncoderStack, Layout, dense
 from ernie_pt.model.tensors import Weights, head_shapes
 
 logger = logging.getLogger(__name__)
@@ -49,15 +50,7 @@ class ErnieModel(nn.Layer):
         self._fill(weights or {}, int(paddle.randint(0, 2**31 - 1).item()) if seed is None else seed)
 
     def _add_layers(self, config: ErnieConfig) -> None:
-        width = config.table_width
-        self.word_emb = table(config.vocab_size, width)
-        self.pos_emb = table(config.max_position_embeddings, width)
-        self.sent_emb = table(config.type_vocab_size, width)
-        if config.task_type_vocab_size:
-            self.task_emb = table(config.task_type_vocab_size, width)
-        self.ln = nn.LayerNorm(width, epsilon=config.layer_norm_eps)
-        if config.embedding_size:
-            self.emb_proj = dense(width, config.hidden_size)
+        embeddings.add_layers(self, config)
         self.encoder_stack = EncoderStack(config)
         if config.pre_norm:
             self.final_ln = nn.LayerNorm(config.hidden_size, epsilon=config.layer_norm_eps)
@@ -121,21 +114,11 @@ class ErnieModel(nn.Layer):
     def check_ids(
         self, token_ids: NDArray[np.int64], type_ids: NDArray[np.int64], positions: NDArray[np.int64]
     ) -> None:
-        """A GPU does not check its lookups, and reads rubbish past the end of a table."""
-        for ids, limit in (
-            (token_ids, "vocab_size"),
-            (type_ids, "type_vocab_size"),
-            (positions, "max_position_embeddings"),
-        ):
-            size = getattr(self.config, limit)
-            if ids.min() < 0 or ids.max() >= size:
-                found = ids.min() if ids.min() < 0 else ids.max()
-                raise InputError(
-                    f"The input needs row {found} of a table, but the model's {limit} is {size}."
-                )
+        """Refuse an id that is outside its table."""
+        embeddings.check_ids(self.config, token_ids, type_ids, positions)
 
     def embed_checked(self, words: Tensor, types: Tensor, positions: Tensor) -> Tensor:
-        return self._embed(words, types, positions, ACTIVE)
+        return embeddings.embed(self, words, types, positions, ACTIVE)
 
     def encode_embedded(
         self, x: Tensor, rows: Sequences, read: NDArray[np.int64] | Tensor | None = None
@@ -208,7 +191,7 @@ class ErnieModel(nn.Layer):
     def _forward_padded(
         self, src_ids: Tensor, sent_ids: Tensor, pos_ids: Tensor, layout: Layout, hiddens: list[Tensor]
     ) -> tuple[Any, ...]:
-        hiddens.append(self._embed(src_ids, sent_ids, pos_ids, PLAIN))
+        hiddens.append(embeddings.embed(self, src_ids, sent_ids, pos_ids, PLAIN))
         hiddens.extend(states for states, _ in self.encoder_stack.layers(hiddens[0], layout))
         encoded = self.finish(hiddens[-1], PLAIN)
         return self.pool(encoded[:, 0]), encoded
@@ -223,15 +206,6 @@ class ErnieModel(nn.Layer):
         slots = paddle.to_tensor(np.argwhere(is_real))
         encoded = paddle.scatter_nd(slots, states, [*is_real.shape, self.config.hidden_size])
         return self.pool(encoded[:, 0]), encoded
-
-    def _embed(self, words: Tensor, types: Tensor, positions: Tensor, ops: Operators) -> Tensor:
-        config = self.config
-        x = self.word_emb(words) + self.pos_emb(positions) + self.sent_emb(types)
-        if config.task_type_vocab_size:
-            x = x + self.task_emb.weight[config.task_id]
-        x = ops.layer_norm(x, self.ln.weight, self.ln.bias, config.layer_norm_eps)
-        x = ops.dropout(x, config.hidden_dropout_prob if self.training else 0.0)
-        return ops.linear(x, self.emb_proj.weight, self.emb_proj.bias) if config.embedding_size else x
 
     def finish(self, x: Tensor, ops: Operators = ACTIVE) -> Tensor:
         """From the last block's output to the states that heads read."""

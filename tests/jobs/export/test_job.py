@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from ernie_pt import InputError
-from ernie_pt.jobs.export.job import ExportOptions, export
+from ernie_pt.jobs.export.job import TARGETS, ExportOptions, export
+from ernie_pt.jobs.export.target import Target
 from ernie_pt.model.formats import read_model
-from tests.support import GOLDEN, refusal, run_cli
+from tests.support import GOLDEN, refusal, run_cli, run_python
 from tests.support.model_folders import assert_identical, copy_with, outputs, save_random
 
 ALBERT = {"embedding_size": 16, "share_layers": True, "hidden_act": "gelu_tanh"}
@@ -140,6 +141,31 @@ def test_the_card_of_the_best_checkpoint_has_its_own_scores(tmp_path, metric, st
     (tmp_path / "metrics.jsonl").write_text("\n".join(lines))
     export(ExportOptions(model=save_random(tmp_path / "best"), format="hf", out=tmp_path / "out"))
     assert f'"step": {step},' in (tmp_path / "out" / "README.md").read_text()
+
+
+def test_a_new_target_is_one_function_and_one_table_entry(tmp_path, monkeypatch):
+    def write(folder, request):
+        (folder / "shape.txt").write_text(f"{request.model.config.hidden_size} {len(request.tokenizer)}")
+        return ["Only the shape is written."]
+
+    monkeypatch.setitem(TARGETS, "shape", Target(write))
+    _, out, notes = export_random(tmp_path, "shape")
+    assert ((out / "shape.txt").read_text(), notes) == ("32 213", "Only the shape is written.")
+    with pytest.raises(InputError, match="--logits is only for --format inference;"):
+        export_random(tmp_path, "shape", logits=True)
+
+
+def test_only_the_inference_export_needs_paddle(tmp_path):
+    model = save_random(tmp_path / "model")
+    script = f"""
+import sys
+sys.modules["paddle"] = None
+from pathlib import Path
+from ernie_pt import ExportOptions, export
+for target in ("ernie", "hf", "paddlenlp"):
+    print(export(ExportOptions(model={str(model)!r}, format=target, out=Path({str(tmp_path)!r}, target))))
+"""
+    assert "Install PaddlePaddle to have the difference measured" in run_python("-c", script).stdout
 
 
 def test_nothing_is_overwritten(tmp_path):

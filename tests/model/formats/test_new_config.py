@@ -34,6 +34,7 @@ def test_upstreams_file_gets_the_epsilon_of_a_new_model():
 def test_a_hugging_face_file(tmp_path):
     config = read(tmp_path, {**SHAPE, "model_type": "albert", "classifier_dropout_prob": 0.1, "gap_size": 0})
     assert (config.embedding_size, config.share_layers, config.hidden_act) == (128, True, "gelu_tanh")
+    assert config.family == "albert"
 
 
 @pytest.mark.parametrize(
@@ -46,6 +47,7 @@ def test_a_hugging_face_file(tmp_path):
         ({"model_type": "bert", "embedding_size": 8}, "embedding_size has no meaning beside model_type"),
         ({"hidden_size": None}, "does not give hidden_size"),
         ({"hidden_size": 10**7}, "parameters; the limit"),
+        ({"family": "brt"}, "family is 'brt', but ernie-pt knows only bert"),
         ({"rel_pos_size": 32}, "rel_pos_size"),
     ],
 )

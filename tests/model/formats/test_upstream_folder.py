@@ -45,7 +45,7 @@ def test_keys_that_upstream_ignores_are_ignored(tmp_path):
         ({"num_hidden_layers": 10**9}, "the limit is 1000"),
         ({"num_hidden_layers": 3}, r"lacks the tensor encoder_stack.block.2.attn.q.weight and 15 more"),
         ({"vocab_size": 200}, r"word_emb.weight has shape \[213, 32\], but the config calls for \[200, 32\]"),
-        ({"ernie_pt": {"format_version": 2}}, "format version 2.*Upgrade"),
+        ({"ernie_pt": {"format_version": 3}}, "format version 3.*Upgrade"),
         ({"ernie_pt": {"format_version": 1, "rotary": True}}, "unknown key 'rotary'"),
         ({"ernie_pt": []}, "format_version"),
     ],
@@ -88,7 +88,7 @@ def test_what_we_write_is_what_upstream_wrote(tmp_path):
     loaded = paddle.load(str(tmp_path / "saved_weights.pdparams"), return_numpy=True)
     assert_identical(loaded, unpickled(MODEL / "saved_weights.pdparams"))
     written, original = (json.loads((f / "ernie_config.json").read_text()) for f in (tmp_path, MODEL))
-    assert written == original | {"has_pooler": True, "ernie_pt": {"format_version": 1}}
+    assert written == original | {"has_pooler": True, "ernie_pt": {"format_version": 2}}
     assert b"numpy._core" not in (tmp_path / "saved_weights.pdparams").read_bytes()
 
 
@@ -121,6 +121,15 @@ def test_a_stored_folder_of_version_1_opens_and_saves_again(tmp_path):
     again = read_model(tmp_path / "new" / "folder")
     assert again.config == EVERY_OPTION
     assert_identical(again.weights, stored.weights)
+
+
+def test_a_stored_folder_of_version_2_has_its_family_and_is_what_we_write(tmp_path):
+    stored = read_model(STORED / "model-v2")
+    assert stored.config == replace(EVERY_OPTION, pre_norm=False, family="albert")
+    assert stored.weights["word_emb.weight"].tolist() == np.arange(14).reshape(7, 2).tolist()
+    write_ernie(tmp_path, stored.config, stored.weights)
+    written, sample = (json.loads((f / "ernie_config.json").read_text()) for f in (tmp_path, stored.folder))
+    assert written == sample
 
 
 def test_a_failed_write_leaves_the_old_model(tmp_path):

@@ -1,0 +1,31 @@
+"""What an export target is: a function that writes a folder, and the options that it takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ernie_pt.model.formats.task_heads import TaskHead
+from ernie_pt.model.stored import StoredModel
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to export."""
+
+    model: StoredModel
+    tokenizer: ErnieTokenizer
+    task: TaskHead | None
+    """The fine-tuned head to export with the encoder."""
+    logits: bool
+    """Whether the pretraining heads' logits are wanted as outputs."""
+    run_folder: Path | None
+    """The folder whose record and metrics, if it has any, describe these weights."""
+
+
+@dataclass(frozen=True)
+class Target:
+    write: Callable[[Path, Request], list[str]]
+    """Fills an empty folder, and returns notes on whatever the other tool will do differently."""
+    takes_task: bool = True
+    takes_logits: bool = False
