@@ -18,7 +18,7 @@ WEIGHT_FILES = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
-"""In order of preference."""
+"""The names that a folder's weights may have, in order of preference."""
 
 _SMALL_FILES = (
     "config.json",
@@ -50,7 +50,7 @@ _SECONDS_TO_ANSWER = 10
 
 
 def locate(name_or_path: str | Path, weights: bool = True) -> Path:
-    """An existing path unchanged; otherwise the cached folder of a Hugging Face name or a short name.
+    """Return an existing path as it is, or fetch a Hugging Face name or a short name into the cache.
 
     Without `weights`, only the config and the tokenizer are fetched.
     """
@@ -103,7 +103,7 @@ def _fetch(name: str, weights: bool) -> Path:
 
 
 def _ask_for_listing(name: str) -> tuple[str | None, list[str], str | None]:
-    """The newest revision and its files, or else what went wrong. A download would retry for minutes."""
+    """Ask for the newest revision and its files, or say what went wrong. A download would retry for long."""
     import huggingface_hub as hub
 
     try:
@@ -118,7 +118,7 @@ def _ask_for_listing(name: str) -> tuple[str | None, list[str], str | None]:
 
 
 def shard_names(index: Path) -> list[str]:
-    """The files that the index of a sharded checkpoint lists, all beside it."""
+    """List the files that a sharded checkpoint's index names, which must all be beside it."""
     content = read_json_object(index)
     try:
         names = sorted(set(content["weight_map"].values()))

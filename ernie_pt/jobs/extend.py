@@ -30,6 +30,7 @@ class ExtendOptions(FolderOptions):
 
 
 def extend(options: ExtendOptions) -> None:
+    """Write a copy of the model with the new words, the longer position table or both."""
     if options.words is None and options.max_positions is None:
         raise InputError("there is nothing to do: give --words FILE, --max_positions N or both.")
     require_range(options, "max_positions", low=1, high=_MAX_POSITIONS)

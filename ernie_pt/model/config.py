@@ -1,4 +1,4 @@
-"""The shape and the maths of an encoder. No Paddle."""
+"""The shape and the maths of an encoder."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -7,13 +7,15 @@ from ernie_pt.errors import InputError
 
 ACTIVATIONS = ("relu", "gelu", "gelu_tanh")
 PRESETS = {"tiny": (2, 128), "mini": (4, 256), "small": (6, 512), "base": (12, 768), "large": (24, 1024)}
-"""Layers and width. Heads are 64 wide."""
+"""The depth and the width of each named size. Heads are 64 wide."""
 
 _MAY_BE_ZERO = ("task_type_vocab_size", "task_id", "pad_token_id", "in_order_label")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ErnieConfig:
+    """An encoder's settings. Fields that transformers or upstream ERNIE also have keep their names."""
+
     vocab_size: int
     hidden_size: int
     num_hidden_layers: int
@@ -31,7 +33,7 @@ class ErnieConfig:
     initializer_range: float = 0.02
     layer_norm_eps: float = 1e-12
     head_norm_eps: float | None = None
-    """Of the word head's norm, where it is not `layer_norm_eps`, as in PaddleNLP's ALBERT."""
+    """The epsilon of the word head's norm, if it is not `layer_norm_eps`, as in PaddleNLP's ALBERT."""
     query_hidden_size_per_head: int | None = None
     value_hidden_size_per_head: int | None = None
     embedding_size: int | None = None
@@ -72,11 +74,13 @@ class ErnieConfig:
 
     @classmethod
     def preset(cls, name: str, **settings: Any) -> "ErnieConfig":
+        """Make the config of a named size, such as `base`. `settings` must give `vocab_size`."""
         layers, width = PRESETS[name]
         shape = {"num_hidden_layers": layers, "hidden_size": width, "num_attention_heads": width // 64}
         return cls(**{**shape, **settings})
 
     def with_dropout(self, rate: float) -> "ErnieConfig":
+        """Return a copy in which every dropout rate in use is `rate`."""
         inner = None if self.intermediate_dropout_prob is None else rate
         return replace(
             self, hidden_dropout_prob=rate, attention_probs_dropout_prob=rate, intermediate_dropout_prob=inner
@@ -96,16 +100,17 @@ class ErnieConfig:
 
     @property
     def key_width(self) -> int:
-        """Of one head's queries and keys."""
+        """The width of one head's queries and keys."""
         return self.query_hidden_size_per_head or self.hidden_size // self.num_attention_heads
 
     @property
     def value_width(self) -> int:
-        """Of one head's values."""
+        """The width of one head's values."""
         return self.value_hidden_size_per_head or self.hidden_size // self.num_attention_heads
 
     @property
     def block_count(self) -> int:
+        """The number of blocks that have their own weights."""
         return 1 if self.share_layers else self.num_hidden_layers
 
 

@@ -1,4 +1,4 @@
-"""Model FLOPs: two for each multiply-add of the matmuls that a pass needs. No Paddle.
+"""Model FLOPs: two for each multiply-add of the matmuls that a pass needs.
 
 Work that the fast path leaves out is not counted, nor is recomputation.
 """
@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from ernie_pt.model.config import ErnieConfig
 
 TRAINING = 3
-"""A forward and a backward pass, in forward passes."""
+"""The cost of a forward and a backward pass, in forward passes."""
 
 
 def encoder_flops(
     config: ErnieConfig, lengths: ArrayLike, reads: int | None = None, layers: int | None = None
 ) -> float:
-    """Of a forward pass through the first `layers`, whose last continues only at `reads` tokens."""
+    """Count a forward pass through the first `layers`, the last of which goes on at only `reads` tokens."""
     sizes = np.asarray(lengths, np.float64)
     tokens, hidden = sizes.sum(), config.hidden_size
     keys, values = (config.num_attention_heads * width for width in (config.key_width, config.value_width))
@@ -28,4 +28,5 @@ def encoder_flops(
 
 
 def word_head_flops(config: ErnieConfig, targets: int) -> float:
+    """Count a forward pass of the word head at `targets` tokens."""
     return 2.0 * targets * config.table_width * (config.hidden_size + config.vocab_size)

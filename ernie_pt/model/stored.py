@@ -9,6 +9,8 @@ from ernie_pt.model.tensors import Head, Weights, has
 
 @dataclass(frozen=True)
 class StoredModel:
+    """A config with its weights, and the folder that they came from."""
+
     config: ErnieConfig
     weights: Weights
     """Under our names. Every encoder tensor is there; a head is whole or absent."""

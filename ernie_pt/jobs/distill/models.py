@@ -26,6 +26,7 @@ _VOCABULARY_FILES = ("vocab.txt", "tokenizer.json", "*.model")
 
 
 def read_teacher(options: DistillOptions) -> StoredModel:
+    """Read the teacher, and check that it suits the options."""
     stored, name = read_model(options.teacher), options.teacher
     if stored.folder and stored.folder.resolve() == options.save_dir.resolve():
         raise InputError(f"The student would replace its teacher in {name}. Choose another --save_dir.")
@@ -53,7 +54,7 @@ def _own_vocabulary(stored: StoredModel) -> str | None:
 def shared_vocabulary(
     options: DistillOptions, teacher: StoredModel, student: StoredModel | None
 ) -> str | None:
-    """The teacher's, or else the first that is named. Any other that is named must be the same."""
+    """Choose the teacher's vocabulary, or else the first that is named, and check that all agree."""
     sources = {
         f"the teacher {options.teacher}": _own_vocabulary(teacher),
         f"--vocab {options.vocab}": options.vocab,
@@ -72,6 +73,7 @@ def shared_vocabulary(
 
 
 def layer_map(teacher_depth: int, student_depth: int, given: list[int] | None = None) -> list[int]:
+    """Check the `given` teacher layer of each student layer, or spread them evenly up to the last."""
     if student_depth > teacher_depth:
         raise InputError(
             f"The student has {student_depth} layers, but the teacher only {teacher_depth}. "
@@ -94,7 +96,7 @@ def make_student(
     tokenizer: ErnieTokenizer,
     token_counts: NDArray[np.int64],
 ) -> tuple[ErnieModelForPretraining, list[int]]:
-    """The student, and the teacher layer for each of its layers."""
+    """Build the student, and choose the teacher layer for each of its layers."""
     if len(tokenizer) > teacher.config.vocab_size:
         raise InputError(
             f"The vocabulary has {len(tokenizer)} entries, but the teacher's vocab_size is "

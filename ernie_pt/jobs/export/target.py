@@ -25,6 +25,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Target:
+    """One value of --format."""
+
     write: Callable[[Path, Request], list[str]]
     """Fills an empty folder, and returns notes on whatever the other tool will do differently."""
     takes_task: bool = True

@@ -38,6 +38,8 @@ _SUPPORTED: dict[str, tuple[object, ...]] = {
 
 @dataclass(frozen=True)
 class Family:
+    """One `model_type`, in every peer that has it."""
+
     name: str
     """The peers' `model_type`, and the value of `ErnieConfig.family`."""
     dialects: Mapping[Peer, Dialect]

@@ -18,6 +18,8 @@ Names = dict[Layer | str, str]
 
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
+    """One peer's names for one family."""
+
     prefix: str
     """Stands before the names of `body` and `block` when the model has a head."""
     body: Names

@@ -108,6 +108,7 @@ class _Unpickler(pickle._Unpickler):  # the C class sizes its memo by a number i
 
 
 def read_pickle(path: Path) -> Tensors:
+    """Read the tensors of a file that `paddle.save` or `torch.save` wrote."""
     try:
         with path.open("rb") as file:
             if file.read(4) == b"PK\x03\x04":
@@ -142,7 +143,7 @@ def _read_torch_zip(path: Path) -> Tensors:
 
 
 def _read_torch_legacy(stream: mmap.mmap) -> Tensors:
-    """After the magic number come a version, system facts, the object, its storages' keys and their bytes."""
+    """Read what follows the magic number: a version, system facts, the object, storage keys and storages."""
     _, _, content, keys = (_load(stream) for _ in range(4))
     kinds = {t.storage[2]: t.storage[1] for t in content.values() if isinstance(t, _TorchTensor)}
     storages = {}

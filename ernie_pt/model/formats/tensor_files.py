@@ -19,6 +19,7 @@ _SAFETENSORS_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8", "BF16": "<u2", "
 
 
 def read_tensors(path: Path) -> Tensors:
+    """Read a weights file, or every shard that an index file lists."""
     if not path.name.endswith(".index.json"):
         return _read_file(path)
     return {
@@ -53,7 +54,7 @@ def _read_safetensors(path: Path) -> Tensors:
 
 
 def as_float32(name: str, array: NDArray[Any]) -> NDArray[np.float32]:
-    """A contiguous array of its own."""
+    """Copy a tensor into a contiguous float32 array. Refuse one that is quantised or not finite."""
     if array.dtype == np.uint16:
         array = (array.astype(np.uint32) << 16).view(np.float32)
     if array.dtype.kind != "f":

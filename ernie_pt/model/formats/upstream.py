@@ -36,13 +36,13 @@ _REQUIRED = (*SHAPE_KEYS, "max_position_embeddings", "type_vocab_size", "hidden_
 
 
 def ernie_config(settings: Settings) -> ErnieConfig:
-    """From the content of an `ernie_config.json`."""
+    """Build a config from the content of an `ernie_config.json`."""
     values = {"layer_norm_eps": _EPSILON, **pick(settings, *_KEYS), **upstream_only_values(settings)}
     return make_config(values, _REQUIRED)
 
 
 def upstream_only_values(settings: Settings) -> Settings:
-    """The config values that come from keys which are not fields of `ErnieConfig`."""
+    """Collect the config values that come from keys which are not fields of `ErnieConfig`."""
     values = _own_values(settings)
     require_value(settings, "rel_pos_size", 0)
     require_value(settings, "emb_size", values.get("embedding_size") or settings.get("hidden_size"))
@@ -72,7 +72,7 @@ def obstacle(config: ErnieConfig) -> str | None:
 
 
 def as_upstream_reads(config: ErnieConfig) -> ErnieConfig:
-    """What upstream's code makes of the file that `write_ernie` writes."""
+    """Describe the model that upstream's code builds from the file that `write_ernie` writes."""
     return ernie_config(_upstream_settings(config))
 
 

@@ -1,4 +1,4 @@
-"""A new student's starting weights, with what it can use of its teacher's embeddings. No Paddle."""
+"""A new student's starting weights, with what it can use of its teacher's embeddings."""
 
 import logging
 
@@ -24,6 +24,7 @@ _WORD_NORM = 0.7  # about that of the position code; at 0.2 a student learns muc
 def starting_weights(
     config: ErnieConfig, teacher: StoredModel, token_counts: NDArray[np.int64], local: bool, seed: int
 ) -> Weights:
+    """Draw a student's weights, then copy or project the teacher's embeddings into them."""
     width, teacher_width = config.table_width, teacher.config.table_width
     aims_heads = local and width != teacher_width and why_not_local(config) is None
     if aims_heads:
@@ -60,7 +61,7 @@ def starting_weights(
 
 
 def _copy(source: Weights, target: Weights) -> None:
-    """By name. Tables of other lengths share the rows that both have."""
+    """Copy the embeddings that fit. Tables of different lengths share the rows that both have."""
     for name in source.keys() & target.keys():
         if name in TABLES:
             rows = min(len(source[name]), len(target[name]))
@@ -72,7 +73,7 @@ def _copy(source: Weights, target: Weights) -> None:
 def _principal_directions(
     table: NDArray[np.float32], token_counts: NDArray[np.int64], count: int
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """The mean word, and [width, count] directions. Words count by the root of their frequency."""
+    """Find the mean word and the [width, count] main directions. A word weighs the root of its frequency."""
     shares = np.exp(log_frequencies(token_counts, len(table)) * 0.5)
     shares /= shares.sum()
     mean = shares @ table

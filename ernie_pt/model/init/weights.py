@@ -1,4 +1,4 @@
-"""Starting weights: BERT's usual ones, and ones whose attention already looks at neighbours. No Paddle."""
+"""Starting weights: BERT's usual ones, and ones whose attention already looks at neighbours."""
 
 import zlib
 from collections.abc import Mapping
@@ -31,7 +31,10 @@ _MEANING_NORM = 0.6  # the position code has 0.8
 
 
 def normal_weights(shapes: Mapping[str, tuple[int, ...]], deviation: float, seed: int) -> Weights:
-    """Matrices normal and cut at two deviations, norm scales 1, biases 0. No tensor depends on another."""
+    """Draw matrices from a normal cut at two deviations, and set norm scales to 1 and biases to 0.
+
+    Each tensor has its own generator, so none depends on which others are drawn.
+    """
     weights: Weights = {}
     for name, shape in shapes.items():
         if len(shape) == 1:
@@ -48,13 +51,14 @@ def normal_weights(shapes: Mapping[str, tuple[int, ...]], deviation: float, seed
 
 
 def log_frequencies(token_counts: NDArray[np.int64], vocab_size: int) -> NDArray[np.float32]:
-    """With one added to each count, so that an unseen word is possible."""
+    """Compute each word's log frequency, with one added to every count so that no word is impossible."""
     counts = np.ones(vocab_size)
     counts[: len(token_counts)] += token_counts[:vocab_size]
     return np.log(counts / counts.sum()).astype(np.float32)
 
 
 def why_not_local(config: ErnieConfig) -> str | None:
+    """Give the reason why `local_weights` cannot aim this model's heads, or None if it can."""
     if config.embedding_size:
         return "its embeddings are factorised"
     if config.hidden_size < 2 * POSITION_DIMENSIONS:
@@ -67,7 +71,7 @@ def why_not_local(config: ErnieConfig) -> str | None:
 def local_weights(
     config: ErnieConfig, token_counts: NDArray[np.int64], seed: int, *, free_summary: bool = False
 ) -> Weights:
-    """Skip the plateau at which a masked LM knows only word frequencies.
+    """Draw weights whose attention looks at neighbours, to skip the plateau of word frequencies.
 
     A model that `why_not_local` rules out gets the usual start and the word frequencies.
     With `free_summary`, [CLS] and the last layer start with flat attention. Without it, a shallow model's
@@ -100,6 +104,7 @@ def add_word_meanings(weights: Weights, token_ids: NDArray[np.integer], seed: in
 
 
 def _reserve_position_slice(weights: Weights, config: ErnieConfig) -> None:
+    """Write a sinusoidal position code into the first dimensions, and quieten the other tables there."""
     weights[WORD_TABLE] *= 2
     weights[WORD_NORM.weight] /= 2
     for name in weights.keys() & {WORD_TABLE, SEGMENT_TABLE, TASK_TABLE}:
@@ -134,7 +139,7 @@ def _carry_neighbour(weights: Weights, config: ErnieConfig, layer: int, random: 
 
 
 def _quieten_later_layers(weights: Weights, config: ErnieConfig) -> None:
-    """At full strength, a deep stack's random branches drown the neighbours and training drops them."""
+    """Scale down the later layers' outputs, which in a deep stack would drown the neighbours' signal."""
     for names in map(block, range(_LOCAL_LAYERS, config.block_count)):
         for output in (names.attention_out, names.ffn_out):
             weights[output.weight] *= (2 * config.block_count) ** -0.5

@@ -1,4 +1,4 @@
-"""Starting word vectors, from the company that each word keeps in a sample of the text. No Paddle."""
+"""Starting word vectors, from co-occurrence counts in a sample of the text."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ _POWER_STEPS = 4
 def context_vectors(
     token_ids: NDArray[np.integer], width: int, random: np.random.Generator
 ) -> tuple[NDArray[np.int64], Matrix]:
-    """The ids that occur often enough, and for each a unit vector. Words used alike get like vectors.
+    """Find the ids that occur often enough, and a unit vector for each that is close for words used alike.
 
     A text with no more such words than `width` gives none, as nothing would be compressed.
     """
@@ -29,13 +29,13 @@ def context_vectors(
     table = np.hstack([_associations(ranks, len(words), offsets) for offsets in _CONTEXTS])
     _normalise_rows(table)
     table -= table.mean(axis=0)
-    vectors = _leading_part(table, width, random)
+    vectors = _reduce_rank(table, width, random)
     _normalise_rows(vectors)
     return words, vectors
 
 
 def _associations(ranks: NDArray[np.int64], words: int, offsets: tuple[int, ...]) -> Matrix:
-    """[words, contexts]: the log of how much more often than by chance the two meet, smoothed by one."""
+    """Compute the [words, contexts] pointwise mutual information, with add-one smoothing."""
     columns = min(words, _CONTEXT_WORDS)
     # The last column, and a row that is dropped, take all the rarer words.
     cells, contexts = np.minimum(ranks, words) * columns, np.minimum(ranks, columns - 1)
@@ -46,19 +46,19 @@ def _associations(ranks: NDArray[np.int64], words: int, offsets: tuple[int, ...]
     return np.log((met + 1) / (by_chance + 1))[:words]
 
 
-def _leading_part(table: Matrix, width: int, random: np.random.Generator) -> Matrix:
-    """The rows on their main directions, each weighted by the root of its singular value.
+def _reduce_rank(table: Matrix, width: int, random: np.random.Generator) -> Matrix:
+    """Project the rows on their main directions, each weighted by the root of its singular value.
 
     A plain SVD would leave signs and near ties to rounding, and so to the number of threads.
     """
     directions = random.standard_normal((table.shape[1], width), np.float32)
     for _ in range(_POWER_STEPS):
-        directions = _evened(table.T @ (table @ directions), power=1)
-    return _evened(table @ directions, power=0.5)
+        directions = _whiten(table.T @ (table @ directions), power=1)
+    return _whiten(table @ directions, power=0.5)
 
 
-def _evened(matrix: Matrix, power: float) -> Matrix:
-    """With each singular value divided by that power of itself, and no rotation."""
+def _whiten(matrix: Matrix, power: float) -> Matrix:
+    """Divide each singular value by that power of itself, without rotating the matrix."""
     exact = matrix.astype(np.float64)
     squares, axes = np.linalg.eigh(exact.T @ exact)
     floor = 1e-9 * squares.max() + 1e-30  # a repetitive text has fewer directions than were asked for

@@ -31,7 +31,7 @@ class Context:
 
     @paddle.no_grad()
     def next_logits(self) -> NDArray[np.float32]:
-        """Call it once between two appends."""
+        """Compute the logits of the next token. Call it only once between two appends."""
         ids = np.array(self._ids, np.int64)
         if self._keeps_cache:
             last = self._last_state_from_cache(ids)
@@ -61,7 +61,7 @@ def _join(old: list[paddle.Tensor], new: list[paddle.Tensor]) -> list[paddle.Ten
 def draw(
     logits: NDArray[np.floating], temperature: float, top_k: int | None, random: np.random.Generator
 ) -> int:
-    """A token from the softmax of `logits / temperature`; at temperature 0, the likeliest."""
+    """Draw a token from the softmax of `logits / temperature`, or at temperature 0 take the likeliest."""
     if temperature == 0:
         return int(logits.argmax())
     with np.errstate(over="ignore"):  # a tiny temperature gives minus infinity, which is right

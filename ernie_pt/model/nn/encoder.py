@@ -25,12 +25,12 @@ class Layout:
 
     @classmethod
     def flat(cls, rows: Sequences) -> "Layout":
-        """States are [real tokens, width]."""
+        """Lay rows end to end, so that states are [real tokens, width]."""
         return cls(ACTIVE, lambda qkv, heads, rate: ACTIVE.attention(qkv, rows, heads, rate))
 
     @classmethod
     def padded(cls, keep: Tensor, past: Cache | None = None, present: Cache | None = None) -> "Layout":
-        """States are [rows, length, width], and `keep` is 1 where a query may see a key.
+        """Pad rows, so that states are [rows, length, width]. `keep` is 1 where a query may see a key.
 
         Each layer also attends to its part of `past`, and appends its own keys and values to `present`.
         """
@@ -52,11 +52,14 @@ class Layout:
 
 
 def dense(inputs: int, outputs: int) -> nn.Linear:
+    """Make a linear layer of zeros, for the model to fill."""
     # The model sets every weight afterwards, so Paddle's random start would be wasted time.
     return nn.Linear(inputs, outputs, weight_attr=nn.initializer.Constant())
 
 
 class Block(nn.Layer):
+    """Attention and a feed-forward layer, each with its residual connection and its norm."""
+
     def __init__(self, config: ErnieConfig) -> None:
         super().__init__()
         self.config = config
@@ -78,7 +81,7 @@ class Block(nn.Layer):
         self.ln2 = nn.LayerNorm(hidden, epsilon=config.layer_norm_eps)
 
     def forward(self, x: Tensor, layout: Layout, read: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The new states, only at the tokens `read` if given, and the joined queries, keys and values."""
+        """Return the new states, only at the tokens `read` if given, and the joined Q, K and V."""
         ops, config = layout.operators, self.config
         parts = [self.attn[name] for name in ("q", "k", "v")]
         bias = paddle.concat([part.bias for part in parts])
@@ -96,6 +99,7 @@ class Block(nn.Layer):
         return self._leave(x, inner, self.ffn["o"], self.ln2, ops), qkv
 
     def _enter(self, x: Tensor, norm: nn.LayerNorm, ops: Operators) -> Tensor:
+        """Prepare a branch's input, which a pre-norm block normalises."""
         if not self.config.pre_norm:
             return x
         return ops.layer_norm(x, norm.weight, norm.bias, self.config.layer_norm_eps)
@@ -103,6 +107,7 @@ class Block(nn.Layer):
     def _leave(
         self, x: Tensor, branch: Tensor, output: nn.Linear, norm: nn.LayerNorm, ops: Operators
     ) -> Tensor:
+        """Project a branch and add it to `x`. A post-norm block normalises the sum."""
         inner_rate = self.config.intermediate_dropout_prob
         rate = self._rate(self.config.hidden_dropout_prob if inner_rate is None else inner_rate)
         if self.config.pre_norm:
@@ -117,6 +122,8 @@ class Block(nn.Layer):
 
 
 class EncoderStack(nn.Layer):
+    """The blocks in order, or one shared block applied again and again."""
+
     def __init__(self, config: ErnieConfig) -> None:
         super().__init__()
         self.depth = config.num_hidden_layers

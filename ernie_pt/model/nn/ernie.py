@@ -30,6 +30,8 @@ def as_tensor(values: Any) -> Tensor:
 
 
 class ErnieModel(nn.Layer):
+    """The embeddings, the blocks and the pooler."""
+
     def __init__(
         self,
         cfg: ErnieConfig | dict[str, Any],
@@ -38,9 +40,10 @@ class ErnieModel(nn.Layer):
         weights: Weights | None = None,
         seed: int | None = None,
     ) -> None:
-        """`cfg` may be the content of an `ernie_config.json`; `name` is upstream's and has no effect.
+        """Build the model from a config, or from the content of an `ernie_config.json`.
 
         Tensors that `weights` lacks start at random, from `seed` or else from Paddle's generator.
+        `name` is upstream's and has no effect.
         """
         super().__init__()
         ensure_threads()
@@ -88,6 +91,7 @@ class ErnieModel(nn.Layer):
 
     @classmethod
     def from_stored(cls: type[Model], stored: formats.StoredModel, seed: int | None = None) -> Model:
+        """Build the model from stored weights, and warn of each head that starts at random."""
         model = cls(stored.config, weights=stored.weights, seed=seed)
         fresh = dict(model.named_parameters()).keys() - stored.weights.keys()
         for head, shapes in head_shapes(stored.config).items():
@@ -98,6 +102,7 @@ class ErnieModel(nn.Layer):
         return model
 
     def weights(self) -> Weights:
+        """Copy the parameters to numpy, under their stored names."""
         return {name: parameter.numpy() for name, parameter in self.named_parameters()}
 
     def save_pretrained(self, folder: str | Path) -> None:
@@ -107,7 +112,7 @@ class ErnieModel(nn.Layer):
     def embed(
         self, token_ids: NDArray[np.int64], type_ids: NDArray[np.int64], positions: NDArray[np.int64]
     ) -> Tensor:
-        """The first block's input, [tokens, hidden]."""
+        """Compute the first block's input, [tokens, hidden]."""
         self.check_ids(token_ids, type_ids, positions)
         return self.embed_checked(*upload_together([token_ids, type_ids, positions]))
 
@@ -118,12 +123,13 @@ class ErnieModel(nn.Layer):
         embeddings.check_ids(self.config, token_ids, type_ids, positions)
 
     def embed_checked(self, words: Tensor, types: Tensor, positions: Tensor) -> Tensor:
+        """Do what `embed` does, for ids that have passed `check_ids` and are on the device."""
         return embeddings.embed(self, words, types, positions, ACTIVE)
 
     def encode_embedded(
         self, x: Tensor, rows: Sequences, read: NDArray[np.int64] | Tensor | None = None
     ) -> Tensor:
-        """The last layer's states for every token, or only for the tokens `read`, which saves work."""
+        """Compute the last layer's states at every token, or only at the tokens `read`, to save work."""
         layers = self.encoder_stack.layers(x, Layout.flat(rows), None if read is None else upload(read))
         for states, _ in layers:
             x = states
@@ -136,10 +142,11 @@ class ErnieModel(nn.Layer):
         rows: Sequences,
         read: NDArray[np.int64] | None = None,
     ) -> Tensor:
-        """The fast path: rows laid end to end in, and [tokens, hidden] out."""
+        """Encode rows that are laid end to end into [tokens, hidden]. This is the fast path."""
         return self.encode_embedded(self.embed(token_ids, type_ids, rows.positions), rows, read)
 
     def pool(self, first_states: Tensor) -> Tensor | None:
+        """Apply the pooler to each row's first state. A model without one gives None."""
         return paddle.tanh(self.pooler(first_states)) if self.config.has_pooler else None
 
     def forward(
@@ -152,7 +159,7 @@ class ErnieModel(nn.Layer):
         past_cache: Cache | None = None,
         use_causal_mask: bool = False,
     ) -> tuple[Any, ...]:
-        """Upstream's padded call: (pooled [rows, hidden], encoded [rows, length, hidden]).
+        """Encode padded rows, as upstream does, into pooled [rows, hidden] and [rows, length, hidden].
 
         `attn_bias` is a 0/1 mask of [rows, queries, keys] that replaces `input_mask`. States at padding mean
         nothing. With `return_additional_info`, a third value has each layer's `hiddens` and `caches`.
@@ -185,7 +192,7 @@ class ErnieModel(nn.Layer):
     def forward_padded(
         self, src_ids: Tensor, sent_ids: Tensor, pos_ids: Tensor, keep: Tensor
     ) -> tuple[Any, ...]:
-        """Plain operators only, so Paddle can trace it. `keep` is 0/1, [rows, length or 1, length]."""
+        """Encode with plain operators, which Paddle can trace. `keep` is 0/1, [rows, length or 1, length]."""
         return self._forward_padded(src_ids, sent_ids, pos_ids, Layout.padded(keep), [])
 
     def _forward_padded(
@@ -208,7 +215,7 @@ class ErnieModel(nn.Layer):
         return self.pool(encoded[:, 0]), encoded
 
     def finish(self, x: Tensor, ops: Operators = ACTIVE) -> Tensor:
-        """From the last block's output to the states that heads read."""
+        """Turn the last block's output into the states that heads read."""
         if not self.config.pre_norm:
             return x
         return ops.layer_norm(x, self.final_ln.weight, self.final_ln.bias, self.config.layer_norm_eps)

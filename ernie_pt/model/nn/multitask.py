@@ -16,6 +16,7 @@ from ernie_pt.model.tensors import EMBEDDINGS, block
 
 
 def head_layer(head: TaskHead) -> nn.Linear:
+    """Build the linear layer of a stored head."""
     layer = dense(*head.weight.shape)
     layer.weight.set_value(head.weight)
     layer.bias.set_value(head.bias)
@@ -26,19 +27,19 @@ class MultiTaskModel(nn.Layer):
     def __init__(
         self, encoder: ErnieModel, heads: Mapping[str, TaskHead], dropout: Mapping[str, float] | None = None
     ) -> None:
-        """`dropout` is the rate before each head, by task."""
+        """Put the heads on the encoder. `dropout` is the rate before each head, by task."""
         super().__init__()
         self.encoder = encoder
         self.heads = nn.LayerDict({name: head_layer(head) for name, head in heads.items()})
         self._stored, self._dropout = dict(heads), dict(dropout or {})
 
     def embed(self, token_ids: NDArray[np.int64], type_ids: NDArray[np.int64], rows: Sequences) -> Tensor:
-        """A model with one segment type reads a pair as one segment."""
+        """Compute the first block's input. A model with one segment type reads a pair as one segment."""
         last_type = self.encoder.config.type_vocab_size - 1
         return self.encoder.embed(token_ids, np.minimum(type_ids, last_type), rows.positions)
 
     def forward(self, task: str, embedded: Tensor, rows: Sequences, reads: NDArray[np.int64]) -> Tensor:
-        """The task's fp32 logits at the tokens `reads`: [reads, outputs]."""
+        """Compute the task's fp32 logits at the tokens `reads`, as [reads, outputs]."""
         states = self.encoder.encode_embedded(embedded, rows, reads)
         if not self._stored[task].reads_tokens and self.encoder.config.has_pooler:
             states = self.encoder.pool(states)
@@ -46,6 +47,7 @@ class MultiTaskModel(nn.Layer):
         return self.heads[task](states).astype("float32")
 
     def stored_heads(self) -> dict[str, TaskHead]:
+        """Return the heads with their present weights, for saving."""
         return {
             name: replace(head, weight=self.heads[name].weight.numpy(), bias=self.heads[name].bias.numpy())
             for name, head in self._stored.items()

@@ -23,13 +23,13 @@ class ErnieModelForPretraining(ErnieModel):
         self.mlm_bias = self.create_parameter([config.vocab_size], is_bias=True)
 
     def word_logits(self, states: Tensor) -> Tensor:
-        """[..., hidden] to [..., vocabulary]."""
+        """Score every word, from [..., hidden] to [..., vocabulary]."""
         x = ACTIVE.linear_activation(states, self.mlm.weight, self.mlm.bias, self.config.hidden_act)
         x = ACTIVE.layer_norm(x, self.mlm_ln.weight, self.mlm_ln.bias, self.config.head_epsilon)
         return ACTIVE.linear(x, self.word_emb.weight, self.mlm_bias, transposed=True)
 
     def pair_logits(self, pooled: Tensor) -> Tensor:
-        """[rows, 2]; column `config.in_order_label` means "in order"."""
+        """Score each row's order, as [rows, 2]. Column `config.in_order_label` means "in order"."""
         if not self.config.has_pooler:
             raise InputError("This model has no pooler, so it has no pair head.")
         return self.pooler_heads[0]["nsp"](pooled)
@@ -37,7 +37,10 @@ class ErnieModelForPretraining(ErnieModel):
     def forward(  # type: ignore[override]
         self, *inputs: Any, labels: Tensor, mlm_pos: Tensor, nsp_labels: Tensor, **options: Any
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Upstream's call: the (total, MLM, pair) mean losses. `mlm_pos` holds (row, column) pairs."""
+        """Compute the total, MLM and pair mean losses, as upstream does.
+
+        `mlm_pos` holds the (row, column) of each label.
+        """
         pooled, encoded, *_ = super().forward(*inputs, **options)
         pair_loss = F.cross_entropy(self.pair_logits(pooled), as_tensor(nsp_labels).flatten())
         mlm_loss = paddle.zeros([])

@@ -28,7 +28,7 @@ class Joint:
 
 
 class DistillObjective(LanguageObjective):
-    """`mlm_loss` is against the true word alone, as in pretraining, and `soft_loss` against the teacher.
+    """Mixes `mlm_loss`, against the true word as in pretraining, with `soft_loss`, against the teacher.
 
     In eval mode it also reports the teacher's own scores, and how often the two pick the same word.
     """
@@ -68,7 +68,7 @@ class DistillObjective(LanguageObjective):
         return not self.training and self._teacher.has_word_head
 
     def flops(self, batch: Batch) -> float:
-        """With the teacher's pass. Layer losses make both last layers run at every token."""
+        """Count both models' passes. Layer losses make both last layers run at every token."""
         student, teacher, targets = self.model.config, self._teacher.model.config, len(batch.target_ids)
         words = word_head_flops(teacher, targets) if self._truth_ratio < 1 else 0.0
         if not self._joint:
@@ -80,8 +80,8 @@ class DistillObjective(LanguageObjective):
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         rows, student = Sequences(batch.lengths), self.model
         read, layer_map = self.read_positions(batch, rows), self._joint.layer_map if self._joint else []
-        words = self._truth_ratio < 1 or self._reports_teacher
-        goals, teacher_logits = self._teacher.teach(batch, rows, layer_map, words)
+        targets = batch.target_positions if self._truth_ratio < 1 or self._reports_teacher else None
+        goals, teacher_logits = self._teacher.teach(batch, rows, layer_map, targets)
         sums = {}
         if self._joint:
             outputs = run_layers(student, batch, rows, range(len(goals)))
@@ -92,9 +92,8 @@ class DistillObjective(LanguageObjective):
             states = student.encode(batch.token_ids, batch.type_ids, rows, read)
 
         def mixed(logits: Tensor, labels: Tensor) -> Tensor:
-            hard, soft = ACTIVE.soft_cross_entropy(logits, teacher_logits, labels, self._temperature).unbind(
-                1
-            )
+            losses = ACTIVE.soft_cross_entropy(logits, teacher_logits, labels, self._temperature)
+            hard, soft = losses.unbind(1)
             sums["soft_loss"] = soft.sum()
             return hard
 

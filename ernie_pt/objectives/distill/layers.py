@@ -28,6 +28,8 @@ _MOST_RELATION_HEADS = 48
 
 @dataclass(frozen=True)
 class LayerFactors:
+    """The weight of each of the `LAYER_TERMS`."""
+
     feature: float
     mean: float
     variance: float
@@ -35,7 +37,7 @@ class LayerFactors:
 
 
 def relation_heads(student: ErnieConfig, teacher: ErnieConfig) -> int | None:
-    """How many heads the relation loss has, or None where attention can be compared head by head."""
+    """Count the relation loss's heads, or return None if attention can be compared head by head."""
     if student.num_attention_heads == teacher.num_attention_heads:
         return None
     common = math.gcd(*_joined_widths(student), *_joined_widths(teacher))
@@ -43,12 +45,12 @@ def relation_heads(student: ErnieConfig, teacher: ErnieConfig) -> int | None:
 
 
 def _joined_widths(config: ErnieConfig) -> tuple[int, int]:
-    """Of the queries (and the keys), and of the values."""
+    """Return the width of all heads' queries (or keys) together, and that of their values."""
     return config.num_attention_heads * config.key_width, config.num_attention_heads * config.value_width
 
 
 def score_maps(config: ErnieConfig, relations: int | None) -> list[ScoreMaps]:
-    """The attention itself, or else the queries, the keys and the values each against their own kind."""
+    """List the maps to compare: the attention itself, or else Q with Q, K with K and V with V."""
     keys, values = _joined_widths(config)
     if relations is None:
         return [ScoreMaps(0, keys, config.num_attention_heads, config.key_width)]
@@ -57,7 +59,7 @@ def score_maps(config: ErnieConfig, relations: int | None) -> list[ScoreMaps]:
 
 
 class LayerLosses(nn.Layer):
-    """Owns the projections to the teacher's width, which are trained and then left behind."""
+    """The losses between two layers, with projections to the teacher's width that train but are not kept."""
 
     def __init__(self, student: ErnieConfig, teacher: ErnieConfig, factors: LayerFactors, seed: int) -> None:
         super().__init__()
@@ -75,7 +77,7 @@ class LayerLosses(nn.Layer):
                 self.projections[-1].weight.set_value(weight)
 
     def forward(self, layer: int, own: LayerOutput, goal: LayerOutput, rows: Sequences) -> Tensor:
-        """The sums over tokens of the four `LAYER_TERMS`, each times its factor."""
+        """Sum each of the four `LAYER_TERMS` over the tokens, times its factor."""
         states, factors = own.states, self._factors
         if len(self.projections):
             states = ACTIVE.linear(states, self.projections[layer].weight, self.projections[layer].bias)
@@ -125,6 +127,6 @@ class LayerObjective(Objective):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         rows = Sequences(batch.lengths)
-        (goal,), _ = self._teacher.teach(batch, rows, [self._teacher_layer], words=False)
+        (goal,), _ = self._teacher.teach(batch, rows, [self._teacher_layer])
         (own,) = run_layers(self.student, batch, rows, [self._layer])
         return named_terms(self.losses(self._layer, own, goal, rows))

@@ -1,7 +1,7 @@
 """The frozen teacher. It is no Paddle layer, so `train()`, checkpoints and reducers never reach it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import paddle
@@ -13,27 +13,38 @@ from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.nn.encoder import Layout
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
-from propeller_data.batch import Batch
+
+
+class Ids(Protocol):
+    """Any batch whose rows are laid end to end."""
+
+    @property
+    def token_ids(self) -> NDArray[np.int64]: ...
+
+    @property
+    def type_ids(self) -> NDArray[np.int64]: ...
 
 
 class LayerOutput(NamedTuple):
+    """A block's states, and its joined queries, keys and values."""
+
     states: Tensor
     qkv: Tensor
 
 
-def run_layers(model: ErnieModel, batch: Batch, rows: Sequences, wanted: Sequence[int]) -> list[LayerOutput]:
-    """The outputs of the layers `wanted`, which rise. No layer above the last of them runs."""
+def run_layers(model: ErnieModel, batch: Ids, rows: Sequences, wanted: Sequence[int]) -> list[LayerOutput]:
+    """Return the outputs of the layers `wanted`, which rise. No layer above the last of them runs."""
     x = model.embed(batch.token_ids, _segments(model, batch), rows.positions)
     layers = zip(range(wanted[-1] + 1), model.encoder_stack.layers(x, Layout.flat(rows)), strict=False)
     return [LayerOutput(*output) for index, output in layers if index in wanted]
 
 
 def final_states(model: ErnieModel, last: LayerOutput, read: NDArray[np.int64]) -> Tensor:
-    """What the heads take, at the tokens `read`, from the last layer's output."""
+    """Turn the last layer's output into the states that heads take, at the tokens `read`."""
     return model.finish(paddle.gather(last.states, upload(read)))
 
 
-def _segments(model: ErnieModel, batch: Batch) -> NDArray[np.int64]:
+def _segments(model: ErnieModel, batch: Ids) -> NDArray[np.int64]:
     # A teacher with one segment type reads a pair as one text.
     return np.minimum(batch.type_ids, model.config.type_vocab_size - 1)
 
@@ -47,11 +58,11 @@ class Teacher:
 
     @paddle.no_grad()
     def teach(
-        self, batch: Batch, rows: Sequences, layers: Sequence[int], words: bool
+        self, batch: Ids, rows: Sequences, layers: Sequence[int], targets: NDArray[np.int64] | None = None
     ) -> tuple[list[LayerOutput], Tensor | None]:
-        """The outputs of `layers`, and if `words` the logits at the batch's targets."""
-        model, targets = self.model, batch.target_positions
-        if not words or not len(targets):
+        """Return the outputs of `layers`, and the word logits at the tokens `targets` if there are any."""
+        model = self.model
+        if targets is None or not len(targets):
             return run_layers(model, batch, rows, layers) if layers else [], None
         if not layers:
             return [], model.word_logits(
