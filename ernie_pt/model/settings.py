@@ -1,6 +1,9 @@
 """Picks and checks the values of a config file of any layout."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from ernie_pt.errors import InputError
@@ -46,3 +49,12 @@ def require_value(settings: Settings, key: str, *allowed: Any) -> None:
             f"{key} is {settings[key]!r:.80}, which ernie-pt does not implement "
             f"(it supports {json.dumps(allowed[0])})."
         )
+
+
+@contextmanager
+def blame(place: Path) -> Iterator[None]:
+    """Put `place` before the message of any mistake found in the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

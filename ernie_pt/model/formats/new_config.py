@@ -9,8 +9,7 @@ from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.families.table import require_known_family
 from ernie_pt.model.formats import upstream
 from ernie_pt.model.formats.config_json import parse_config
-from ernie_pt.model.formats.settings import blame
-from ernie_pt.model.settings import Settings, make_config, pick
+from ernie_pt.model.settings import Settings, blame, make_config, pick
 from ernie_pt.model.tensors import all_shapes
 from propeller_data.json_file import read_json_object
 

@@ -14,8 +14,8 @@ from ernie_pt.model.families.dialect import Peer
 from ernie_pt.model.families.table import stated_family
 from ernie_pt.model.formats import upstream
 from ernie_pt.model.formats.config_json import parse_config
-from ernie_pt.model.formats.settings import blame
 from ernie_pt.model.formats.tensor_files import as_float32, read_tensors
+from ernie_pt.model.settings import blame
 from ernie_pt.model.stored import StoredModel
 from ernie_pt.model.tensors import WORD_TABLE, Tensors, Weights, encoder_shapes, head_shapes
 from propeller_data.json_file import read_json_object

@@ -10,8 +10,8 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError
-from ernie_pt.model.formats.settings import Settings, blame
 from ernie_pt.model.formats.tensor_files import as_float32, read_tensors
+from ernie_pt.model.settings import Settings, blame
 from ernie_pt.model.tensors import Weights
 from propeller_data.atomic import atomic_path
 from propeller_data.json_file import read_json_object, write_json

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ernie_pt.errors import InputError
 from ernie_pt.hub import shard_names
 from ernie_pt.model.formats.pickles import read_pickle
-from ernie_pt.model.formats.settings import blame
+from ernie_pt.model.settings import blame
 from ernie_pt.model.tensors import Tensors
 
 _GIT_LFS_POINTER = b"version https://git-lfs"
