@@ -28,7 +28,7 @@ def run_in(environment, *arguments, scratch, given=None):
 
 
 def ask_peer(peer, jobs, scratch):
-    """All jobs share one process, because a peer takes seconds to import."""
+    """Run all the jobs in one process, because a peer takes seconds to import."""
     environment, script = _PEERS[peer]
     given = json.dumps(jobs, default=str)
     run_in(environment, ROOT / "tests" / "interop" / script, scratch=scratch, given=given)

@@ -62,7 +62,7 @@ def texts(browser, selector):
 
 
 def tick(browser, label):
-    """The label of that name under the loss chart."""
+    """Find the label of that name under the loss chart."""
     labels = find(browser, "[data-metric=loss] text[text-anchor=middle]")
     return next(each for each in labels if each.text == label)
 

@@ -22,7 +22,7 @@ SHAPE = {
 
 
 def save_random(folder, vocabulary=GOLDEN / "vocab.txt", without=(), **settings):
-    """Every tensor is random, biases and norms too. `without` holds prefixes of names to leave out."""
+    """Save a model that is all random, biases and norms too. Leave out names that start with `without`."""
     tokenizer = ErnieTokenizer.from_pretrained(vocabulary)
     config = ErnieConfig(**{"vocab_size": len(tokenizer), **SHAPE, **settings})
     random = np.random.default_rng(0)
@@ -37,7 +37,7 @@ def save_random(folder, vocabulary=GOLDEN / "vocab.txt", without=(), **settings)
 
 
 def copy_with(source, folder, **settings):
-    """A copy of a model folder, with some settings changed."""
+    """Copy a model folder, with some settings changed."""
     shutil.copytree(source, folder)
     (path,) = [*folder.glob("ernie_config.json"), *folder.glob("config.json")]
     path.write_text(json.dumps(json.loads(path.read_text()) | settings))
@@ -55,7 +55,7 @@ def encode_pairs(folder, texts):
 
 
 def outputs(folder, ids, types):
-    """In `pair_logits`, column 0 means "in order", as in BERT."""
+    """Run a folder's model. In `pair_logits`, column 0 means "in order", as in BERT."""
     import paddle
 
     from ernie_pt import ErnieModel, ErnieModelForPretraining
