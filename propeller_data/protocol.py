@@ -33,10 +33,16 @@ class Step:
 class Stream(Protocol):
     @property
     def fingerprint(self) -> str:
-        """Changes when the data does, and not when the data is moved."""
+        """A digest that changes when the data does, and not when the data is moved."""
 
     def open(self, share: Share, state: StreamState | None = None) -> Generator[Step, None, None]:
         """Yield steps without end, from the start or from `state`. Closing it ends any workers."""
+
+    def steps_per_pass(self, global_batch: int) -> float:
+        """Count the steps in one pass over the data."""
+
+    def damaged_shards(self, state: StreamState) -> list[str]:
+        """Name the damaged shards that this rank had passed over when it reached `state`."""
 
 
 @runtime_checkable
@@ -44,4 +50,4 @@ class Traceable(Protocol):
     """A stream that can tell where its examples come from."""
 
     def origins(self, global_batch: int, state: StreamState | None) -> list[str]:
-        """The file and the place of each example, over all ranks, of the step that follows `state`."""
+        """Give the file and the place of each example, over all ranks, of the step that follows `state`."""

@@ -9,7 +9,7 @@ import json
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import tyro
 
@@ -56,7 +56,8 @@ def compare(options: Options, out: Path) -> None:
     model = locate(MODEL, weights=True)
     print("| task | ours | transformers | CPU s | wall s | CPU ratio | wall ratio |\n" + "|---" * 7 + "|")
     for task in options.tasks:
-        ours, theirs, entries = [], [], {task: task_entry(options.data, task)}
+        ours, theirs = [], []
+        entries: dict[str, Any] = {task: task_entry(options.data, task)}
         for seed in options.seeds:
             folder = out / f"{task}-{seed}"
             ours.append(

@@ -19,7 +19,7 @@ from pathlib import Path
 import tyro
 
 from ernie_pt import DistillOptions
-from ernie_pt.jobs.distill.job import Distillation
+from ernie_pt.jobs.distill.job import plan_run
 from ernie_pt.kernels.device import set_threads
 from ernie_pt.kernels.operators import using
 from ernie_pt.kernels.precision import Precision
@@ -30,7 +30,7 @@ from ernie_pt.runs.state import RunState
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Stage
 from ernie_pt.train.update import Updater
-from propeller_data.batch import Batch
+from propeller_data.protocol import Step
 
 TEACHER, STUDENT = "the teacher's forward pass", "the student's own step"
 
@@ -55,14 +55,16 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - began
 
 
-def stepper(stage: Stage) -> Callable[[Batch], float]:
-    updater = Updater(replace(stage, schedule=lambda *_: 1e-4), Ranks(), Precision(), 0, False)
-    state, trained = RunState(identity={}, batch_options={}, global_batch=1), stage.parameters.values()
+def stepper(stage: Stage, steps: list[Step]) -> Callable[[], float]:
+    """Make a function that trains on the next of `steps`, and returns the seconds taken."""
+    stage = replace(stage, steps=len(steps), schedule=lambda *_: 1e-4)
+    state = RunState(identity={}, batch_options={}, global_batch=1)
+    outcomes = Updater(stage, Ranks(), Precision(), 0, False).take_steps(iter(steps), state)
 
-    def step(batch: Batch) -> float:
-        for parameter in trained:  # the stages share one student, and each froze a part of it
+    def step() -> float:
+        for parameter in stage.parameters.values():  # the stages share one student, and each froze a part
             parameter.trainable = True
-        return seconds(updater.update, [batch], 0, state)
+        return seconds(next, outcomes)
 
     return step
 
@@ -73,21 +75,27 @@ def main(options: Options) -> None:
     shared = {name: getattr(options, name) for name in ("teacher", "model", "max_seqlen", "bsz")}
     with tempfile.TemporaryDirectory() as scratch:
         usual = DistillOptions(data_dir=[options.shards], save_dir=Path(scratch), num_workers=0, **shared)
-        plan = Distillation(replace(usual, layer_steps=1))
-        joint = Distillation(usual).run.stages[-1]
-    *_, last_layer, last = plan.run.stages
-    alone = replace(last, objective=LanguageObjective(plan.student, mask_id=0, pairs=True))
+        run = plan_run(replace(usual, layer_steps=1))
+        joint = plan_run(usual).stages[-1]
+    *_, last_layer, last = run.stages
+    alone = replace(last, objective=LanguageObjective(run.student, mask_id=0, pairs=True))
+    with closing(last.stream.open(run.share)) as stream:
+        steps = list(islice(stream, 1 + options.turns))
+    batches = (step.batches[0] for step in steps)
+
+    def teach() -> float:
+        batch = next(batches)
+        return seconds(run.teacher.teach, batch, Sequences(batch.lengths), [], True)
+
     work = {
-        TEACHER: lambda batch: seconds(plan.teacher.teach, batch, Sequences(batch.lengths), [], True),
-        STUDENT: stepper(alone),
-        "a step of the last layer stage": stepper(last_layer),
-        "a step end to end": stepper(last),
-        "a joint step": stepper(joint),
+        TEACHER: teach,
+        STUDENT: stepper(alone, steps),
+        "a step of the last layer stage": stepper(last_layer, steps),
+        "a step end to end": stepper(last, steps),
+        "a joint step": stepper(joint, steps),
     }
-    with closing(last.stream.open(plan.run.share)) as steps:
-        batches = [step.batches[0] for step in islice(steps, 1 + options.turns)]
     with using(choose_operators(options.fused_ops)):
-        turns = [{name: timed(batch) for name, timed in work.items()} for batch in batches][1:]
+        turns = [{name: timed() for name, timed in work.items()} for _ in steps][1:]
 
     print(f"{options.teacher} into {options.model}, {options.bsz} x {options.max_seqlen}, threads: {threads}")
     for name in work:

@@ -53,11 +53,11 @@ def stepper(run: Run, ranks: Ranks, precision: Precision) -> Callable[[], tuple[
     steps = stage.stream.open(run.share)
     for _ in range(0, MAX_LANES, run.share.global_batch):  # these open the lanes, which a run does only once
         next(steps)
+    outcomes = updater.take_steps(steps, state)
 
     def step() -> tuple[Batch, float]:
         began = now()
-        batches = next(steps).batches
-        updater.update(batches, state.step, state)
+        batches = next(outcomes).step.batches
         return batches[0], now() - began
 
     return step

@@ -27,7 +27,7 @@ class SideTask:
 
     stream: Stream
     examples: int
-    """In one pass."""
+    """How many it has in one pass."""
 
     @property
     def fingerprint(self) -> str:
@@ -63,6 +63,17 @@ class TaskStream:
     @property
     def fingerprint(self) -> str:
         return "; ".join(task.fingerprint for task in self._tasks)
+
+    def steps_per_pass(self, global_batch: int) -> int:
+        return self.epoch_steps
+
+    def damaged_shards(self, state: StreamState) -> list[str]:
+        return [
+            shard
+            for number, task in enumerate(self._tasks)
+            if isinstance(task, SideTask)
+            for shard in task.stream.damaged_shards(_part(state, number))
+        ]
 
     def open(self, share: Share, state: StreamState | None = None) -> Generator[Step, None, None]:
         state = dict(state or {"version": STATE_VERSION, "steps": 0})
@@ -109,7 +120,7 @@ class TaskStream:
         return self._passes[task][1][index]
 
     def _own_batches(self, task: Dataset, rows: RowNumbers, share: Share, step: int) -> list[TaskBatch]:
-        """A short batch may leave a rank with none."""
+        """Collate this rank's micro-batches of `rows`. A short batch may leave it with none."""
         weight = len(rows) / self._batch_size if self._binned else 1.0
 
         def collate(own: RowNumbers) -> TaskBatch:

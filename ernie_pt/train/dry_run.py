@@ -25,7 +25,6 @@ from ernie_pt.train.estimate import Estimate
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run, Stage
 from propeller_data.protocol import Share
-from propeller_data.streams.numbered_rows import RowStream
 
 logger = logging.getLogger(__name__)
 
@@ -87,7 +86,7 @@ def rehearse(
     steps = sum(stage.steps for stage in run.stages)
     tokens = sum(stage.steps * counts[stage.name] for stage in run.stages)
     paces = [(stage.steps, counts[stage.name] / clock.speed(stage)) for stage in run.stages]
-    steps_per_pass = _steps_per_pass(run.stages[-1], run.share)
+    steps_per_pass = run.stages[-1].stream.steps_per_pass(run.share.global_batch)
     trained = {path: int(each.size) for stage in run.stages for path, each in stage.parameters.items()}
     held = options.keep_checkpoints + 1  # the old ones go only once the new one is whole
     estimate = Estimate(
@@ -148,15 +147,6 @@ def _tokens_per_step(stage: Stage, share: Share) -> float:
             if time.monotonic() > deadline:
                 break
     return statistics.fmean(counts)
-
-
-def _steps_per_pass(stage: Stage, share: Share) -> float | None:
-    stream = getattr(stage.stream, "stream", stage.stream)  # --check wraps it
-    if isinstance(stream, RowStream):
-        return stream.epoch_steps(1)[0]
-    if hasattr(stream, "examples_per_pass"):
-        return stream.examples_per_pass() / share.global_batch
-    return getattr(stream, "epoch_steps", None)
 
 
 def seconds_left(stages: Iterable[tuple[int, float]], done: int, clock: Clock, options: LoopOptions) -> float:

@@ -23,7 +23,7 @@ from ernie_pt.runs.record import write_run
 from ernie_pt.train import resume
 from ernie_pt.train.dry_run import rehearse
 from ernie_pt.train.estimate import Estimate
-from ernie_pt.train.feed import DamageTally, fetch
+from ernie_pt.train.feed import DamageTally
 from ernie_pt.train.guards import disk
 from ernie_pt.train.guards.non_finite import SkipStreak
 from ernie_pt.train.guards.stop import StopRequest
@@ -147,33 +147,26 @@ class _Loop:
         self.stored_moments = {}
         stage.objective.train()
         skips = SkipStreak(stage.stream, state.stream, state.global_batch, self.ranks, options.save_dir)
-        damage = DamageTally(self.ranks)
+        damage = DamageTally(stage.stream, self.ranks)
 
         def every(steps: int) -> bool:
             return state.step == end or (steps > 0 and state.step % steps == 0)
 
         with closing(stage.stream.open(self.run.share, state.stream)) as steps:
             began = time.perf_counter()
-            fetched = fetch(steps, stage.objective, state.step - first_step)
-            totals = self.ranks.sum(fetched.numbers)
-            while state.step < end:
-                step, counts = fetched.checked(totals, self.ranks), totals
-                damage.count(step, counts)
-                pending = updater.begin(step.batches, counts, state.step - first_step, state)
-                if state.step + 1 < end:  # while the device works
-                    fetched = fetch(steps, stage.objective, state.step + 1 - first_step)
-                rate, applied, totals = updater.finish(pending, state, fetched.numbers | self._votes())
-                self.pace.add(counts, time.perf_counter() - began)
-                skips.count(step, state.step, applied)
+            for taken in updater.take_steps(steps, state, first_step, self._votes):
+                self.pace.add(taken.counts, time.perf_counter() - began)
+                damage.count(taken.step, taken.counts)
+                skips.count(taken.step, state.step, taken.applied)
                 if self.ranks.is_leader:
                     self.screen.advance()
                 if every(options.log_steps):
-                    self._log(stage, rate, damage)
+                    self._log(stage, taken.rate, damage)
                 if every(options.eval_steps):
                     self._evaluate(stage)
-                if every(options.save_steps) or totals["stop"] or totals["save"]:
-                    self._save(step, updater)
-                if totals["stop"] and state.step < self.last_step:
+                if every(options.save_steps) or taken.votes["stop"] or taken.votes["save"]:
+                    self._save(taken.step, updater)
+                if taken.votes["stop"] and state.step < self.last_step:
                     return False
                 began = time.perf_counter()
         return True

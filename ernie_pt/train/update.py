@@ -1,7 +1,7 @@
 """One update, from micro-batches to new weights."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +10,13 @@ import paddle
 
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.runs.state import RunState
+from ernie_pt.train.feed import fetch
 from ernie_pt.train.gradients import make_reducer
-from ernie_pt.train.objective import Term, own_counts
+from ernie_pt.train.objective import Term
 from ernie_pt.train.optim.optimizer import Optimizer
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Stage
+from propeller_data.protocol import Step
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,23 @@ class Pending:
     loss_scale: float
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """A step that has been taken."""
+
+    step: Step
+    counts: Mapping[str, float]
+    """Its `Fetched.numbers`, summed over ranks."""
+    rate: float
+    applied: bool
+    """False if the update was skipped, because a loss or a gradient was not finite."""
+    votes: Mapping[str, float]
+    """The ranks' votes, summed."""
+
+
 class Updater:
+    """Trains the parameters of one stage."""
+
     def __init__(
         self,
         stage: Stage,
@@ -51,15 +69,33 @@ class Updater:
             self.optimizer = ShardedOptimizer(stage.parameters, stage.optimizer, ranks)
         precision.weights_changed()
 
-    def update(self, batches: list[Any], stage_step: int, state: RunState) -> tuple[float, bool]:
-        """Advance `state` by a step and note its means there. Gives the rate, and whether it applied."""
-        counts = self._ranks.sum(own_counts(self._stage.objective, batches, stage_step))
-        return self.finish(self.begin(batches, counts, stage_step, state), state, {})[:2]
+    def take_steps(
+        self,
+        steps: Iterator[Step],
+        state: RunState,
+        first_step: int = 0,
+        vote: Callable[[], dict[str, float]] = dict,
+    ) -> Iterator[Outcome]:
+        """Train to the end of the stage, which began after `first_step`, and yield after each step.
+
+        The next step's counts and the result of `vote` are summed over ranks along with the losses.
+        """
+        stage, end = self._stage, first_step + self._stage.steps
+        fetched = fetch(steps, stage, state.step - first_step)
+        totals = self._ranks.sum(fetched.numbers)
+        while state.step < end:
+            step, counts = fetched.checked(totals, self._ranks), totals
+            pending = self.begin(step.batches, counts, state.step - first_step, state)
+            if state.step + 1 < end:  # while the device works
+                fetched = fetch(steps, stage, state.step + 1 - first_step)
+            votes = vote()
+            rate, applied, totals = self.finish(pending, state, fetched.numbers | votes)
+            yield Outcome(step, counts, rate, applied, {name: totals[name] for name in votes})
 
     def begin(
         self, batches: list[Any], counts: Mapping[str, float], stage_step: int, state: RunState
     ) -> Pending:
-        """The passes and the reduction, without waiting for the device. `counts` are over all ranks."""
+        """Queue the passes and the reduction without waiting for the device. `counts` are global."""
         terms = self._stage.objective.terms(stage_step)
         loss_scale = state.loss_scale if self._precision.needs_loss_scale else 1.0
         sums = paddle.zeros([len(terms)])
@@ -74,7 +110,7 @@ class Updater:
     def finish(
         self, pending: Pending, state: RunState, extra_sums: Mapping[str, float]
     ) -> tuple[float, bool, dict[str, float]]:
-        """Check and update. `extra_sums` are summed over ranks along with the losses, and come back third."""
+        """Update if all is finite. Return the rate, whether it did, and `extra_sums` summed over ranks."""
         # The one wait for the device. Every rank gets the leader's norm, and so the same verdict.
         squared_norm = pending.squared_norm if self._ranks.is_leader else paddle.zeros([])
         measured = paddle.concat([pending.sums, squared_norm.reshape([1])])

@@ -69,7 +69,7 @@ class _Lane:
 
 
 class PretrainStream:
-    """`weights` are the corpora's shares of the examples; by default each has its share by size."""
+    """Mixes corpora into batches. `weights` are their shares of the examples; by default, their sizes."""
 
     def __init__(
         self,
@@ -106,7 +106,7 @@ class PretrainStream:
         self._early: tuple[PretrainStream, int] | None = None
 
     def with_early_masking(self, rate: float, steps: int) -> "PretrainStream":
-        """The same rows, masked at `rate` in the first `steps` steps."""
+        """Return a stream of the same rows, masked at `rate` in the first `steps` steps."""
         early, whole = copy.copy(self), copy.copy(self)
         early._options, early._early = replace(self._options, mask_rate=rate), None
         whole._early = early, steps
@@ -118,8 +118,14 @@ class PretrainStream:
         return hashlib.sha256(joined.encode()).hexdigest()[:16]
 
     def examples_per_pass(self) -> int:
-        """In one pass over every corpus. It does not depend on the seed; the true number varies a little."""
+        """Count the examples in a pass over every corpus. The true number varies a little with the seed."""
         return sum(self._pass_sizes())
+
+    def steps_per_pass(self, global_batch: int) -> float:
+        return self.examples_per_pass() / global_batch
+
+    def damaged_shards(self, state: StreamState) -> list[str]:
+        return [key.removeprefix(DAMAGED) for key in state if key.startswith(DAMAGED)]
 
     def open(self, share: Share, state: StreamState | None = None) -> Generator[Step, None, None]:
         if self._early:
@@ -172,7 +178,7 @@ class PretrainStream:
     def _lanes(
         self, share: Share, state: StreamState | None
     ) -> tuple[dict[tuple[int, int], _Lane], list[ExampleSource]]:
-        """A rank follows each lane that ever gives it an example, and passes over the others' rows there."""
+        """Open each lane that ever gives this rank an example. It passes over other ranks' rows there."""
         lanes, sources = {}, self._sources(self._seed)
         for corpus, source in enumerate(sources):
             spacing = math.gcd(source.windows.lanes, share.ranks)
@@ -184,7 +190,7 @@ class PretrainStream:
         return lanes, sources
 
     def _turns(self, share: Share, done: int, sources: list[ExampleSource]) -> list[list[int]]:
-        """The corpus, the lane and the rank of those examples of a step that come from this rank's lanes."""
+        """List the corpus, lane and rank of each example of a step that comes from this rank's lanes."""
         lane_counts = np.array([source.windows.lanes for source in sources])
         numbers = np.arange(done, done + share.global_batch)
         corpora = self._corpus_of(numbers)

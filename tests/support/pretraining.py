@@ -6,11 +6,11 @@ import numpy as np
 
 from ernie_pt import PretrainOptions
 from ernie_pt.model.formats import read_model
-from ernie_pt.train.logs.pace import SPEED_KEYS
 from propeller_data.shards.records import Document
 from propeller_data.shards.writer import ShardWriter, pack_blocks
 from tests.support import GOLDEN, ROOT
 
+SPEED_KEYS = ("tokens_per_s", "flops_per_s", "data_wait")
 SCRIPT = ROOT / "tools" / "pretrain.py"
 
 

@@ -121,9 +121,10 @@ def test_operator_calls_do_not_grow_with_the_batch_and_two_update_all_weights(sh
         updater = Updater(run.stages[0], Ranks(), Precision(), 0, True)
         state = RunState(identity={}, batch_options={}, global_batch=rows)
         with using(gpu_operators), closing(run.stages[0].stream.open(run.share)) as steps:
-            updater.update(next(steps).batches, 0, state)
+            outcomes = updater.take_steps(steps, state)
+            next(outcomes)
             with counting_operators() as calls:
-                updater.update(next(steps).batches, 1, state)
+                next(outcomes)
         counts.append(calls)
     assert counts[0] == counts[1]
     assert [counts[0][name] for name in ("fused_adam_", "check_finite_and_unscale_", "adamw_")] == [2, 2, 0]

@@ -49,7 +49,7 @@ def fit(
     plan = shuffled(len(train_set), share.global_batch)
     stream = RowStream(plan=plan, collate=rows.collate, seed=options.seed, fingerprint=rows.fingerprint())
     options = copy.copy(options)
-    options.eval_steps = options.save_steps = epoch_steps = stream.epoch_steps(1)[0]
+    options.eval_steps = options.save_steps = epoch_steps = stream.steps_per_pass(share.global_batch)
     steps = options.epochs * epoch_steps
 
     def epoch_log() -> EpochLog:

@@ -114,6 +114,12 @@ class PrintingStream:
     def fingerprint(self) -> str:
         return self.stream.fingerprint
 
+    def steps_per_pass(self, global_batch: int) -> float:
+        return self.stream.steps_per_pass(global_batch)
+
+    def damaged_shards(self, state: StreamState) -> list[str]:
+        return self.stream.damaged_shards(state)
+
     def open(self, share: Share, state: StreamState | None = None) -> Generator[Step, None, None]:
         random = np.random.default_rng()
         with closing(self.stream.open(share, state)) as steps:

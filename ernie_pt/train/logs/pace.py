@@ -3,9 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-SPEED_KEYS = ("tokens_per_s", "flops_per_s", "data_wait")
-"""The values of a record that differ between two runs of the same command."""
-
 
 class Pace:
     def __init__(self, ranks: int) -> None:

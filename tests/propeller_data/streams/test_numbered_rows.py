@@ -7,8 +7,8 @@ from propeller_data.streams.numbered_rows import RowStream, cut, shuffled
 from tests.support.stream_checks import check_resume, merged_state, take
 
 
-def stream_of(plan, seed=0, **settings):
-    return RowStream(plan=plan, collate=np.ndarray.tolist, seed=seed, fingerprint="rows", **settings)
+def stream_of(plan, seed=0):
+    return RowStream(plan=plan, collate=np.ndarray.tolist, seed=seed, fingerprint="rows")
 
 
 def rows_of(*steps):
@@ -21,16 +21,12 @@ def test_each_epoch_has_every_row_once_in_a_new_order():
     first, second = rows_of(*steps[:3]), rows_of(*steps[3:])
     assert sorted(first) == sorted(second) == list(range(21)) and first != second
     assert [[len(batch) for batch in step.batches] for step in steps[:3]] == [[3, 3, 2], [3, 3, 2], [3, 2]]
-    assert stream.epoch_steps(2) == [3, 3]
+    assert stream.steps_per_pass(8) == 3
     assert rows_of(*take(stream_of(shuffled(21, 8), seed=1), Share(8, 3), 3)) != first
 
 
-@pytest.mark.parametrize("batches_per_step", [1, 2])
-def test_resume_inside_and_between_epochs(batches_per_step):
-    def make():
-        return stream_of(shuffled(21, 8), batches_per_step=batches_per_step)
-
-    check_resume(make, Share(8, 3), 8, range(1, 8))
+def test_resume_inside_and_between_epochs():
+    check_resume(lambda: stream_of(shuffled(21, 8)), Share(8, 3), 8, range(1, 8))
 
 
 def test_ranks_split_each_step_and_a_share_may_be_empty():
@@ -47,10 +43,10 @@ def test_a_micro_batch_stays_inside_one_batch_of_the_plan():
     def two_tasks(random):
         return cut(np.arange(5), 3) + cut(np.arange(100, 102), 3)
 
-    stream = stream_of(two_tasks, batches_per_step=2)
-    steps = take(stream, Share(6, 6), 3)
-    assert [step.batches for step in steps] == [[[0, 1, 2], [3, 4]], [[100, 101]], [[0, 1, 2], [3, 4]]]
-    assert stream.epoch_steps(2) == [2, 2]
+    stream = stream_of(two_tasks)
+    steps = take(stream, Share(6, 6), 4)
+    assert [step.batches for step in steps] == [[[0, 1, 2]], [[3, 4]], [[100, 101]], [[0, 1, 2]]]
+    assert stream.steps_per_pass(6) == 3
 
 
 def test_an_empty_plan_is_refused_and_does_not_hang():
