@@ -26,12 +26,18 @@ class ExampleOptions:
     objective: Objective = "mlm"
     """mlm predicts masked tokens. causal predicts each next token, with no masks and no pairs."""
 
+    @property
+    def is_causal(self) -> bool:
+        """Whether every token is a target, with no masks and no pairs."""
+        return self.objective == "causal"
+
     def __post_init__(self) -> None:
-        for name, kind in (("pair_task", PairTask), ("masking", Masking), ("objective", Objective)):
-            if getattr(self, name) not in get_args(kind):
-                choices = ", ".join(get_args(kind))
+        kinds = {field.name: field.type for field in fields(self)}  # a subclass may offer more objectives
+        for name in ("pair_task", "masking", "objective"):
+            if getattr(self, name) not in get_args(kinds[name]):
+                choices = ", ".join(get_args(kinds[name]))
                 raise InputError(f"--{name} is {getattr(self, name)!r}, but must be one of {choices}.")
-        shortest = 3 if self.objective == "causal" or self.pair_task == "none" else 5
+        shortest = 3 if self.is_causal or self.pair_task == "none" else 5
         if self.max_seqlen < shortest:
             raise InputError(f"--max_seqlen is {self.max_seqlen}, but must be at least {shortest}.")
         if not 0 <= self.mask_rate <= 1:
@@ -41,10 +47,9 @@ class ExampleOptions:
 
 
 def in_effect(options: ExampleOptions) -> ExampleOptions:
-    """A copy without a subclass's fields, and without a pair task if the objective has none."""
+    """Copy the options without a subclass's fields or objectives, and without a pair task if causal."""
     values = {field.name: getattr(options, field.name) for field in fields(ExampleOptions)}
-    if options.objective == "causal":
-        values["pair_task"] = "none"
+    values |= {"objective": "causal", "pair_task": "none"} if options.is_causal else {"objective": "mlm"}
     return ExampleOptions(**values)
 
 

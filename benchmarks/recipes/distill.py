@@ -18,7 +18,7 @@ from typing import Any
 import tyro
 
 from ernie_pt import DistillOptions, EvaluateOptions, PretrainOptions, evaluate
-from ernie_pt.jobs.distill.job import Distillation
+from ernie_pt.jobs.distill.job import plan_run as plan_distillation
 from ernie_pt.jobs.pretrain.job import plan_run
 from ernie_pt.train.loop import train
 
@@ -79,9 +79,9 @@ def trial(options: Options, recipe: str, steps: int, rate: float, seed: int = 0)
             run = plan_run(chosen)
         else:
             chosen = DistillOptions(**recipe_options(options, recipe, steps), **shared)
-            run = Distillation(chosen).run
+            run = plan_distillation(chosen)
         began = time.process_time()
-        train(run, chosen)
+        train(run)
         seconds = time.process_time() - began
         scores = evaluate(EvaluateOptions(model=str(folder), data_dir=options.shards))
         kept.write_text(json.dumps({"seconds": seconds, **scores}))

@@ -81,7 +81,7 @@ def train_timed(settings: PretrainOptions) -> None:
         zero += time.process_time() - began
         return scores
 
-    train(replace(run, stages=[replace(stage, evaluation=replace(evaluation, measure=measure))]), settings)
+    train(replace(run, stages=[replace(stage, evaluation=replace(evaluation, measure=measure))]))
 
 
 def sweep(options: Options) -> None:

@@ -3,6 +3,7 @@
 import itertools
 from typing import Any
 
+from ernie_pt.objectives.pretraining import OBJECTIVES
 from ernie_pt.text.printing import visible
 
 _BAR_WIDTH = 30
@@ -27,7 +28,7 @@ def format_report(report: dict[str, Any], colour: bool) -> str:
     for number, example in enumerate(report["examples"], 1):
         label = example["pair_label"]
         note = "" if label is None else f", pair label {label} ({_LABEL_MEANINGS[rows['pair_task']][label]})"
-        text = _masked(example, colour) if rows["objective"] == "mlm" else _join(example["tokens"])
+        text = _row(example, rows["objective"], colour)
         parts.append(f"Example {number}{note}\n{text}")
     return "\n\n".join(parts)
 
@@ -40,7 +41,7 @@ def _step(report: dict[str, Any], colour: bool) -> str:
             text = "\n".join(map(_join, example["rows"]))
         else:
             note = "no pair" if example["pair_label"] is None else f"pair label {example['pair_label']}"
-            text = _masked(example, colour) if report["objective"] == "mlm" else _join(example["tokens"])
+            text = _row(example, report["objective"], colour)
         parts.append(_join([f"Example {number}, from {example['origin']}: {note}"]) + f"\n{text}")
     return "\n\n".join(parts)
 
@@ -67,6 +68,10 @@ def _histogram(bins: list[dict[str, int]]) -> list[str]:
         bar = "#" * round(_BAR_WIDTH * count / max(counts))
         lines.append(f"  {span:>16}{count:>14,}{count / sum(counts):>8.1%} {bar}".rstrip())
     return lines
+
+
+def _row(example: dict[str, Any], objective: str, colour: bool) -> str:
+    return _join(example["tokens"]) if OBJECTIVES[objective].causal else _masked(example, colour)
 
 
 def _masked(example: dict[str, Any], colour: bool) -> str:

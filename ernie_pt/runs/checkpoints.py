@@ -7,12 +7,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from ernie_pt.errors import InputError
+from ernie_pt.runs.identity import from_format_1
 from ernie_pt.runs.state import RunState
 from propeller_data.atomic import PARTIAL_SUFFIX, atomic_path, remove
 from propeller_data.shards.shard import file_checksum
@@ -20,7 +22,7 @@ from propeller_data.versions import refuse_newer
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FOLDER = "checkpoints"
 _STATE, _WEIGHTS, _MOMENTS, _INDEX = "state.json", "weights.safetensors", "moments.safetensors", "index.json"
 Arrays = dict[str, np.ndarray]
@@ -31,7 +33,10 @@ class Checkpoint:
     path: Path
 
     def state(self) -> RunState:
-        return RunState(**json.loads((self.path / _STATE).read_text("utf-8")))
+        state = RunState(**json.loads((self.path / _STATE).read_text("utf-8")))
+        if self._index()["format_version"] == 1:
+            state.identity = from_format_1(state.identity)
+        return state
 
     def weights(self) -> Arrays:
         return load_file(self.path / _WEIGHTS)
@@ -42,7 +47,7 @@ class Checkpoint:
     def damage(self, files: tuple[str, ...] = (_STATE, _WEIGHTS, _MOMENTS)) -> str | None:
         """Say what is wrong with `files`, or return None if they match their checksums."""
         try:
-            index = json.loads((self.path / _INDEX).read_text("utf-8"))
+            index = self._index()
             refuse_newer(self.path, index["format_version"], FORMAT_VERSION)
             changed = [name for name in files if file_checksum(self.path / name) != index["sha256"][name]]
         except InputError:
@@ -56,6 +61,9 @@ class Checkpoint:
         except (ValueError, KeyError, TypeError):
             return f"{_INDEX} cannot be read"
         return f"{changed[0]} does not match its checksum" if changed else None
+
+    def _index(self) -> dict[str, Any]:
+        return json.loads((self.path / _INDEX).read_text("utf-8"))
 
 
 def newest_first(save_dir: Path) -> list[Checkpoint]:
@@ -90,22 +98,9 @@ def newest_intact(save_dir: Path) -> Checkpoint | None:
 def save(save_dir: Path, state: RunState, weights: Arrays, moments: Arrays, keep: int) -> None:
     path = save_dir / FOLDER / f"step-{state.step:08d}"
     path.parent.mkdir(exist_ok=True)
-    try:
-        with atomic_path(path) as scratch:
-            _write(scratch, state, weights, moments)
-            _discard(path)  # a damaged one that the run fell back from
-    except (OSError, SafetensorError) as error:
-        if not isinstance(error, SafetensorError) and error.errno not in (
-            errno.ENOSPC,
-            errno.EDQUOT,
-            errno.EFBIG,
-        ):
-            raise
-        megabytes = sum(array.nbytes for array in (*weights.values(), *moments.values())) / 1e6
-        raise InputError(
-            f"Could not write {path}, which needs {megabytes:,.1f} MB: {error}. "
-            "Earlier checkpoints are intact; make room and run the same command again."
-        ) from None
+    with atomic_path(path) as scratch:
+        _write(scratch, state, weights, moments)
+        _discard(path)  # a damaged one that the run fell back from
     kept = [each for each in newest_first(save_dir) if _step_of(each.path) <= state.step][:keep]
     for checkpoint in newest_first(save_dir):
         if checkpoint not in kept:
@@ -124,7 +119,11 @@ def _write(folder: Path, state: RunState, weights: Arrays, moments: Arrays) -> N
     (folder / _STATE).write_text(json.dumps(asdict(state)), "utf-8")
     for name, arrays in ((_WEIGHTS, weights), (_MOMENTS, moments)):
         # safetensors silently scrambles an array that is not in C order.
-        save_file({key: np.asarray(array, order="C") for key, array in arrays.items()}, folder / name)
+        ordered = {key: np.asarray(array, order="C") for key, array in arrays.items()}
+        try:
+            save_file(ordered, folder / name)
+        except SafetensorError as error:  # it hides the system's error, nearly always a full disk
+            raise OSError(errno.ENOSPC, str(error)) from None
     digests = {name: file_checksum(folder / name) for name in (_STATE, _WEIGHTS, _MOMENTS)}
     (folder / _INDEX).write_text(json.dumps({"format_version": FORMAT_VERSION, "sha256": digests}), "utf-8")
 

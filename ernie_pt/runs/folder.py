@@ -1,19 +1,19 @@
 """Who may write to `--save_dir`, and whether the run in it is the one that was asked for. No Paddle."""
 
-import json
 import math
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from ernie_pt.errors import InputError
 from ernie_pt.host.resources import free_disk_bytes
 from ernie_pt.runs import checkpoints
+from ernie_pt.runs.identity import refuse_changes
 from ernie_pt.runs.options import BATCH_OPTIONS, LoopOptions
+from ernie_pt.runs.state import RunState
 from propeller_data.atomic import PARTIAL_SUFFIX, remove
 from propeller_data.protocol import Share
 
@@ -69,39 +69,18 @@ def claim(folder: Path, until: ExitStack) -> None:
             remove(leftover)
 
 
-def as_json(values: dict[str, Any]) -> dict[str, Any]:
-    """As they would come back from a file."""
-    return json.loads(json.dumps(values, default=str))
-
-
-def refuse_changes(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
-    # A name that only one side has is an option from another release.
-    changes = [
-        f"\n  {name}: was {stored[name]}, now {value}"
-        for name, value in as_json(wanted).items()
-        if name in stored and stored[name] != value
-    ]
-    if changes:
-        raise InputError(
-            f"{folder} holds a different run:{''.join(changes)}\n"
-            "Undo the change to resume it, or choose another --save_dir."
-        )
-
-
 def batch_options(options: LoopOptions) -> dict[str, int | None]:
     return {name: getattr(options, name) for name in BATCH_OPTIONS}
 
 
-def plan_share(options: LoopOptions, rank: int, ranks: int) -> Share:
-    """The same flags on another number of ranks keep the stored global batch size."""
+def plan_share(options: LoopOptions, saved: RunState | None, rank: int, ranks: int) -> Share:
+    """Divide a step among the ranks. The same flags on another number of them keep the saved batch size."""
     global_batch = options.global_bsz or options.bsz * options.accum_steps * ranks
-    stored = checkpoints.newest_state(options.save_dir)
-    if stored:
-        if stored.batch_options != batch_options(options):
-            refuse_changes(
-                options.save_dir, {"global_bsz": stored.global_batch}, {"global_bsz": global_batch}
-            )
-        global_batch = stored.global_batch
+    if saved:
+        if saved.batch_options != batch_options(options):
+            key = "option.global_bsz"
+            refuse_changes(options.save_dir, {key: saved.global_batch}, {key: global_batch})
+        global_batch = saved.global_batch
     if global_batch < ranks:
         raise InputError(f"A global batch of {global_batch} is too small for {ranks} processes.")
     if global_batch > MAX_GLOBAL_BATCH:

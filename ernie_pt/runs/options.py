@@ -1,12 +1,15 @@
 """The options that every training job has. No Paddle, so that `--help` is quick."""
 
+import copy
 import re
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from ernie_pt.errors import InputError, require_choices, require_range
+
+Options = TypeVar("Options")
 
 BATCH_OPTIONS = ("bsz", "global_bsz", "accum_steps")
 FREE_ON_RESUME = frozenset(
@@ -120,3 +123,15 @@ class OptimizerOptions:
             raise InputError(
                 "--decay_tokens counts the schedule in tokens: use --warmup_tokens, not --warmup_steps."
             )
+
+
+def with_defaults(options: Options, **defaults: Any) -> Options:
+    """Copy `options`, with each of `defaults` in place of a field that was left unset."""
+    # Not `replace`, whose checks are for what a user gives: --epochs fills in --max_steps, for one.
+    filled = copy.copy(options)
+    vars(filled).update({name: value for name, value in defaults.items() if getattr(options, name) is None})
+    return filled
+
+
+def wanted_precision(options: LoopOptions) -> str:
+    return options.precision or ("fp16" if options.use_amp else "fp32")

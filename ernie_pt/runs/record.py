@@ -5,7 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ernie_pt.runs.folder import BEST_FOLDER, RUN_FILE, as_json
+from ernie_pt.runs.folder import BEST_FOLDER, RUN_FILE
+from ernie_pt.runs.identity import as_json
 from ernie_pt.runs.options import LoopOptions
 from propeller_data.json_file import read_json_object, write_json
 from propeller_data.versions import refuse_newer
@@ -13,10 +14,9 @@ from propeller_data.versions import refuse_newer
 FORMAT_VERSION = 1
 
 
-def write_run(job: str, options: LoopOptions, defaults: dict[str, Any]) -> None:
-    """Record the run in its folder, with `defaults` in place of the options that were left unset."""
-    values = {name: defaults.get(name) if value is None else value for name, value in asdict(options).items()}
-    record = {"format_version": FORMAT_VERSION, "job": job, "options": as_json(values)}
+def write_run(job: str, options: LoopOptions) -> None:
+    """Record the job and its options in the run's folder."""
+    record = {"format_version": FORMAT_VERSION, "job": job, "options": as_json(asdict(options))}
     record["working_directory"] = os.getcwd()  # where the options' relative paths start
     write_json(options.save_dir / RUN_FILE, record)
 

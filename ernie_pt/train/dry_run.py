@@ -15,13 +15,14 @@ from pathlib import Path
 import numpy as np
 from paddle import nn
 
-from ernie_pt.host import resources as memory
+from ernie_pt.host import resources
 from ernie_pt.kernels.device import device_peak_bytes
 from ernie_pt.runs import checkpoints
-from ernie_pt.runs import folder as run_folder
+from ernie_pt.runs.identity import refuse_changes
 from ernie_pt.runs.metrics import Metrics
 from ernie_pt.runs.options import LoopOptions
 from ernie_pt.train.estimate import Estimate
+from ernie_pt.train.guards import disk
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run, Stage
 from propeller_data.protocol import Share
@@ -43,7 +44,7 @@ class Clock:
     _last: float = 0.0
 
     def advance(self) -> None:
-        self.loader_bytes = max(self.loader_bytes, memory.children_bytes())
+        self.loader_bytes = max(self.loader_bytes, resources.children_bytes())
 
     def write(self, record: Metrics) -> None:
         if "tokens_per_s" in record:
@@ -61,21 +62,24 @@ class Clock:
         return statistics.median(speeds[len(speeds) // 2 :])
 
 
-def rehearse(
-    run: Run, options: LoopOptions, carry_out: Callable[[Run, LoopOptions], object]
-) -> Estimate | None:
-    """Only the leader gets the estimate. `save_dir` is only read, and the weights end as they began."""
-    ranks, clock = Ranks(run.share.rank, run.share.ranks), Clock()
+def rehearse(run: Run, carry_out: Callable[[Run], object]) -> Estimate | None:
+    """Take a few steps of `run`, and print and return the estimate on the leader.
+
+    `save_dir` is only read, and the weights end as they began.
+    """
+    options, ranks, clock = run.options, Ranks(run.share.rank, run.share.ranks), Clock()
     steps_done = _steps_done(run, options.save_dir)
-    free_disk = memory.free_disk_bytes(options.save_dir)
+    free_disk = resources.free_disk_bytes(options.save_dir)
     stages = [replace(stage, steps=min(stage.steps, options.dry_run_steps)) for stage in run.stages]
     stages[:-1] = [replace(stage, evaluation=None) for stage in stages[:-1]]
     logger.info("Dry run: up to %d steps of each stage (--dry_run_steps).", options.dry_run_steps)
     with tempfile.TemporaryDirectory(prefix="ernie-pt-dry-run-") as scratch:
         folder = Path(scratch) / "run"
         with _weights_kept(run.network, Path(scratch) / "weights.npz"):
-            carry_out(replace(run, stages=stages, screen=lambda *steps: clock), _brief(options, folder))
-            peak = max(ranks.gather(memory.peak_bytes()))
+            carry_out(
+                replace(run, stages=stages, screen=lambda *steps: clock, options=_brief(options, folder))
+            )
+            peak = max(ranks.gather(resources.peak_bytes()))
         checkpoint = _size(folder / checkpoints.FOLDER)
         published = _size(folder) - checkpoint
     device_peak = max(ranks.gather(device_peak_bytes()))
@@ -88,7 +92,6 @@ def rehearse(
     paces = [(stage.steps, counts[stage.name] / clock.speed(stage)) for stage in run.stages]
     steps_per_pass = run.stages[-1].stream.steps_per_pass(run.share.global_batch)
     trained = {path: int(each.size) for stage in run.stages for path, each in stage.parameters.items()}
-    held = options.keep_checkpoints + 1  # the old ones go only once the new one is whole
     estimate = Estimate(
         parameters=sum(int(each.size) for each in run.network.parameters()),
         trained_parameters=sum(trained.values()),
@@ -101,7 +104,7 @@ def rehearse(
         memory_bytes=peak,
         loader_bytes=clock.loader_bytes,
         device_bytes=device_peak or None,
-        disk_bytes=published + checkpoint * held,
+        disk_bytes=disk.peak_bytes(checkpoint, published, options.keep_checkpoints),
         free_disk_bytes=free_disk,
     )
     print(estimate.table(), flush=True)
@@ -112,7 +115,7 @@ def _steps_done(run: Run, folder: Path) -> int:
     """Refuses what the real run would."""
     stored = checkpoints.newest_state(folder)
     if stored:
-        run_folder.refuse_changes(folder, stored.identity, {"job": run.job, **run.identity})
+        refuse_changes(folder, stored.identity, {"job": run.job, **run.identity})
     return stored.step if stored else 0
 
 

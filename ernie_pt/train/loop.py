@@ -18,7 +18,7 @@ from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.runs import checkpoints
 from ernie_pt.runs import folder as run_folder
 from ernie_pt.runs.metrics import Metrics, MetricsFile, read_metrics
-from ernie_pt.runs.options import LoopOptions
+from ernie_pt.runs.options import LoopOptions, wanted_precision, with_defaults
 from ernie_pt.runs.record import write_run
 from ernie_pt.train import resume
 from ernie_pt.train.dry_run import rehearse
@@ -49,8 +49,9 @@ class Result:
     """What a dry run found, in the first process."""
 
 
-def train(run: Run, options: LoopOptions) -> Result:
+def train(run: Run) -> Result:
     """Carry out `run`, from its newest checkpoint if it has one. A signal ends the process, after a save."""
+    options = run.options
     known = [name for stage in run.stages if stage.evaluation for name in stage.evaluation.metrics]
     if options.best_metric and options.best_metric not in known:
         choices = ", ".join(dict.fromkeys(known)) or "none, as there is no held-out data"
@@ -58,17 +59,18 @@ def train(run: Run, options: LoopOptions) -> Result:
             f"--best_metric {options.best_metric} is not a metric of this run. It has: {choices}."
         )
     if options.dry_run:
-        return Result(0, False, {}, estimate=rehearse(run, options, _carry_out))
-    result = _carry_out(run, options)
+        return Result(0, False, {}, estimate=rehearse(run, _carry_out))
+    result = _carry_out(run)
     if result.finished:
         logger.info("Finished at step %d. The model is in %s.", result.step, options.save_dir)
     return result
 
 
-def _carry_out(run: Run, options: LoopOptions) -> Result:
+def _carry_out(run: Run) -> Result:
+    options = run.options
     stop = StopRequest(options.max_time)
     ranks = Ranks(run.share.rank, run.share.ranks)
-    with disk.explaining_a_full_disk(run, options), ExitStack() as cleanup:
+    with disk.explaining_a_full_disk(run), ExitStack() as cleanup:
         precision, operators = _prepare_device(options)
         cleanup.enter_context(using(operators))
         if ranks.count > 1:
@@ -77,7 +79,7 @@ def _carry_out(run: Run, options: LoopOptions) -> Result:
             ranks.connect()
         ranks.on_leader(lambda: run_folder.claim(options.save_dir, cleanup))
         cleanup.enter_context(stop.catching_signals())
-        result = _Loop(run, options, ranks, precision, stop, cleanup).carry_out()
+        result = _Loop(run, ranks, precision, stop, cleanup).carry_out()
     if stop.signal and not result.finished:
         raise KeyboardInterrupt if stop.signal == signal.SIGINT else SystemExit(128 + stop.signal)
     return result
@@ -85,9 +87,7 @@ def _carry_out(run: Run, options: LoopOptions) -> Result:
 
 def _prepare_device(options: LoopOptions) -> tuple[Precision, Operators]:
     threads = set_threads(options.threads)
-    precision = choose_precision(
-        options.precision or ("fp16" if options.use_amp else "fp32"), options.fused_ops
-    )
+    precision = choose_precision(wanted_precision(options), options.fused_ops)
     operators = choose_operators(options.fused_ops, precision)
     fused = operators.fused()
     device = paddle.device.get_device()
@@ -103,21 +103,20 @@ class _Loop:
     def __init__(
         self,
         run: Run,
-        options: LoopOptions,
         ranks: Ranks,
         precision: Precision,
         stop: StopRequest,
         cleanup: ExitStack,
     ) -> None:
+        options = run.options
         self.run, self.options, self.ranks, self.precision, self.stop = run, options, ranks, precision, stop
-        self.state, self.stored_moments = resume.restore(run, options, ranks)
+        self.state, self.stored_moments = resume.restore(run, ranks)
         self.last_step = sum(stage.steps for stage in run.stages)
         self.saved_at = time.monotonic()
         self.pace = Pace(ranks.count)
-        defaults = {"global_bsz": run.share.global_batch} | run.defaults
-        ranks.on_leader(lambda: write_run(run.job, options, defaults))
+        ranks.on_leader(lambda: write_run(run.job, with_defaults(options, global_bsz=run.share.global_batch)))
         if ranks.is_leader:
-            disk.warn_of_little_room(run, options)
+            disk.warn_of_little_room(run)
             self.metrics = cleanup.enter_context(closing(MetricsFile(options.save_dir, self.state.step)))
             self.boards = cleanup.enter_context(closing(Boards(options, self.state.step)))
             self.screen = cleanup.enter_context(closing(run.screen(self.state.step, self.last_step)))

@@ -2,28 +2,42 @@
 
 import logging
 from pathlib import Path
-from typing import Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.runs import checkpoints
 from ernie_pt.runs import folder as run_folder
 from ernie_pt.runs.checkpoints import Arrays
+from ernie_pt.runs.identity import Identity, as_json, describe, refuse_changes, section
 from ernie_pt.runs.options import LoopOptions
 from ernie_pt.runs.state import RunState
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run
+from propeller_data.protocol import Share
 
 logger = logging.getLogger(__name__)
 
+_DECIDE_MEETINGS = ("eval_steps", "save_steps", "shard_optimizer")
 
-def restore(run: Run, options: LoopOptions, ranks: Ranks) -> tuple[RunState, Arrays]:
+
+def find_start(options: LoopOptions) -> tuple[Share, RunState | None]:
+    """Check `save_dir` before a job plans its run. Return this rank's share, and any saved state.
+
+    A job that finds a saved state keeps the defaults that it holds.
+    """
+    run_folder.refuse_foreign_model(options.save_dir)
+    saved, ranks = checkpoints.newest_state(options.save_dir), Ranks.from_launcher()
+    return run_folder.plan_share(options, saved, ranks.rank, ranks.count), saved
+
+
+def restore(run: Run, ranks: Ranks) -> tuple[RunState, Arrays]:
     """Load any stored weights into the network, and give the run's state and optimizer moments.
 
     Only the leader reads the checkpoint, so the nodes need no shared disk and cannot read different ones.
     """
-    identity = run_folder.as_json({"job": run.job, **run.identity})
+    options = run.options
+    identity = as_json({"job": run.job, **run.identity})
     batch_options = run_folder.batch_options(options)
-    _require_one_plan(run, options, ranks, identity)
+    _require_one_plan(run, ranks, identity)
     weights: Arrays = {}
     moments: Arrays = {}
 
@@ -50,25 +64,23 @@ def restore(run: Run, options: LoopOptions, ranks: Ranks) -> tuple[RunState, Arr
     return state, ranks.spread(moments)
 
 
-def _require_one_plan(run: Run, options: LoopOptions, ranks: Ranks, identity: dict[str, Any]) -> None:
-    """Each node has read its own disk. Ranks that differed would train on in silence, or miss a meeting."""
-    plan = identity | {"global batch": run.share.global_batch, "steps": [each.steps for each in run.stages]}
-    plan |= {f"--{name}": getattr(options, name) for name in ("eval_steps", "save_steps", "shard_optimizer")}
-    plan["held-out metrics"] = [each.evaluation and each.evaluation.metrics for each in run.stages]
+def _require_one_plan(run: Run, ranks: Ranks, identity: Identity) -> None:
+    """Refuse ranks that planned different runs from their own disks, as they would diverge in silence."""
+    plan = identity | {"global_batch": run.share.global_batch, "steps": [each.steps for each in run.stages]}
+    plan |= section("option", {name: getattr(run.options, name) for name in _DECIDE_MEETINGS})
+    plan["held_out_metrics"] = [each.evaluation and each.evaluation.metrics for each in run.stages]
     first, *others = ranks.gather(plan)
     for rank, other in enumerate(others, 1):
         if names := [name for name in first if first[name] != other.get(name)]:
-            lines = "".join(f"\n  {name}: {first[name]} and {other.get(name)}" for name in names)
+            lines = "".join(f"\n  {describe(name)}: {first[name]} and {other.get(name)}" for name in names)
             remedy = "Give every node the same options and a copy of the same files."
-            if "global batch" in names:
-                remedy += f" If only the first has the checkpoints, add --global_bsz {first['global batch']}."
+            if "global_batch" in names:
+                remedy += f" If only the first has the checkpoints, add --global_bsz {first['global_batch']}."
             raise InputError(f"Ranks 0 and {rank} are set for different runs:{lines}\n{remedy}")
 
 
-def _require_same_run(
-    run: Run, folder: Path, state: RunState, identity: dict[str, Any], weights: Arrays
-) -> None:
-    run_folder.refuse_changes(folder, state.identity, identity)
+def _require_same_run(run: Run, folder: Path, state: RunState, identity: Identity, weights: Arrays) -> None:
+    refuse_changes(folder, state.identity, identity)
     last_step = sum(stage.steps for stage in run.stages)
     if state.step > last_step:
         raise InputError(
@@ -76,8 +88,10 @@ def _require_same_run(
         )
     # Paddle's `set_state_dict` would skip a missing tensor or a wrong shape in silence.
     tensors = run.network.state_dict()
-    run_folder.refuse_changes(
+    refuse_changes(
         folder,
-        {path: list(weights[path].shape) if path in weights else "absent" for path in tensors},
-        {path: list(tensor.shape) for path, tensor in tensors.items()},
+        section(
+            "tensor", {path: list(weights[path].shape) if path in weights else "absent" for path in tensors}
+        ),
+        section("tensor", {path: list(tensor.shape) for path, tensor in tensors.items()}),
     )

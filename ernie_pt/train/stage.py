@@ -1,12 +1,13 @@
 """A run, as data: all that a job hands to the loop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from paddle import Tensor, nn
 
+from ernie_pt.runs.identity import Identity
+from ernie_pt.runs.options import LoopOptions
 from ernie_pt.train.logs.screen import Display, Screen
 from ernie_pt.train.objective import Objective
 from ernie_pt.train.optim.optimizer import OptimizerSettings
@@ -43,15 +44,16 @@ class Stage:
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
+    """What each job's `plan_run` makes of its options. A job that needs more after training extends it."""
+
     job: str
+    options: LoopOptions
+    """With the defaults that the job has chosen filled in."""
     stages: list[Stage]
     share: Share
     network: nn.Layer
     """Everything whose weights a checkpoint holds."""
-    identity: dict[str, Any]
-    """The options and fingerprints, as JSON values, that must be the same for a resume."""
-    defaults: dict[str, Any] = field(default_factory=dict)
-    """What the job chose for options that may be left unset, for the run's record."""
+    identity: Identity
     publish: Callable[[Path], None]
     """Writes the model for its users into a folder, each file atomically."""
     screen: Callable[[int, int], Display] = Screen

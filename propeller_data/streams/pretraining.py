@@ -97,7 +97,7 @@ class PretrainStream:
         for corpus in corpora:
             check_ids(corpus, space)
         check_pairs(corpora, self._options.pair_task)
-        if options.objective == "mlm" and options.masking != "token":
+        if not options.is_causal and options.masking != "token":
             for corpus in corpora:
                 check_units(corpus)
         if weights is None:

@@ -8,7 +8,7 @@ import paddle
 import pytest
 
 from ernie_pt import DistillOptions
-from ernie_pt.jobs.distill.job import Distillation
+from ernie_pt.jobs.distill.job import plan_run as plan_distillation
 from ernie_pt.jobs.pretrain.job import plan_run
 from ernie_pt.kernels import cuda
 from ernie_pt.kernels import device as transfer
@@ -77,14 +77,14 @@ def traffic_of_last_step(monkeypatch, train):
 @pytest.mark.parametrize("passes", [1, 3])
 def test_a_step_waits_once_and_copies_each_batch_once(shard, tmp_path, monkeypatch, gpu_operators, passes):
     asked = options(shard, tmp_path, max_steps=3, accum_steps=passes)
-    traffic = traffic_of_last_step(monkeypatch, lambda: loop.train(plan_run(asked), asked))
+    traffic = traffic_of_last_step(monkeypatch, lambda: loop.train(plan_run(asked)))
     assert traffic == {"waits": 1, "queued copies": passes}
 
 
 @pytest.mark.parametrize("recipe", [{"layer_steps": 0}, {"layer_steps": 2, "max_steps": 2}])
 def test_a_step_of_distillation_also_waits_once(tmp_path, monkeypatch, gpu_operators, recipe):
     asked = DistillOptions(**settings(save_dir=tmp_path / "run", **write_inputs(tmp_path) | recipe))
-    traffic = traffic_of_last_step(monkeypatch, lambda: loop.train(Distillation(asked).run, asked))
+    traffic = traffic_of_last_step(monkeypatch, lambda: loop.train(plan_distillation(asked)))
     assert (traffic["waits"], traffic["blocking copies"]) == (1, 0)
     assert min(column(tmp_path / "run", "flops_per_s")) > 0
 
@@ -96,7 +96,7 @@ def test_ranks_meet_once_a_step_besides_the_gradients(shard, tmp_path, monkeypat
     monkeypatch.setattr(Ranks, "gather", lambda self, value: [value])
     asked = options(shard, tmp_path, max_steps=3)
     monkeypatch.setattr(paddle, "DataParallel", lambda layer: layer)
-    traffic = traffic_of_last_step(monkeypatch, lambda: loop.train(plan_run(asked), asked))
+    traffic = traffic_of_last_step(monkeypatch, lambda: loop.train(plan_run(asked)))
     assert traffic == {"waits": 1, "meetings": 1, "queued copies": 2}  # the batch, and the next one's counts
 
 
@@ -136,7 +136,7 @@ def test_cudas_optimizer_follows_the_plain_one(shard, tmp_path, monkeypatch):
         asked = options(shard, tmp_path / name, clip_norm=0.5, wd=0.5, fused_ops=name == "fused")
         chosen = Operators(adamw_group=cuda.adamw_group) if name == "fused" else PLAIN
         monkeypatch.setattr(loop, "choose_operators", lambda *_, chosen=chosen: chosen)
-        loop.train(plan_run(asked), asked)
+        loop.train(plan_run(asked))
     assert column(tmp_path / "fused", "loss") == pytest.approx(column(tmp_path / "plain", "loss"), abs=1e-5)
 
 

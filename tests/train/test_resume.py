@@ -114,7 +114,7 @@ def test_a_save_that_does_not_fit_keeps_the_last_checkpoint(data, unbroken, stop
         resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
 
     message = refusal("pretrain", *flags(data, stopped, **THREE_PASSES), preexec_fn=limit_file_size)
-    assert "step-00000012, which needs 0.4 MB" in message
+    assert "File too large" in message and "needs about 0.4 MB more" in message
     pretrain(options(data, stopped, **THREE_PASSES))
     assert_same_run(stopped, unbroken)
 
@@ -149,6 +149,6 @@ def test_a_stored_run_of_format_1_resumes(tmp_path):
     np.testing.assert_allclose(column(folder, "loss"), expected, atol=1e-4)
 
     index = folder / "checkpoints" / "step-00000006" / "index.json"
-    index.write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+    index.write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(InputError, match=r"format version 3.*Upgrade"):
         pretrain(options(GOLDEN / "shard.gz", folder, **new_model, dropout=0.0))

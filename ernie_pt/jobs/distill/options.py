@@ -5,12 +5,13 @@ from typing import Literal
 
 from ernie_pt.errors import InputError, require_range
 from ernie_pt.jobs.language.options import PretrainOptions
+from ernie_pt.jobs.language.recipes import RECIPES
 
 _FACTORS = tuple(f"{term}_distill_factor" for term in ("hidden", "beta", "gamma", "attention"))
 
 
 @dataclass(kw_only=True)
-class RecipeOptions:
+class TeachingOptions:
     student_layers: int | None = None
     """Make the student from this many evenly spaced layers of the teacher, instead of --model."""
     layer_map: list[int] | None = None
@@ -65,7 +66,7 @@ class RecipeOptions:
 
 
 @dataclass(kw_only=True)
-class MaybeDistillOptions(RecipeOptions, PretrainOptions):
+class MaybeDistillOptions(TeachingOptions, PretrainOptions):
     """The flags of `ernie-pt pretrain`, which distils if it is given a teacher."""
 
     teacher: str | None = None
@@ -78,14 +79,17 @@ class MaybeDistillOptions(RecipeOptions, PretrainOptions):
         PretrainOptions.__post_init__(self)
         if self.teacher is None:
             given = [
-                f"--{each.name}" for each in fields(RecipeOptions) if vars(self)[each.name] != each.default
+                f"--{each.name}" for each in fields(TeachingOptions) if vars(self)[each.name] != each.default
             ]
             given += ["--schedule mobilebert"] if self.schedule == "mobilebert" else []
             if given:
                 raise InputError(f"{given[0]} is for distillation. Add --teacher, or leave it out.")
             return
         self.teacher = str(self.teacher)
-        RecipeOptions.__post_init__(self)
+        if self.recipe and RECIPES[self.recipe].only_for_new_models:
+            raise InputError(f"--recipe {self.recipe} is for a new model without a teacher. Leave it out.")
+        self._refuse_early_masking()
+        TeachingOptions.__post_init__(self)
         if self.student_layers and (self.model or self.from_pretrained):
             other = "--model" if self.model else "--from_pretrained"
             raise InputError(f"--student_layers and {other} both name the student; give only one.")
@@ -101,3 +105,7 @@ class MaybeDistillOptions(RecipeOptions, PretrainOptions):
 class DistillOptions(MaybeDistillOptions):
     teacher: str = field()
     """A model folder or a Hugging Face name."""
+    early_mask_rate: float | None = None
+    """Only for pretraining: distillation refuses it."""
+    early_mask_steps: int | None = None
+    """Only for pretraining: distillation refuses any but 0."""

@@ -1,7 +1,8 @@
 """Trains a user's own layer on their own data set, by epochs, on the one loop."""
 
 import copy
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from ernie_pt.errors import InputError
 from ernie_pt.jobs.fit.data import DataSet, LabelledRows
 from ernie_pt.jobs.fit.options import FitOptions
 from ernie_pt.objectives.any_layer import LabelObjective
-from ernie_pt.runs.folder import plan_share
+from ernie_pt.runs.identity import of_options
 from ernie_pt.runs.metrics import read_metrics
 from ernie_pt.runs.options import FREE_ON_RESUME
 from ernie_pt.train.evaluation import mean_terms
@@ -21,6 +22,7 @@ from ernie_pt.train.loop import Result, train
 from ernie_pt.train.optim.optimizer import OptimizerSettings
 from ernie_pt.train.optim.schedule import make_schedule
 from ernie_pt.train.parallel.ranks import Ranks
+from ernie_pt.train.resume import find_start
 from ernie_pt.train.stage import Evaluation, Run, Stage
 from propeller_data.atomic import atomic_path
 from propeller_data.protocol import Share
@@ -35,6 +37,12 @@ class FitResult(Result):
     """Of each so far: `epoch` (from 1), `loss`, `accuracy` and, if tested, `eval_loss`, `eval_accuracy`."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class FitRun(Run):
+    epoch_log: Callable[[], EpochLog]
+    """Reads the epochs that the run's folder holds."""
+
+
 def fit(
     network: nn.Layer, train_set: DataSet, test_set: DataSet | None = None, *, options: FitOptions
 ) -> FitResult:
@@ -42,9 +50,17 @@ def fit(
 
     `network` maps a batch of inputs to logits, [..., classes]. A label below 0 is ignored.
     """
+    run = plan_run(options, network, train_set, test_set)
+    result = train(run)
+    network.eval()
+    ranks = Ranks(run.share.rank, run.share.ranks)
+    return FitResult(**vars(result), epochs=ranks.on_leader(lambda: run.epoch_log().epochs))
+
+
+def plan_run(options: FitOptions, network: nn.Layer, train_set: DataSet, test_set: DataSet | None) -> FitRun:
+    """Check the network and the data sets, and lay out the run."""
     parameters, objective = _trained_parameters(network), LabelObjective(network)
-    ranks = Ranks.from_launcher()
-    share = plan_share(options, ranks.rank, ranks.count)
+    share, _ = find_start(options)
     rows = LabelledRows(train_set, "training set")
     plan = shuffled(len(train_set), share.global_batch)
     stream = RowStream(plan=plan, collate=rows.collate, seed=options.seed, fingerprint=rows.fingerprint())
@@ -65,20 +81,18 @@ def fit(
         schedule=make_schedule(options, steps, default_rate=1e-3, default_warmup=0),
         evaluation=None if test_set is None else _test_pass(objective, test_set, share),
     )
-    free = FREE_ON_RESUME | {"epochs"}
-    identity = {name: value for name, value in asdict(options).items() if name not in free}
-    run = Run(
+    identity = of_options(options, FREE_ON_RESUME | {"epochs"})
+    return FitRun(
         job="fit",
+        options=options,
         stages=[stage],
         share=share,
         network=network,
-        identity=identity | {"training set": stream.fingerprint, "tensors": len(network.state_dict())},
+        identity=identity | {"training_set": stream.fingerprint, "tensors": len(network.state_dict())},
         publish=lambda folder: _publish(network, folder),
         screen=lambda step, last_step: EpochScreen(epoch_log(), step, last_step),
+        epoch_log=epoch_log,
     )
-    result = train(run, options)
-    network.eval()
-    return FitResult(**vars(result), epochs=ranks.on_leader(lambda: epoch_log().epochs))
 
 
 def _trained_parameters(network: nn.Layer) -> dict[str, Tensor]:

@@ -72,9 +72,7 @@ def inspect(options: InspectOptions) -> dict[str, Any]:
         (batch,) = next(steps).batches
     labelled = int((batch.pair_labels != NO_PAIR).sum())
     # A causal row predicts its SEP too.
-    text_tokens = (
-        len(batch.token_ids) - _MEASURED_ROWS * (1 if options.objective == "causal" else 2) - labelled
-    )
+    text_tokens = len(batch.token_ids) - _MEASURED_ROWS * (1 if options.is_causal else 2) - labelled
     report["rows"] = {
         "per_pass": stream.examples_per_pass(),
         "max_seqlen": options.max_seqlen,

@@ -20,6 +20,7 @@ from ernie_pt.jobs.language.options import PretrainOptions
 from ernie_pt.jobs.pretrain import job as pretrain
 from ernie_pt.runs import checkpoints
 from ernie_pt.runs import folder as run_folder
+from ernie_pt.runs.identity import refuse_changes
 from ernie_pt.runs.record import read_run
 from ernie_pt.tasks.batch import TaskBatch
 from ernie_pt.tokenizer.formats.folder import RECORD
@@ -30,8 +31,8 @@ from propeller_data.protocol import Share, StreamState, Traceable
 
 _JOBS: dict[str, tuple[Any, Any]] = {
     "pretrain": (PretrainOptions, pretrain.plan_run),
-    "distill": (DistillOptions, lambda options: distill.Distillation(options).run),
-    "finetune": (FinetuneOptions, lambda options: finetune.plan_run(options).run),
+    "distill": (DistillOptions, distill.plan_run),
+    "finetune": (FinetuneOptions, finetune.plan_run),
 }
 
 
@@ -41,7 +42,7 @@ def inspect_step(folder: Path, number: int) -> dict[str, Any]:
         raise InputError(f"{folder} has no {run_folder.RUN_FILE}. With --step, give a run's --save_dir.")
     folder = folder.resolve()
     with _working_in(read_json_object(folder / run_folder.RUN_FILE).get("working_directory")):
-        run, options = _plan(folder)
+        run = _plan(folder)
         stage, done, state = _nearest_place(run, folder, number)
         size = run.share.global_batch
         if done < number - 1:
@@ -61,7 +62,7 @@ def inspect_step(folder: Path, number: int) -> dict[str, Any]:
     return {
         "step": number,
         "stage": stage.name,
-        "objective": getattr(options, "objective", "mlm"),
+        "objective": getattr(run.options, "objective", "mlm"),
         "examples": [{"origin": origin} | each for origin, each in zip(origins, examples, strict=True)],
     }
 
@@ -78,7 +79,7 @@ def _working_in(place: object) -> Iterator[None]:
         os.chdir(before)
 
 
-def _plan(folder: Path) -> tuple[Run, Any]:
+def _plan(folder: Path) -> Run:
     record, path = read_run(folder), folder / run_folder.RUN_FILE
     if str(record["job"]) not in _JOBS:
         raise InputError(f"{path} is of the job {record['job']!r:.40}. --step knows {', '.join(_JOBS)}.")
@@ -95,8 +96,8 @@ def _plan(folder: Path) -> tuple[Run, Any]:
     run = plan(options)
     if newest := checkpoints.newest_state(folder):
         files = {name: run.identity[name] for name in ("data", "vocabulary")}
-        run_folder.refuse_changes(folder, newest.identity, files)
-    return run, options
+        refuse_changes(folder, newest.identity, files)
+    return run
 
 
 def _nearest_place(run: Run, folder: Path, number: int) -> tuple[Stage, int, StreamState | None]:

@@ -2,17 +2,26 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import tyro
 
 from ernie_pt.errors import InputError, require_range
+from ernie_pt.jobs.language.recipes import RECIPES
+from ernie_pt.objectives.pretraining import OBJECTIVES
 from ernie_pt.runs.options import LoopOptions, OptimizerOptions
 from propeller_data.options import DamageOptions, ExampleOptions
+
+if TYPE_CHECKING:
+    ObjectiveName = str
+else:
+    ObjectiveName = Literal[tuple(OBJECTIVES)]
 
 
 @dataclass(kw_only=True)
 class DataOptions(DamageOptions, ExampleOptions):
+    objective: ObjectiveName = "mlm"  # type: ignore[assignment]
+    """mlm predicts masked tokens. causal predicts each next token, with no masks and no pairs."""
     data_dir: list[str] = field(default_factory=list)
     """Shards: a folder, files or a glob. Name several folders or quoted globs to mix corpora."""
     data_weights: list[float] | None = None
@@ -31,6 +40,10 @@ class DataOptions(DamageOptions, ExampleOptions):
     """Processes of each rank that prepare batches ahead. They never change the batches."""
     check: float = 0.0
     """The chance of printing a batch as ids."""
+
+    @property
+    def is_causal(self) -> bool:
+        return OBJECTIVES[self.objective].causal
 
     def __post_init__(self) -> None:
         ExampleOptions.__post_init__(self)
@@ -99,10 +112,13 @@ class PretrainOptions(LoopOptions, OptimizerOptions, ModelOptions, DataOptions):
         require_range(self, "early_mask_rate", low=0, high=1)
         if self.max_steps is not None and self.epochs is not None:
             raise InputError("--max_steps and --epochs both set the run's length; give only one.")
-        if self.recipe == "quick" and (self.from_pretrained or getattr(self, "teacher", None)):
-            raise InputError("--recipe quick is for a new model without a teacher. Leave it out.")
-        masks_early = self.early_mask_rate is not None or self.early_mask_steps
-        if masks_early and (self.objective != "mlm" or getattr(self, "teacher", None)):
+        if self.from_pretrained and self.recipe and RECIPES[self.recipe].only_for_new_models:
+            raise InputError(f"--recipe {self.recipe} is for a new model without a teacher. Leave it out.")
+        if self.is_causal:
+            self._refuse_early_masking()
+
+    def _refuse_early_masking(self) -> None:
+        if self.early_mask_rate is not None or self.early_mask_steps:
             raise InputError(
                 "--early_mask_rate and --early_mask_steps are for a masked LM without a teacher. "
                 "Leave them out."

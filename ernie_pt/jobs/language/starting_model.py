@@ -76,10 +76,10 @@ def new_model(
     return ErnieModelForPretraining(config, weights=local_weights(config, token_counts, options.seed), seed=0)
 
 
-def quick_model(
+def model_with_word_meanings(
     config: ErnieConfig, corpora: Corpora, tokenizer: ErnieTokenizer, options: PretrainOptions
 ) -> ErnieModelForPretraining:
-    """The start of --recipe quick."""
+    """Make a new model whose word vectors start from the company that each word keeps in the text."""
     if options.init == "normal" or why_not_local(config):
         return new_model(config, corpora.token_counts, options)
     weights = local_weights(config, corpora.token_counts, options.seed, free_summary=True)
@@ -121,9 +121,9 @@ def check_fit(config: ErnieConfig, tokenizer: ErnieTokenizer, options: ExampleOp
 
 
 def _adapt(config: ErnieConfig, tokenizer: ErnieTokenizer, options: PretrainOptions) -> ErnieConfig:
-    if config.causal and options.objective != "causal":
+    if config.causal and not options.is_causal:
         name = options.from_pretrained or options.model
         raise InputError(f"{name} is a causal model. Add --objective causal.")
     check_fit(config, tokenizer, options)
-    config = replace(config, causal=options.objective == "causal", pad_token_id=tokenizer.pad_id)
+    config = replace(config, causal=options.is_causal, pad_token_id=tokenizer.pad_id)
     return config if options.dropout is None else config.with_dropout(options.dropout)

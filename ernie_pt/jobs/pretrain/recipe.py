@@ -1,88 +1,74 @@
-"""What a pretraining run does where its options say nothing. docs/recipe.md has the evidence."""
+"""Chooses the recipe of a pretraining run, and settles what it leaves to the run's length and data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from ernie_pt.jobs.language.options import PretrainOptions
-from ernie_pt.runs import checkpoints
-from ernie_pt.runs.folder import refuse_changes
-from ernie_pt.train.optim.optimizer import OptimizerSettings
+from ernie_pt.jobs.language.recipes import FOR_NEW_MODELS, PLAIN, RECIPES, Recipe
+from ernie_pt.jobs.language.starting_model import DEFAULT_PRESET
+from ernie_pt.model.config import PRESETS
+from ernie_pt.runs.identity import Identity, refuse_changes, section
+from ernie_pt.runs.state import RunState
 
-WORD_RATE_FACTOR = 3.0
-MOST_PASSES_WITHOUT_DROPOUT = 5
 EARLY_SHARE, HIGHEST_EARLY_MASK_RATE = 0.7, 0.3
-_NAME, _SKIPS_DROPOUT = "--recipe", "trains without dropout"
 
 
 @dataclass(frozen=True)
-class Recipe:
-    name: str
+class ResolvedRecipe:
+    """A recipe as it applies to one run."""
+
+    recipe: Recipe
     skips_dropout: bool
     """In this run only: the saved model keeps its rates, for fine-tuning."""
-    resumes: bool
-    early_mask_rate: float | None = None
+    early_mask_rate: float | None
     """None if the run masks at --mask_rate throughout."""
-    early_mask_steps: int | None = None
-
-    @property
-    def is_quick(self) -> bool:
-        return self.name == "quick"
+    early_mask_steps: int | None
 
     @property
     def options(self) -> dict[str, Any]:
-        """The values in effect of those that it settles."""
+        """The values in effect of the options that it settles."""
         early = {"early_mask_rate": self.early_mask_rate, "early_mask_steps": self.early_mask_steps}
-        return {"recipe": self.name, **early}
+        return {"recipe": self.recipe.name, **early}
 
     @property
-    def identity(self) -> dict[str, Any]:
-        flags = {f"--{name}": value for name, value in self.options.items()}
-        return flags | {_SKIPS_DROPOUT: self.skips_dropout}
-
-    def optimizer(self, options: PretrainOptions) -> OptimizerSettings:
-        factors = {"word_emb.weight": WORD_RATE_FACTOR} if self.is_quick else {}
-        return replace(OptimizerSettings.from_options(options), rate_factors=factors)
+    def identity(self) -> Identity:
+        return section("option", self.options) | {"skips_dropout": self.skips_dropout}
 
 
-def choose_recipe(
-    options: PretrainOptions, is_preset: bool, passes: Callable[[], float], steps: int = 0
-) -> Recipe:
-    """A stored run keeps what it began with, even if it is lengthened. One from before recipes is plain."""
-    if stored := checkpoints.newest_state(options.save_dir):
-        return _stored_recipe(options, stored.identity)
-    name = options.recipe or ("plain" if options.from_pretrained else "quick")
-    may_skip = name == "quick" and is_preset and options.dropout is None
-    early_rate, early_steps = _early_mask_rate(options, name), options.early_mask_steps
+def resolve_recipe(
+    options: PretrainOptions, saved: RunState | None, steps: int, passes: Callable[[], float]
+) -> ResolvedRecipe:
+    """Settle the recipe of a run. A saved run keeps what it began with, even if it is lengthened."""
+    if saved:
+        return _saved_recipe(options, saved.identity)
+    default = PLAIN if options.from_pretrained else FOR_NEW_MODELS
+    recipe = RECIPES[options.recipe] if options.recipe else default
+    is_preset = (options.model or DEFAULT_PRESET) in PRESETS
+    most_passes = recipe.passes_without_dropout if is_preset and options.dropout is None else 0
+    early_rate, early_steps = _early_mask_rate(options, recipe), options.early_mask_steps
     if early_rate is not None and early_steps is None:
         early_steps = round(EARLY_SHARE * steps)
-    return Recipe(
-        name,
-        skips_dropout=may_skip and passes() <= MOST_PASSES_WITHOUT_DROPOUT,
-        resumes=False,
-        early_mask_rate=early_rate,
-        early_mask_steps=early_steps,
-    )
+    return ResolvedRecipe(recipe, most_passes > 0 and passes() <= most_passes, early_rate, early_steps)
 
 
-def _early_mask_rate(options: PretrainOptions, name: str) -> float | None:
+def _early_mask_rate(options: PretrainOptions, recipe: Recipe) -> float | None:
     if options.early_mask_rate is not None:
         return options.early_mask_rate
     # Other schedules promise that a lengthened run is the same as one that was long from the start.
     has_planned_end = options.schedule != "constant" and options.decay_tokens is None
-    is_wanted = options.early_mask_steps or (name == "quick" and has_planned_end)
+    is_wanted = options.early_mask_steps or (recipe.masks_more_early and has_planned_end)
     rate = min(2 * options.mask_rate, HIGHEST_EARLY_MASK_RATE)
-    return rate if is_wanted and options.objective == "mlm" and rate > options.mask_rate else None
+    return rate if is_wanted and not options.is_causal and rate > options.mask_rate else None
 
 
-def _stored_recipe(options: PretrainOptions, identity: dict[str, Any]) -> Recipe:
-    recipe = Recipe(
-        identity.get(_NAME) or "plain",
-        skips_dropout=identity.get(_SKIPS_DROPOUT, False),
-        resumes=True,
-        early_mask_rate=identity.get("--early_mask_rate"),
-        early_mask_steps=identity.get("--early_mask_steps"),
+def _saved_recipe(options: PretrainOptions, identity: Identity) -> ResolvedRecipe:
+    resolved = ResolvedRecipe(
+        RECIPES[identity.get("option.recipe") or PLAIN.name],  # a run that names none had no recipe
+        identity.get("skips_dropout", False),
+        identity.get("option.early_mask_rate"),
+        identity.get("option.early_mask_steps"),
     )
-    given = {f"--{name}": value for name in recipe.options if (value := getattr(options, name)) is not None}
-    refuse_changes(options.save_dir, recipe.identity, given)
-    return recipe
+    given = {name: value for name in resolved.options if (value := getattr(options, name)) is not None}
+    refuse_changes(options.save_dir, resolved.identity, section("option", given))
+    return resolved

@@ -123,6 +123,6 @@ def _score(
         raise InputError("No token was chosen to be predicted. Give more text, or a higher --mask_rate.")
     if not all(map(math.isfinite, scores.values())):
         raise InputError(f"The loss of {model.name} is not finite, so its weights are damaged.")
-    if examples.objective == "causal":
+    if examples.is_causal:
         scores["eval_perplexity"] = math.exp(min(scores["eval_mlm_loss"], _LARGEST_EXPONENT))
     return {**scores, **seen}

@@ -44,3 +44,12 @@ def make_schedule(
         return fall((tokens - options.warmup_tokens) / max(options.decay_tokens - options.warmup_tokens, 1))
 
     return rate
+
+
+def mobilebert_schedule(peak: float, end: float, warmup: int, steps: int) -> Schedule:
+    """Make MobileBERT's schedule: a linear fall from step 0, which a warm-up rises from zero to meet."""
+
+    def fall(step: int) -> float:
+        return end + (peak - end) * (1 - min(step, steps) / steps)
+
+    return lambda step, tokens: fall(warmup) * step / warmup if step < warmup else fall(step)

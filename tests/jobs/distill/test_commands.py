@@ -15,8 +15,8 @@ from tests.support.pretraining import column, flags, settings
 WATCHER = """
 import runpy, numpy, ernie_pt.jobs.distill.job as job
 train = job.train
-def watched(run, options):
-    result = train(run, options)
+def watched(run):
+    result = train(run)
     numpy.savez(f"rank{run.share.rank}", **{k: v.numpy() for k, v in run.network.state_dict().items()})
     return result
 job.train = watched

@@ -9,7 +9,7 @@ import pytest
 
 from ernie_pt import DistillOptions, InputError, PretrainOptions, distill, pretrain
 from ernie_pt.jobs.distill import summary as distill_summary
-from ernie_pt.jobs.distill.job import Distillation
+from ernie_pt.jobs.distill.job import plan_run
 from ernie_pt.jobs.distill.models import layer_map
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.formats import read_model
@@ -99,7 +99,7 @@ def test_without_layer_stages_the_default_is_joint(options, tmp_path):
 
 
 def test_a_layer_stage_leaves_higher_layers_and_heads_alone(options, unbroken, tmp_path):
-    network = Distillation(options(tmp_path)).run.network
+    network = plan_run(options(tmp_path)).network
     before = {path: tensor.numpy() for path, tensor in network.state_dict().items()}
     below = ("student.word_emb", "student.pos_emb", "student.sent_emb", "student.ln.")
     for layer in (0, 1):
@@ -111,7 +111,7 @@ def test_a_layer_stage_leaves_higher_layers_and_heads_alone(options, unbroken, t
 
 
 def test_stages_differ_in_their_data(options, tmp_path):
-    run, firsts = Distillation(options(tmp_path)).run, set()
+    run, firsts = plan_run(options(tmp_path)), set()
     for stage in run.stages:
         with closing(stage.stream.open(run.share)) as steps:
             firsts.add(next(steps).batches[0].token_ids.tobytes())
@@ -128,13 +128,13 @@ def test_a_resumed_run_is_the_unbroken_one(options, unbroken, tmp_path, monkeypa
 
 def test_the_teacher_stays_frozen_and_has_no_dropout(options, tmp_path):
     chosen = options(tmp_path, joint_weight=1.0)
-    plan, outputs = Distillation(chosen), []
+    plan, outputs = plan_run(chosen), []
     teacher, ids = plan.teacher.model, np.arange(4, 24)
     assert teacher.config.hidden_dropout_prob > 0
     plan.student.word_emb.register_forward_pre_hook(
         lambda *_: outputs.append(teacher.encode(ids, ids * 0, Sequences([20])).numpy())
     )
-    train(plan.run, chosen)
+    train(plan)
     assert len(outputs) >= 10 and all(np.array_equal(each, outputs[0]) for each in outputs)
     np.testing.assert_equal(teacher.weights(), read_model(chosen.teacher).weights)
     assert all(parameter.grad is None for parameter in teacher.parameters())
@@ -142,7 +142,7 @@ def test_the_teacher_stays_frozen_and_has_no_dropout(options, tmp_path):
 
 def test_the_published_schedule(options, tmp_path):
     published = {"lr": 1.5e-3, "min_lr_ratio": 1e-4, "warmup_steps": 20_000, "max_steps": 585_000}
-    schedule = Distillation(options(tmp_path, schedule="mobilebert", **published)).run.stages[-1].schedule
+    schedule = plan_run(options(tmp_path, schedule="mobilebert", **published)).stages[-1].schedule
     rates = [schedule(step, 0) for step in (0, 10_000, 20_000, 585_000)]
     assert rates == pytest.approx([0, 1.448723e-3 / 2, 1.448723e-3, 1.5e-7], rel=1e-6)
 
@@ -189,7 +189,7 @@ def test_a_whole_copy_of_the_teacher_agrees_with_it(options, tmp_path):
 
 @pytest.mark.parametrize("given, layers", [(None, [1, 3]), ([0, 2], [0, 2])])
 def test_a_student_cut_from_the_teacher(inputs, options, tmp_path, given, layers):
-    student = Distillation(options(tmp_path, model=None, student_layers=2, layer_map=given)).student.weights()
+    student = plan_run(options(tmp_path, model=None, student_layers=2, layer_map=given)).student.weights()
     teacher = read_model(inputs["teacher"]).weights
     for name, array in student.items():
         source = name.replace("block.1.", f"block.{layers[1]}.").replace("block.0.", f"block.{layers[0]}.")
@@ -199,7 +199,7 @@ def test_a_student_cut_from_the_teacher(inputs, options, tmp_path, given, layers
 def test_embeddings_of_equal_width_are_copied_by_name_and_row(inputs, options, tmp_path):
     shape = write_student(tmp_path / "wide.json", hidden_size=64, max_position_embeddings=100)
     student, teacher = (
-        Distillation(options(tmp_path, model=shape)).student.weights(),
+        plan_run(options(tmp_path, model=shape)).student.weights(),
         read_model(inputs["teacher"]),
     )
     for name in ("word_emb.weight", "pos_emb.weight", "sent_emb.weight", "ln.weight", "ln.bias"):
@@ -209,7 +209,7 @@ def test_embeddings_of_equal_width_are_copied_by_name_and_row(inputs, options, t
 
 def test_a_loaded_student_keeps_its_embeddings(options, tmp_path):
     folder = save_random(tmp_path / "student", hidden_size=64, vocab_size=250)
-    student = Distillation(options(tmp_path / "run", model=None, from_pretrained=str(folder))).student
+    student = plan_run(options(tmp_path / "run", model=None, from_pretrained=str(folder))).student
     np.testing.assert_equal(student.weights(), read_model(folder).weights)
 
 

@@ -66,7 +66,7 @@ def test_ranks_without_the_pair_task_end_with_equal_weights(shard, tmp_path):
         "import sys, numpy, ernie_pt.jobs.pretrain.job as job, ernie_pt.cli.flags as cli\n"
         "options = cli.parse_flags(job.PretrainOptions, sys.argv[1:], None, None)\n"
         "run = job.plan_run(options)\n"
-        "job.train(run, options)\n"
+        "job.train(run)\n"
         "numpy.savez(f'rank{run.share.rank}', **run.network.weights())\n"
     )
     launch(2, script, *flags(shard, tmp_path / "run", pair_task="none"), "--recompute", cwd=tmp_path)
