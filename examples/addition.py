@@ -29,7 +29,7 @@ class Options:
 
 
 def all_sums() -> NDArray[np.int64]:
-    """In a fixed random order; 47 + 8 = 55 is the row 4 7 0 8 0 5 5."""
+    """List every sum in a fixed random order. 47 + 8 = 55 is the row 4 7 0 8 0 5 5."""
     numbers = range(10**DIGITS)
     texts = [f"{a:0{DIGITS}}{b:0{DIGITS}}{a + b:0{ANSWER}}" for a in numbers for b in numbers]
     return np.random.default_rng(0).permutation(np.array([list(map(int, text)) for text in texts], np.int64))

@@ -48,7 +48,7 @@ class GPT(nn.Layer):
 
     @paddle.no_grad()
     def sample(self, ids: Tensor, count: int, temperature: float = 0.0, top_k: int | None = None) -> Tensor:
-        """`count` more tokens for each row. Temperature 0 takes the likeliest."""
+        """Draw `count` more tokens for each row. Temperature 0 takes the likeliest."""
         for _ in range(count):
             logits = self(ids[:, -self.block_size :])[:, -1]
             values, tokens = logits.topk(min(top_k or logits.shape[1], logits.shape[1]))

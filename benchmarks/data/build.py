@@ -32,7 +32,7 @@ class Options:
 
 
 def time_build(corpus: Path, vocab: Path, out: Path) -> tuple[float, float]:
-    """The whole command's seconds, and the peak of its processes' summed resident memory in MB."""
+    """Measure the whole command's seconds, and the peak of its processes' summed resident memory in MB."""
     command = [sys.executable, "-m", "ernie_pt", "build", corpus, "--vocab", vocab, "--out", out]
     start, peak = time.perf_counter(), 0
     process = psutil.Popen(command, stdout=subprocess.DEVNULL)
@@ -46,7 +46,7 @@ def time_build(corpus: Path, vocab: Path, out: Path) -> tuple[float, float]:
 
 
 def time_encode_batch(corpus: Path, vocab: Path) -> float:
-    """Seconds inside encode_batch only, on all cores: no reading, splitting or writing."""
+    """Time encode_batch alone, on all cores, with no reading, splitting or writing."""
     peer = BertWordPieceTokenizer(str(vocab / "vocab.txt"))
     seconds = 0.0
     with corpus.open(encoding="utf-8") as file:

@@ -45,7 +45,7 @@ def documents_of(corpus: ShardSet) -> Iterator[Document]:
 
 
 def plain_rows(corpus: ShardSet, max_seqlen: int, space: TokenSpace) -> Iterator[tuple[list[int], list[int]]]:
-    """The peer: sentence-order pairs and whole-word masks, an example at a time. It borrows our decoder."""
+    """Make sentence-order pairs and whole-word masks an example at a time, as a plain Python peer."""
     rng = random.Random(0)
     while True:
         for document in documents_of(corpus):

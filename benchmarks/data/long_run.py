@@ -33,7 +33,7 @@ FLAGS = ["--model", "tiny", "--max_seqlen", "128", "--bsz", "64", "--threads", "
 
 
 def make_corpus(source: Path, out: Path, tokens: float, shards: int) -> None:
-    """Blocks are packed once, and each shard draws its own."""
+    """Write a corpus whose shards each draw from one set of packed blocks."""
     manifest, random = Manifest.load(source), np.random.default_rng(0)
     documents = [each for entry in manifest.train for each in read_documents(source / entry.name)]
     blocks = [block for block in pack_blocks(documents) if block.counts.tokens]
@@ -49,7 +49,7 @@ def make_corpus(source: Path, out: Path, tokens: float, shards: int) -> None:
 
 
 def move_deep(data: Path, run: Path) -> None:
-    """To nine tenths of the way through the tenth pass."""
+    """Move a checkpoint's place in the data to nine tenths of the way through the tenth pass."""
     windows = Windows(open_corpus(data), (0,))
     rounds = int(9.9 * windows.per_pass) // windows.lanes
     checkpoint = checkpoints.newest_first(run)[0]
@@ -61,7 +61,7 @@ def move_deep(data: Path, run: Path) -> None:
 
 
 def measure(data: Path, run: Path, first: int) -> str:
-    """Seconds to the line of step `first`, and the most memory of the trainer and its loader together."""
+    """Measure the seconds to the line of step `first`, and the peak memory of the trainer and its loader."""
     command = [sys.executable, "-m", "ernie_pt", "pretrain", "--data_dir", str(data), "--save_dir", str(run)]
     command += [*FLAGS, "--max_steps", str(first - 1 + STEPS), "--warmup_steps", "2"]
     began, first_step, peak = time.perf_counter(), "", 0

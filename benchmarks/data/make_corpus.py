@@ -14,7 +14,7 @@ from ernie_pt.prepare.segment.sentences import sentence_starts
 
 
 def make_corpus(inputs: list[str], out: Path, megabytes: float) -> None:
-    """Documents have 2 to 12 paragraphs of 1 to 8 sentences."""
+    """Write documents of 2 to 12 paragraphs, each of 1 to 8 sentences."""
     sentences = []
     for document in Corpus(CorpusOptions(inputs=inputs)):
         cuts = itertools.pairwise([*sentence_starts(document.text), None])

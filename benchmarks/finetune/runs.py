@@ -38,7 +38,7 @@ Result = dict[str, float]
 
 
 def task_entry(data: Path, name: str) -> dict[str, Any]:
-    """`data` has a folder for each task, as its publishers lay it out."""
+    """Make a task file's entry. `data` has a folder for each task, as its publishers lay it out."""
     entry = {"task_type": "classification", "train": "train.tsv", "dev": "dev.tsv", **_TASKS[name]}
     folder = data.resolve() / entry.pop("folder")
     files = {split: str(folder / entry[split]) for split in ("train", "dev")}
@@ -46,7 +46,7 @@ def task_entry(data: Path, name: str) -> dict[str, Any]:
 
 
 def timed(command: list[Any], threads: int | None) -> tuple[str, Result]:
-    """The process's standard output, and its cost from start to exit."""
+    """Run a process, and return its standard output and its cost from start to exit."""
     environment = os.environ | {"HF_HUB_OFFLINE": "1"}
     if threads:
         environment |= dict.fromkeys(("OMP_NUM_THREADS", "RAYON_NUM_THREADS"), str(threads))
@@ -66,7 +66,7 @@ def ernie_pt(*arguments: Any, threads: int | None) -> tuple[str, Result]:
 def our_run(
     folder: Path, entries: dict[str, Any], model: Path, epochs: int, *flags: Any, threads: int | None
 ) -> Result:
-    """A run that has finished in `folder` is not repeated."""
+    """Fine-tune with ernie-pt, unless that run has already finished in `folder`."""
     record = folder.with_suffix(".json")
     if not record.exists():
         if folder.exists():

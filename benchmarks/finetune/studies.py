@@ -57,7 +57,7 @@ def report(name: str, results: list[Result], task: str) -> None:
 
 
 def multitask(options: Options) -> None:
-    """An epoch of the mix has as many batches as one pass over every task."""
+    """Compare tasks trained together and alone. An epoch of the mix is one pass over every task."""
     entries = {task: task_entry(options.data, task) for task in TOGETHER}
     together = options.runs("together", entries, locate(MODEL, weights=True), 1, "--temperature", 2)
     for task in TOGETHER:
@@ -71,7 +71,7 @@ def smart(options: Options) -> None:
 
 
 def soft_labels(options: Options) -> None:
-    """The teachers are the plain runs of three seeds."""
+    """Compare plain training with soft labels, whose teachers are the plain runs of three seeds."""
     teachers = replace(options, seeds=(0, 1, 2))
     teachers.alone("mrpc")
     report("plain", options.alone("mrpc"), "mrpc")

@@ -54,7 +54,7 @@ class Options:
 
 
 def pretrained(options: Options, name: str, **changes: Any) -> Curve:
-    """The evaluations of a run on one thread. `cpu_s` counts its set-up and its steps, and no evaluation."""
+    """Pretrain on one thread, and return the evaluations. `cpu_s` counts the set-up and the steps alone."""
     start, steps = name.split("-")[0], int(name.split("-")[1])
     folder = options.out / name
     if not (folder / "ckpt.bin").exists() or read_metrics(folder)[-1]["step"] != steps:

@@ -46,7 +46,7 @@ def plan(settings: Message) -> Run:
 
 
 def stepper(run: Run, ranks: Ranks, precision: Precision) -> Callable[[], tuple[Batch, float]]:
-    """Each call reads a batch and trains on it, and gives that batch and the seconds taken."""
+    """Make a function that takes a step as the loop does, and returns its batch and the seconds taken."""
     stage = run.stages[0]
     updater = Updater(stage, ranks, precision, seed=0, is_only_stage=True)
     state = RunState(identity={}, batch_options={}, global_batch=run.share.global_batch)
@@ -71,7 +71,7 @@ def now() -> float:
 
 @paddle.no_grad()
 def matmul_rate(precision: Precision) -> float:
-    """FLOP/s of one large matmul, at its best."""
+    """Measure the best FLOP/s of one large matmul."""
     size = 8192 if on_cuda() else 2048
     weight = paddle.create_parameter([size, size], "float32")
     x, seconds = paddle.randn([size, size]), []

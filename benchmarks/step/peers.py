@@ -105,7 +105,7 @@ def settings_for(model: str, length: int, tokens: int | None, vocab_size: int) -
 
 
 def race(settings: Message, options: Options) -> list[Contender]:
-    """The first two are ours."""
+    """Time the contenders in turns. The first two are ours."""
     names = ("ours", *options.peers)
     contenders = [Contender(name, precision) for name in names for precision in ("fp32", "bf16")]
     ours, peers = contenders[:2], contenders[2:]

@@ -15,7 +15,7 @@ class CannotRun(Exception):
 
 
 def serve(prepare: Callable[[Message], Callable[[Message], Message]]) -> None:
-    """`prepare` takes the settings, and gives a function that times one step."""
+    """Answer each message with a step. `prepare` takes the settings, and gives a function that times one."""
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # libraries print
     try:

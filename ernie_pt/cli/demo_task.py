@@ -20,7 +20,10 @@ _MOST_ROWS, _WORDS = 4000, range(6, 21)
 
 
 def write_order_task(corpus: Path, folder: Path) -> Path:
-    """The task file. A shuffle spares the first word and the last, which would give it away."""
+    """Write the task's files, and return its task file.
+
+    A shuffle spares the telltale first and last words.
+    """
     paragraphs = {line for _, record in read_lines(corpus) for line in json.loads(record)["text"].split("\n")}
     sentences = [words for words in map(str.split, sorted(paragraphs)) if len(words) in _WORDS]
     draw, rows = random.Random(0), []

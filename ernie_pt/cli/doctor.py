@@ -32,7 +32,7 @@ def run(options: Options) -> None:
 
 
 def _lines(finding: Finding) -> str:
-    """The remedy is not wrapped, since it may be a command to copy."""
+    """Format a finding. The remedy is not wrapped, since it may be a command to copy."""
     head = f"{finding.status:<8}{finding.subject:<9} "
     indent, width = " " * len(head), max(shutil.get_terminal_size((110, 0)).columns, 60)
     text = textwrap.fill(

@@ -75,7 +75,7 @@ def _row(example: dict[str, Any], objective: str, colour: bool) -> str:
 
 
 def _masked(example: dict[str, Any], colour: bool) -> str:
-    """What the model sees, and after each run of targets the tokens that it must predict, in braces."""
+    """Show what the model sees, and after each run of targets the tokens to predict, in braces."""
     answers = dict(zip(example["target_positions"], example["targets"], strict=True))
     seen, wanted, plain = (_YELLOW, _GREEN, _PLAIN) if colour else ("", "", "")
     words = []
@@ -90,5 +90,5 @@ def _masked(example: dict[str, Any], colour: bool) -> str:
 
 
 def _join(tokens: list[str]) -> str:
-    """A vocabulary may hold control characters, which must not reach the terminal."""
+    """Join tokens for printing. A vocabulary may hold control characters, so those are escaped."""
     return visible(" ".join(tokens))

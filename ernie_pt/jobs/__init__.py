@@ -1,1 +1,1 @@
-"""One function a job. Training jobs turn their options into a list of stages."""
+"""Turns options into a run or a result. Each job has one function, and training jobs a `plan_run`."""

@@ -22,7 +22,7 @@ class LabelledBatch:
 
 
 class LabelObjective(Objective):
-    """The loss and the accuracy are means over the labels that count, and those are the run's tokens."""
+    """The mean loss and accuracy over the labels that count. Those labels are the run's tokens."""
 
     def __init__(self, network: nn.Layer) -> None:
         super().__init__()

@@ -17,7 +17,7 @@ from propeller_data.batch import NO_PAIR, Batch
 
 
 class LanguageObjective(Objective):
-    """The batch says where to predict what, so masked and causal models share this loss.
+    """The word loss, of masked and causal models alike, and the pair loss.
 
     In eval mode it also reports the loss at `[MASK]` alone, where the answer is never in view, and beside it
     the loss of guessing from `log_frequencies`.
@@ -39,7 +39,7 @@ class LanguageObjective(Objective):
         self._pair_weight, self._pair_warmup_steps = pair_weight, pair_warmup_steps
 
     def used_parameters(self) -> dict[str, Tensor]:
-        """By their path in the model."""
+        """List the parameters that the loss reaches, by their path in the model."""
         idle = () if self.pairs else ("pooler.", "pooler_heads.")
         return {path: each for path, each in self.model.named_parameters() if not path.startswith(idle)}
 
@@ -81,7 +81,7 @@ class LanguageObjective(Objective):
         return self.head_sums(batch, states, labels=labels)[0]
 
     def read_positions(self, batch: Batch, rows: Sequences) -> NDArray[np.int64]:
-        """The tokens whose last states the heads need: the targets, then each row's first."""
+        """List the tokens whose last states the heads need: the targets, then each row's first."""
         # With no target the word head still runs, at weight 0: each rank must give it a gradient.
         targets = batch.target_positions if len(batch.target_positions) else np.zeros(1, np.int64)
         return np.concatenate([targets, rows.starts]) if self.pairs else targets
@@ -93,7 +93,7 @@ class LanguageObjective(Objective):
         cross_entropy: Callable[[Tensor, Tensor], Tensor] | None = None,
         labels: Sequence[Tensor] | None = None,
     ) -> tuple[dict[str, Tensor], Tensor]:
-        """From the states at `read_positions`: the sums, and the word logits.
+        """Compute the sums and the word logits, from the states at `read_positions`.
 
         A caller with another loss on those logits can pass a `cross_entropy` that finds both in one pass.
         """
@@ -112,7 +112,7 @@ class LanguageObjective(Objective):
         return sums, logits
 
     def _labels(self, batch: Batch) -> list[np.ndarray]:
-        """The words to predict, each row's class for the pair head, and whether the row has one."""
+        """List the words to predict, each row's class for the pair head, and whether the row has one."""
         in_order, pairs = self.model.config.in_order_label, batch.pair_labels
         return [batch.target_ids, np.where(pairs == 1, in_order, 1 - in_order), pairs != NO_PAIR]
 
@@ -133,5 +133,5 @@ class LanguageObjective(Objective):
         return {name: paddle.to_tensor(float(value)) for name, value in sums.items()}
 
     def _is_hidden(self, batch: Batch) -> NDArray[np.bool_]:
-        """Of each target, whether the input gives no hint of it."""
+        """Tell, for each target, whether the input gives no hint of it."""
         return (batch.token_ids[batch.target_positions] == self._mask_id) | self.model.config.causal

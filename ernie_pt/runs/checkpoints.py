@@ -1,4 +1,4 @@
-"""Checkpoints: folders that appear whole or not at all, and are verified before use. No Paddle."""
+"""Checkpoints: folders that appear whole or not at all, and are verified before use."""
 
 import errno
 import json
@@ -72,7 +72,7 @@ def newest_first(save_dir: Path) -> list[Checkpoint]:
 
 
 def states(save_dir: Path) -> Iterator[RunState]:
-    """A quick look, newest first, which does not verify the tensors."""
+    """Yield the saved states, newest first. It is quick, as it does not verify the tensors."""
     return (each.state() for each in newest_first(save_dir) if not each.damage((_STATE,)))
 
 
@@ -81,6 +81,10 @@ def newest_state(save_dir: Path) -> RunState | None:
 
 
 def newest_intact(save_dir: Path) -> Checkpoint | None:
+    """Find the newest checkpoint that passes every checksum, warning of damaged ones.
+
+    None if there are none.
+    """
     checkpoints = newest_first(save_dir)
     for checkpoint in checkpoints:
         damage = checkpoint.damage()
@@ -96,6 +100,7 @@ def newest_intact(save_dir: Path) -> Checkpoint | None:
 
 
 def save(save_dir: Path, state: RunState, weights: Arrays, moments: Arrays, keep: int) -> None:
+    """Write a checkpoint, and remove all but the newest `keep`."""
     path = save_dir / FOLDER / f"step-{state.step:08d}"
     path.parent.mkdir(exist_ok=True)
     with atomic_path(path) as scratch:
@@ -108,7 +113,7 @@ def save(save_dir: Path, state: RunState, weights: Arrays, moments: Arrays, keep
 
 
 def discard_after(save_dir: Path, step: int) -> None:
-    """The damaged ones that a run has fallen back from, so that they do not count among those to keep."""
+    """Remove the damaged checkpoints that a run fell back from, so that they are not among those kept."""
     for checkpoint in newest_first(save_dir):
         if _step_of(checkpoint.path) > step:
             _discard(checkpoint.path)
@@ -129,7 +134,7 @@ def _write(folder: Path, state: RunState, weights: Arrays, moments: Arrays) -> N
 
 
 def _discard(path: Path) -> None:
-    """Rename first, so that a kill does not leave half a checkpoint under its own name."""
+    """Remove a checkpoint. It is renamed first, so that a kill leaves no half under its own name."""
     if path.exists():
         remove(path.rename(path.with_name(f".{path.name}.old{PARTIAL_SUFFIX}")))
 

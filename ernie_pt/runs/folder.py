@@ -1,4 +1,4 @@
-"""Who may write to `--save_dir`, and whether the run in it is the one that was asked for. No Paddle."""
+"""Decides who may write to `--save_dir`, and how a step of its run is divided among ranks."""
 
 import math
 import os
@@ -25,6 +25,7 @@ _WEIGHT_FILES = ("*.pdparams", "*.safetensors", "*.bin")
 
 
 def refuse_foreign_model(folder: Path) -> None:
+    """Refuse a folder that cannot be written, or in which a run would overwrite a trained model."""
     found = [path for pattern in _WEIGHT_FILES for path in folder.glob(pattern)]
     best = [path for pattern in _WEIGHT_FILES for path in (folder / BEST_FOLDER).glob(pattern)]
     if found + best and not (folder / RUN_FILE).exists():

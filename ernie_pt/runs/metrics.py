@@ -15,12 +15,13 @@ Metrics = dict[str, Any]
 
 
 def read_metrics(folder: Path) -> list[Metrics]:
-    """The whole lines; a kill may have cut the last one short."""
+    """Read the whole lines of a run's log. A kill may have cut the last one short."""
     path = folder / METRICS_FILE
     return list(filter(None, map(parse_record, path.read_bytes().splitlines() if path.exists() else [])))
 
 
 def parse_record(line: bytes) -> Metrics | None:
+    """Parse one line of the log, or return None if it is not one."""
     try:
         record = json.loads(line)
     except (ValueError, RecursionError):
@@ -29,15 +30,15 @@ def parse_record(line: bytes) -> Metrics | None:
 
 
 def is_evaluation(record: Metrics) -> bool:
-    """Such a line follows the line of training, if any, of the same step."""
+    """Tell whether a line has held-out scores. It follows its step's line of training, if there is one."""
     return "tokens" not in record
 
 
 class MetricsFile:
-    """Lines that the disk refuses wait in memory, so that a disk which is full for a while ends nothing."""
+    """Appends to the log. Lines that a full disk refuses wait in memory, so that the run goes on."""
 
     def __init__(self, folder: Path, step: int) -> None:
-        """Drops the lines after `step`, which the run is about to write again."""
+        """Open the log, and drop the lines after `step`, which the run is about to write again."""
         kept = [record for record in read_metrics(folder) if record["step"] <= step]
         write_text(folder / METRICS_FILE, "".join(json.dumps(record) + "\n" for record in kept))
         self._file = (folder / METRICS_FILE).open("ab", buffering=0)

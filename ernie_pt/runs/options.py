@@ -1,4 +1,4 @@
-"""The options that every training job has. No Paddle, so that `--help` is quick."""
+"""The options that every training job has."""
 
 import copy
 import re

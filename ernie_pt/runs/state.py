@@ -1,4 +1,4 @@
-"""All that a checkpoint holds besides tensors. No Paddle."""
+"""All that a checkpoint holds besides tensors."""
 
 from dataclasses import dataclass, field
 from typing import Any

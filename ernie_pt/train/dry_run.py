@@ -34,7 +34,7 @@ _COUNTED_STEPS, _COUNTING_SECONDS = 200, 5  # reading a step costs far less than
 
 @dataclass
 class Clock:
-    """A display that only takes times."""
+    """A display that shows nothing, and times the steps, the evaluation and the save."""
 
     speeds: dict[str, list[float]] = field(default_factory=dict)
     """Tokens a second, of each step of each stage."""
@@ -57,7 +57,7 @@ class Clock:
         self.save = time.perf_counter() - self._last
 
     def speed(self, stage: Stage) -> float:
-        """Of the later half: the first steps also find the memory, and wait for the loaders to fill."""
+        """Give the median speed of the later steps. The first also allocate, and wait for the loaders."""
         speeds = self.speeds[stage.name]
         return statistics.median(speeds[len(speeds) // 2 :])
 
@@ -112,7 +112,7 @@ def rehearse(run: Run, carry_out: Callable[[Run], object]) -> Estimate | None:
 
 
 def _steps_done(run: Run, folder: Path) -> int:
-    """Refuses what the real run would."""
+    """Count the steps of the run that is in `folder`, and refuse what its resume would."""
     stored = checkpoints.newest_state(folder)
     if stored:
         refuse_changes(folder, stored.identity, {"job": run.job, **run.identity})
@@ -120,7 +120,7 @@ def _steps_done(run: Run, folder: Path) -> int:
 
 
 def _brief(options: LoopOptions, folder: Path) -> LoopOptions:
-    """One evaluation and one save, at the end, and nothing sent to a board."""
+    """Copy the options for a run in `folder` that evaluates and saves once, and writes to no board."""
     brief = copy.copy(options)
     brief.save_dir, brief.log_steps, brief.keep_checkpoints, brief.max_time = folder, 1, 1, None
     brief.eval_steps = brief.save_steps = brief.save_minutes = 0
@@ -130,7 +130,7 @@ def _brief(options: LoopOptions, folder: Path) -> LoopOptions:
 
 @contextmanager
 def _weights_kept(network: nn.Layer, file: Path) -> Iterator[None]:
-    """On disk, so that the copy does not count as the run's memory."""
+    """Restore the weights after the block. The copy is on disk, so that it does not count as memory."""
     tensors = list(network.state_dict().values())
     np.savez(file, *(tensor.numpy() for tensor in tensors))
     try:
@@ -142,7 +142,7 @@ def _weights_kept(network: nn.Layer, file: Path) -> Iterator[None]:
 
 
 def _tokens_per_step(stage: Stage, share: Share) -> float:
-    """This rank's."""
+    """Estimate the mean number of tokens in a step of this rank."""
     counts, deadline = [], time.monotonic() + _COUNTING_SECONDS
     with closing(stage.stream.open(share)) as steps:
         for step in islice(steps, min(stage.steps, _COUNTED_STEPS)):
@@ -153,7 +153,7 @@ def _tokens_per_step(stage: Stage, share: Share) -> float:
 
 
 def seconds_left(stages: Iterable[tuple[int, float]], done: int, clock: Clock, options: LoopOptions) -> float:
-    """`stages` has the steps of each, and the seconds of one."""
+    """Estimate the time after `done` steps. `stages` has the steps of each, and the seconds of one."""
     total, end = 0.0, 0
     for steps, step_seconds in stages:
         start, end = max(end, done), end + steps
@@ -165,7 +165,7 @@ def seconds_left(stages: Iterable[tuple[int, float]], done: int, clock: Clock, o
 
 
 def _times(start: int, end: int, every: int) -> int:
-    """How often something happens that comes every so many steps, and at the end."""
+    """Count how often something happens that comes every so many steps, and at the end."""
     return math.ceil(end / every) - start // every if every else 1
 
 

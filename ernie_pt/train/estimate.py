@@ -1,4 +1,4 @@
-"""What a dry run expects of the real one. No Paddle."""
+"""What a dry run expects of the real one."""
 
 from dataclasses import dataclass
 

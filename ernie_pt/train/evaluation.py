@@ -10,7 +10,7 @@ from ernie_pt.train.parallel.ranks import Ranks
 def mean_terms(
     objective: Objective, batches: Iterable[Any], ranks: Ranks, prefix: str = "eval_"
 ) -> dict[str, float]:
-    """`batches` are this rank's, and may be none. A term that nothing counted towards is left out."""
+    """Average each term over the `batches` of all ranks. A term that nothing counted towards is left out."""
     terms = objective.terms(0)
     sums, counts = dict.fromkeys(terms, 0.0), dict.fromkeys(count_names(terms), 0.0)
     for batch in batches:

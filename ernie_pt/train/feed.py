@@ -43,7 +43,7 @@ def fetch(steps: Iterator[Step], stage: Stage, stage_step: int) -> Fetched:
 
 
 class DamageTally:
-    """The damaged shards that the ranks of a stage have passed over. They meet only when there is news."""
+    """Counts the damaged shards that a stage has passed over. Ranks meet only when there are new ones."""
 
     def __init__(self, stream: Stream, ranks: Ranks) -> None:
         self._stream, self._ranks, self._total = stream, ranks, 0.0

@@ -11,7 +11,7 @@ from ernie_pt.train.stage import Stage
 
 
 class Reducer:
-    """After the backward passes. Right whichever parameters each rank happened to use."""
+    """Reduces after the backward passes, which is right whichever parameters each rank used."""
 
     def __init__(self, stage: Stage, ranks: Ranks) -> None:
         self.objective = stage.objective
@@ -39,7 +39,7 @@ class Reducer:
 
 
 class OverlappedReducer(Reducer):
-    """During the last backward pass. `DataParallel` is silently wrong if the trained parameters change."""
+    """Reduces during the last backward pass. It is silently wrong if the trained parameters change."""
 
     def __init__(self, stage: Stage) -> None:
         self.objective = paddle.DataParallel(stage.objective)
@@ -48,7 +48,7 @@ class OverlappedReducer(Reducer):
         return nullcontext() if is_last else self.objective.no_sync()
 
     def finish(self) -> None:
-        """The backward pass has done it."""
+        """Do nothing, as the backward pass has reduced the gradients."""
 
 
 def make_reducer(stage: Stage, ranks: Ranks, is_only_stage: bool) -> Reducer:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import paddle
 
 from ernie_pt.errors import InputError
-from ernie_pt.host import cpu as machine
+from ernie_pt.host.cpu import lists_bf16
 from ernie_pt.kernels.device import set_threads
 from ernie_pt.kernels.operators import Operators, using
 from ernie_pt.kernels.precision import Precision, choose_precision
@@ -94,7 +94,7 @@ def _prepare_device(options: LoopOptions) -> tuple[Precision, Operators]:
     logger.info(
         "Device %s, %s, CPU threads %d, fused operators %d.", device, precision.name, threads, len(fused)
     )
-    if fused and not options.precision and device == "cpu" and machine.lists_bf16():
+    if fused and not options.precision and device == "cpu" and lists_bf16():
         logger.info("This processor has bf16 instructions, so --precision bf16 should be faster.")
     return precision, operators
 
@@ -135,7 +135,7 @@ class _Loop:
         )
 
     def _run_stage(self, index: int, stage: Stage, first_step: int) -> bool:
-        """False if the run was asked to stop."""
+        """Train to the end of a stage. Return False if the run was asked to stop first."""
         state, options, end = self.state, self.options, first_step + stage.steps
         is_only = len(self.run.stages) == 1
         updater = Updater(stage, self.ranks, self.precision, options.seed, is_only, options.shard_optimizer)
@@ -171,7 +171,7 @@ class _Loop:
         return True
 
     def _votes(self) -> dict[str, float]:
-        """Whether this rank wants to stop, or to save, after this step. One vote carries."""
+        """Say whether this rank wants to stop, or to save, after this step. One vote carries."""
         save_due = 0 < 60 * self.options.save_minutes <= time.monotonic() - self.saved_at
         return {"stop": self.stop.is_due(), "save": save_due}
 

@@ -19,22 +19,22 @@ class Objective(nn.Layer):
     """Turns a batch into named sums. It runs no backward pass, communication or logging."""
 
     def terms(self, step: int) -> dict[str, Term]:
-        """For the update that follows `step` updates of the stage. The same on every rank.
+        """Name the terms of the update that follows `step` updates of the stage, the same on every rank.
 
         In eval mode an objective may report more.
         """
         raise NotImplementedError
 
     def counts(self, batch: Any) -> dict[str, float]:
-        """From the numpy batch alone: the terms' counts, and `tokens`. One that is left out is 0."""
+        """Count `tokens` and the terms' divisors, from the numpy batch alone. One that is left out is 0."""
         raise NotImplementedError
 
     def flops(self, batch: Any) -> float:
-        """Model FLOPs of training on the numpy batch, for the log; 0 if they are not known."""
+        """Count the model FLOPs of training on the numpy batch, for the log; 0 if they are not known."""
         return 0.0
 
     def forward(self, batch: Any) -> dict[str, Tensor]:
-        """A scalar fp32 sum for each term. One that is left out is 0."""
+        """Compute a scalar fp32 sum for each term. One that is left out is 0."""
         raise NotImplementedError
 
 
@@ -43,7 +43,7 @@ def count_names(terms: dict[str, Term]) -> list[str]:
 
 
 def own_counts(objective: Objective, batches: list[Any], stage_step: int) -> dict[str, float]:
-    """Of one rank's micro-batches, under the same names on every rank."""
+    """Sum the counts of one rank's micro-batches, under the same names on every rank."""
     each = [objective.counts(batch) for batch in batches]
     names = count_names(objective.terms(stage_step))
     return {name: sum(counts.get(name, 0) for counts in each) for name in names}

@@ -28,7 +28,7 @@ def held_out_batches(
     rank: int = 0,
     ranks: int = 1,
 ) -> Iterator[Batch]:
-    """This rank's share of the examples, or of a random `max_examples` of them. A share may be empty."""
+    """Yield this rank's share, which may be empty, of the examples or of a random `max_examples` of them."""
     check_ids(corpus, space)
     source = ExampleSource(corpus, options, space, _KEY)
     examples = _whole_pass(source) if max_examples is None else _sample(source, max_examples)
@@ -43,7 +43,7 @@ def _whole_pass(source: ExampleSource) -> Iterator[PretrainExample]:
 
 
 def _sample(source: ExampleSource, size: int) -> Iterator[PretrainExample]:
-    """Blocks are shuffled, so the first windows are already a fair sample of a large corpus."""
+    """Draw examples from the first windows, which are a fair sample since blocks are shuffled."""
     pool: list[PretrainExample] = []
     for window in range(source.windows.per_pass):
         if window >= _LEAST_WINDOWS_SAMPLED and len(pool) >= size:

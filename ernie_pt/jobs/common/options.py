@@ -1,4 +1,4 @@
-"""The options of the commands that use a trained model. No Paddle, so that `--help` is quick."""
+"""The options of the commands that use a trained model."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -141,7 +141,7 @@ class GenerateOptions(UseOptions):
 
 
 def _listed(given: Iterable[str] | str | Path) -> list[str]:
-    """From Python, one text or name need not be in a list."""
+    """Turn one text or name, or several, into a list of strings."""
     items = [given] if isinstance(given, str | Path) else list(given)
     for number, item in enumerate(items, 1):
         if not isinstance(item, str | Path):

@@ -1,4 +1,4 @@
-"""The options of distillation. No Paddle, so that `--help` is quick."""
+"""The options of distillation."""
 
 from dataclasses import dataclass, field, fields
 from typing import Literal

@@ -46,7 +46,7 @@ class DistillResult(Result):
 
 @paddle.no_grad()
 def tokens_per_second(model: ErnieModel, batch: Batch, precision: Precision) -> float:
-    """The fastest of a few passes, since the first also finds the memory."""
+    """Time the encoder's forward pass. The fastest of a few counts, since the first also allocates."""
     model.eval()
     seconds: list[float] = []
     while len(seconds) < _LEAST_PASSES or sum(seconds) < _LEAST_SECONDS:

@@ -24,11 +24,12 @@ class DoctorOptions:
 
 
 def doctor(options: DoctorOptions | None = None) -> list[Finding]:
+    """Run every check, and return the findings."""
     return list(examine(options or DoctorOptions()))
 
 
 def examine(options: DoctorOptions) -> Iterator[Finding]:
-    """Each finding as soon as it is known."""
+    """Yield each finding as soon as it is known."""
     yield host.machine()
     yield host.disk(options.save_dir)
     yield host.cache()

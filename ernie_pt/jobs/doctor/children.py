@@ -34,7 +34,7 @@ _REMEDIES = {
 
 
 def check_device(timeout: float) -> tuple[list[Finding], int | None]:
-    """Also gives the number of GPUs, or None if Paddle did not get as far as counting them."""
+    """Check the device in a child. Return the findings, and the number of GPUs if Paddle could count them."""
     with _scratch() as folder:
         answers = folder / "answers.jsonl"
         answers.touch()
@@ -76,7 +76,7 @@ def _scratch() -> Iterator[Path]:
 
 
 def _run(arguments: list[str], folder: Path, timeout: float) -> str | None:
-    """What went wrong, if anything. Nothing that it started outlives it."""
+    """Run Python in a child, and say what went wrong, if anything. Nothing that it starts outlives it."""
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     env = {name: value for name, value in os.environ.items() if not name.startswith(_CLUSTER_SETTINGS)}
     env |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}

@@ -54,7 +54,7 @@ def _gigaflops() -> float:
 
 
 def operators() -> Iterator[Finding]:
-    """One at a time, since a run may put off the check of those that it does not call."""
+    """Check each fused operator now, including those whose check a run puts off."""
     try:
         if on_cuda():
             from ernie_pt.kernels.cuda import candidates
@@ -96,7 +96,7 @@ def precisions() -> Iterator[Finding]:
 
 @contextmanager
 def _warnings() -> Iterator[list[str]]:
-    """What a run would be told, once the block has ended."""
+    """Yield a list that, once the block has ended, holds the warnings that a run would have logged."""
     said: list[str] = []
     handler, logger = BufferingHandler(sys.maxsize), logging.getLogger("ernie_pt.kernels")
     logger.addHandler(handler)

@@ -74,7 +74,7 @@ def disk(folder: Path) -> Finding:
 
 
 def _write_speed(folder: Path) -> float:
-    """Does what a save does."""
+    """Lock, write and rename a file as a save does, and return the bytes a second."""
     content = os.urandom(_PROBE_BYTES)  # zeros would flatter a disk that compresses
     with (
         tempfile.TemporaryDirectory(prefix=".ernie-pt-doctor-", dir=folder) as scratch,

@@ -1,4 +1,4 @@
-"""The options of fine-tuning and of prediction. No Paddle, so that `--help` is quick."""
+"""The options of fine-tuning."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

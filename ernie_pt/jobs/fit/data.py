@@ -14,7 +14,10 @@ _ROWS_SAMPLED = 256
 
 
 class DataSet(Protocol):
-    """Such as a list or a `paddle.io.Dataset`. An input that is a tuple is several arguments."""
+    """Numbered rows, such as a list or a `paddle.io.Dataset`.
+
+    An input that is a tuple is several arguments.
+    """
 
     def __len__(self) -> int: ...
 
@@ -34,7 +37,7 @@ class LabelledRows:
         self.collate(self._sample())  # most faults show now, rather than after an epoch
 
     def fingerprint(self) -> str:
-        """Of a sample of the rows. Rows that change each time that they are read give only their number."""
+        """Digest a sample of the rows. Rows that change at each reading give only their number."""
         first, second = self._digest(), self._digest()
         return f"{len(self.rows)} rows" + (f", {first}" if first == second else "")
 
@@ -53,7 +56,7 @@ class LabelledRows:
         return LabelledBatch(inputs, labels.astype(np.int64))
 
     def _arrays(self, number: int) -> list[np.ndarray]:
-        """The inputs, then the label."""
+        """Check a row, and return its inputs and then its label as arrays."""
         row, place = self.rows[number], f"Row {number} of the {self.name}"
         if not isinstance(row, tuple | list) or len(row) != 2:
             raise InputError(f"{place} must be a pair: (input, label).")

@@ -1,4 +1,4 @@
-"""The options of training a user's own layer. No Paddle."""
+"""The options of training a user's own layer."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,7 +9,7 @@ from ernie_pt.runs.options import LoopOptions, OptimizerOptions
 
 @dataclass(kw_only=True)
 class FitOptions(LoopOptions, OptimizerOptions):
-    """By default, plain Adam at a constant rate."""
+    """The options of `fit`. The defaults are plain Adam at a constant rate."""
 
     epochs: int = 10
     """Passes over the training set. Raise it to train a finished run further."""

@@ -21,7 +21,7 @@ def pretraining_example(batch: Batch, row: int, tokenizer: ErnieTokenizer) -> di
 
 
 def task_example(batch: TaskBatch, tokenizer: ErnieTokenizer) -> dict[str, Any]:
-    """Of a batch that holds one. A query has a row for each candidate."""
+    """Describe the one example of a batch. A query has a row for each candidate."""
     bounds = itertools.pairwise(offsets_of(batch.lengths))
     targets = [] if batch.targets is None else batch.targets.ravel().tolist()
     return {

@@ -44,7 +44,10 @@ class InspectOptions(ExampleOptions):
 
 
 def inspect(options: InspectOptions) -> dict[str, Any]:
-    """The report, as plain JSON. Raises `InputError`, naming the shards, if any are damaged."""
+    """Verify and describe shards, as plain JSON.
+
+    Raise `InputError`, naming the shards, if any are damaged.
+    """
     require_range(options, "examples", low=0, high=_MEASURED_ROWS)
     require_range(options, "step", low=1)
     if options.step is not None:
@@ -138,7 +141,7 @@ def _by_power_of_two(lengths: NDArray[np.int64]) -> dict[int, int]:
 
 
 def _workable(options: InspectOptions, corpus: ShardSet) -> ExampleOptions:
-    """Training would refuse a corpus that makes no pairs. Here that is a finding."""
+    """Drop, with a warning, a pair task that the corpus cannot make, which training would refuse."""
     chosen = in_effect(options)
     if chosen.pair_task != "none" and not usable_documents(corpus.counts, chosen.pair_task):
         logger.warning("%s", few_pairs_message(corpus, chosen.pair_task))

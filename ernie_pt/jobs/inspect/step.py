@@ -37,7 +37,7 @@ _JOBS: dict[str, tuple[Any, Any]] = {
 
 
 def inspect_step(folder: Path, number: int) -> dict[str, Any]:
-    """Every example of the step, over all ranks, as plain JSON."""
+    """List every example of a run's step, over all ranks, as plain JSON."""
     if not (folder / run_folder.RUN_FILE).is_file():
         raise InputError(f"{folder} has no {run_folder.RUN_FILE}. With --step, give a run's --save_dir.")
     folder = folder.resolve()
@@ -69,7 +69,7 @@ def inspect_step(folder: Path, number: int) -> dict[str, Any]:
 
 @contextmanager
 def _working_in(place: object) -> Iterator[None]:
-    """The run's own directory, if that is still there."""
+    """Change to the run's own working directory inside the block, if that is still there."""
     before = os.getcwd()
     if isinstance(place, str) and os.path.isdir(place):
         os.chdir(place)
@@ -101,7 +101,7 @@ def _plan(folder: Path) -> Run:
 
 
 def _nearest_place(run: Run, folder: Path, number: int) -> tuple[Stage, int, StreamState | None]:
-    """The step's stage, and the latest step before it after which that stage's stream can be opened."""
+    """Find the step's stage, and the latest earlier step from which that stage's stream can be opened."""
     first = 0
     for index, stage in enumerate(run.stages):
         if number <= first + stage.steps:

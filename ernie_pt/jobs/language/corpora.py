@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 def check_vocabulary(corpus: ShardSet, tokenizer: ErnieTokenizer, source: str) -> None:
+    """Refuse shards that were built with another vocabulary than the tokenizer of `source`."""
     if corpus.vocab_fingerprint not in (None, tokenizer.fingerprint):
         raise InputError(
             f"{corpus.name} was built with another vocabulary ({corpus.vocab_fingerprint}) than that of "
@@ -38,6 +39,8 @@ def check_vocabulary(corpus: ShardSet, tokenizer: ErnieTokenizer, source: str) -
 
 
 class Corpora:
+    """The shards that a run trains on, and those that it is evaluated on."""
+
     def __init__(self, sources: list[str], options: DataOptions) -> None:
         self._options = options
         train: Sequence[ShardPaths] = sources if options.data_weights else _joined(sources)
@@ -70,7 +73,10 @@ class Corpora:
     def evaluation(
         self, objective: Objective, tokenizer: ErnieTokenizer, batch_rows: int
     ) -> Evaluation | None:
-        """With several corpora, `eval_<corpus>_<metric>` is each one's and `eval_<metric>` their mean."""
+        """Make the held-out evaluation.
+
+        With several corpora, `eval_<metric>` is the mean of each one's own.
+        """
         if not self.held_out:
             return None
         objective.eval()
@@ -134,12 +140,12 @@ class PrintingStream:
 
 
 def _joined(names: list[str]) -> Sequence[ShardPaths]:
-    """Several files are a glob that the shell has expanded: one corpus, whose valid-* files stay held out."""
+    """Make one corpus of several files, as from a glob that the shell expanded. Its valid-* stay held out."""
     return [names] if names and all(Path(name).is_file() for name in names) else names
 
 
 def _labels(corpora: list[ShardSet]) -> list[str]:
-    """The name of each corpus's folder, numbered where two have the same."""
+    """Name each corpus by its folder, with a number where two have the same name."""
     folders = [Path(corpus.shards[0].path).parent.name for corpus in corpora]
     names = [re.sub(r"\W+", "_", folder).strip("_").lower() for folder in folders]
     return [name if names.count(name) == 1 else f"{name}{number}" for number, name in enumerate(names, 1)]

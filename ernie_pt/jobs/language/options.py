@@ -1,4 +1,4 @@
-"""The options of pretraining. No Paddle, so that `--help` is quick."""
+"""The options of pretraining."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -126,5 +126,5 @@ class PretrainOptions(LoopOptions, OptimizerOptions, ModelOptions, DataOptions):
 
 
 def _names(given: list[str] | str | Path) -> list[str]:
-    """From Python, one name need not be in a list."""
+    """Turn one name, or a list of them, into a list of strings."""
     return [str(name) for name in ([given] if isinstance(given, str | Path) else given)]

@@ -89,7 +89,7 @@ def model_with_word_meanings(
 
 
 def _sample_text(corpora: Corpora, seed: int) -> NDArray[np.integer]:
-    """Windows from all over the training text, each corpus's share by its size."""
+    """Sample windows from all over the training text, giving each corpus a share by its size."""
     share = min(_SAMPLE_TOKENS / sum(corpus.tokens for corpus in corpora.train), 1.0)
     parts = []
     for corpus in corpora.train:
@@ -107,6 +107,7 @@ def weights_fingerprint(weights: Weights) -> str:
 
 
 def check_fit(config: ErnieConfig, tokenizer: ErnieTokenizer, options: ExampleOptions) -> None:
+    """Refuse a vocabulary, a row length or a pair task that the model has no room for."""
     if len(tokenizer) > config.vocab_size:
         raise InputError(
             f"The vocabulary has {len(tokenizer)} entries, but the model's vocab_size is {config.vocab_size}."

@@ -29,7 +29,7 @@ def build_once(
     vocab_size: int = 0,
     valid_ratio: float = BuildOptions.valid_ratio,
 ) -> str:
-    """The built folder. Changed text gets a new one, so the shards of a run under way are never replaced."""
+    """Build shards unless they exist, and return their folder. Changed text gets a new folder."""
     if not all(map(os.path.isfile, files)):
         raise InputError("--text takes files, since a resume needs them again. ernie-pt build reads pipes.")
     stamps = [(os.path.abspath(file), os.path.getsize(file), os.path.getmtime(file)) for file in files]

@@ -1,4 +1,4 @@
-"""One HTML page of the curves and options of runs, finished or not. No Paddle."""
+"""One HTML page of the curves and options of runs, finished or not."""
 
 import base64
 import hashlib
@@ -45,7 +45,7 @@ def report(options: ReportOptions) -> Path:
 
 
 def _page(data: dict[str, Any]) -> str:
-    """Users' text enters only as JSON, and the policy lets the page run its own script and load nothing."""
+    """Fill in the page. Users' text enters only as JSON, and the page may run only its own script."""
 
     def read(name: str) -> str:
         return (files(__name__) / name).read_text("utf-8")

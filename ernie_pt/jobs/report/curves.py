@@ -15,7 +15,7 @@ _NOT_CURVES = ("step", "stage", "tokens")
 
 
 def curves_of(records: list[Metrics]) -> dict[str, Any]:
-    """`pieces` has, for each stage, a table of its training lines and one of its evaluations."""
+    """Tabulate a run. For each stage, `pieces` has a table of its training lines and one of its scores."""
     records = _without_repeats(records)
     axes = _axes([record for record in records if not is_evaluation(record)])
 
@@ -36,7 +36,7 @@ def curves_of(records: list[Metrics]) -> dict[str, Any]:
 
 
 def _without_repeats(records: list[Metrics]) -> list[Metrics]:
-    """Where the log goes back, as a resumed run does, the later lines stand."""
+    """Keep only the later lines where the log goes back, as a resumed run's does."""
     kept: list[Metrics] = []
     for record in records:
         place = (record["step"], is_evaluation(record))
@@ -47,7 +47,7 @@ def _without_repeats(records: list[Metrics]) -> list[Metrics]:
 
 
 def _axes(lines: list[Metrics]) -> dict[str, Column]:
-    """From the start of the run. Time is that of the steps alone, since no line has a clock."""
+    """Accumulate steps, tokens and time. The time is that of the steps alone, since no line has a clock."""
     tokens = np.fmax.accumulate(np.append(0.0, _column(lines, "tokens")))
     speeds = _column(lines, "tokens_per_s")
     seconds = np.divide(np.diff(tokens), speeds, out=np.zeros(len(lines)), where=speeds > 1e-9)
@@ -59,7 +59,7 @@ def _axes(lines: list[Metrics]) -> dict[str, Column]:
 
 
 def _table(lines: list[Metrics], axes: dict[str, Column]) -> dict[str, Any]:
-    """With many lines, a point is the mean of several, and keeps their range so that a spike shows."""
+    """Turn lines into curves. Where a point is the mean of many, it keeps their range, so a spike shows."""
     steps = _column(lines, "step")
     count = min(len(lines), MOST_POINTS)
     starts = np.arange(count) * len(lines) // count
@@ -84,7 +84,7 @@ def _table(lines: list[Metrics], axes: dict[str, Column]) -> dict[str, Any]:
 
 
 def _column(lines: list[Metrics], name: str) -> Column:
-    """NaN where there is no usable number."""
+    """Collect one value of each line, with NaN where there is no usable number."""
     values = (line.get(name, math.nan) for line in lines)
     usable = [each if type(each) in (int, float) and abs(each) < 1e100 else math.nan for each in values]
     return np.array(usable, np.float64)

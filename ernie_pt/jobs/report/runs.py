@@ -24,7 +24,7 @@ def describe_runs(paths: list[Path]) -> list[dict[str, Any]]:
 
 
 def option_rows(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A run of another job or release may lack an option. It has None there, and is not compared."""
+    """Compare the runs' options. A run that lacks one has None there, which counts as no difference."""
     rows = []
     for name in dict.fromkeys(name for options in runs for name in options if name != "save_dir"):
         values = [_as_typed(options[name]) if name in options else None for options in runs]
@@ -33,7 +33,7 @@ def option_rows(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _find(paths: list[Path]) -> list[Path]:
-    """A shell's `runs/*` also names what is no run, so that is passed over."""
+    """Find the run folders. What is no run is passed over, since a shell's `runs/*` names that too."""
     found, others = [], []
     for path in paths:
         if not path.exists():
@@ -50,7 +50,7 @@ def _find(paths: list[Path]) -> list[Path]:
 
 
 def _names(folders: list[Path]) -> list[str]:
-    """The shortest end of each path that no other has."""
+    """Name each folder by the shortest end of its path that no other has."""
 
     def name(folder: Path) -> str:
         ends = (folder.parts[-length:] for length in range(1, len(folder.parts) + 1))

@@ -45,13 +45,13 @@ class Encoding:
 
 
 def encode(options: EncodeOptions) -> Encoding:
-    """With `options.out`, only the lengths grow in memory, whatever the size of the input."""
+    """Turn texts into vectors. With `options.out`, only the lengths grow in memory with the input."""
     texts = options.texts or _read(find_files(options.inputs, None), options)
     model = TrainedModel.open(options.model, options.weights)
     if options.pooling == "pooled" and (model.stored.config.causal or not model.has("pooler")):
         cause = "is causal, so [CLS] sees no text" if model.stored.config.causal else "has no pooler"
         raise InputError(f"{model.name} {cause}. Use --pooling mean.")
-    cutter = _Cutter(model.tokenizer, model.row_length(options.max_seqlen))
+    maker = _RowMaker(model.tokenizer, model.row_length(options.max_seqlen))
 
     held: list[Vectors] = []
     each_length: list[Ids] = []
@@ -62,7 +62,7 @@ def encode(options: EncodeOptions) -> Encoding:
             append = stack.enter_context(growing_array(options.out, shape, np.float32))
         total = len(options.texts) or None
         bar = stack.enter_context(tqdm(total=total, unit=" texts", disable=None, leave=False))
-        for rows in _groups(cutter.rows(texts), _BATCHES_SORTED_TOGETHER * options.batch_tokens, len):
+        for rows in _groups(maker.rows(texts), _BATCHES_SORTED_TOGETHER * options.batch_tokens, len):
             append(_encode_in_order(model.network, rows, options))
             each_length.append(np.array([len(row) for row in rows], np.int64))
             bar.update(len(rows))
@@ -71,9 +71,9 @@ def encode(options: EncodeOptions) -> Encoding:
         lengths = np.concatenate(each_length)
         if options.out and options.pooling == "tokens":
             stack.enter_context(growing_array(options.out.with_suffix(".lengths.npy"), (), np.int64))(lengths)
-    _warn(lengths, cutter)
+    _warn(lengths, maker)
     vectors = np.load(options.out, mmap_mode="r") if options.out else np.concatenate(held)
-    return Encoding(vectors, lengths, cutter.truncated)
+    return Encoding(vectors, lengths, maker.truncated)
 
 
 def _read(files: list[str], options: EncodeOptions) -> Iterator[str]:
@@ -82,7 +82,9 @@ def _read(files: list[str], options: EncodeOptions) -> Iterator[str]:
 
 
 @dataclass
-class _Cutter:
+class _RowMaker:
+    """Turns texts into rows of at most `row_length` tokens, and counts those that it cuts short."""
+
     tokenizer: ErnieTokenizer
     row_length: int
     truncated: int = 0
@@ -100,7 +102,7 @@ class _Cutter:
 
 
 def _groups(items: Iterable[T], limit: int, size_of: Callable[[T], int]) -> Iterator[list[T]]:
-    """In order; each ends with the item that brings its size to `limit`."""
+    """Group the items in order. A group ends with the item that brings its size to `limit`."""
     group: list[T] = []
     size = 0
     for item in items:
@@ -114,7 +116,7 @@ def _groups(items: Iterable[T], limit: int, size_of: Callable[[T], int]) -> Iter
 
 
 def _encode_in_order(network: ErnieModel, rows: list[Ids], options: EncodeOptions) -> Vectors:
-    """Rows of like length share a batch, since plain attention pads to the longest."""
+    """Encode the rows, batching those of like length, since plain attention pads to the longest."""
     longest_first = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
     results: dict[int, Vectors] = {}
     for batch in _groups(longest_first, options.batch_tokens, lambda index: len(rows[index])):
@@ -125,7 +127,7 @@ def _encode_in_order(network: ErnieModel, rows: list[Ids], options: EncodeOption
 
 @paddle.no_grad()
 def _encode_batch(network: ErnieModel, batch: list[Ids], pooling: Pooling) -> list[Vectors]:
-    """Each row's [1 or tokens, hidden]."""
+    """Compute each row's vectors, of shape [1 or tokens, hidden]."""
     ids, rows = np.concatenate(batch), Sequences([len(row) for row in batch])
     states = network.encode(ids, np.zeros_like(ids), rows, rows.starts if pooling == "pooled" else None)
     if pooling == "pooled":
@@ -134,10 +136,10 @@ def _encode_batch(network: ErnieModel, batch: list[Ids], pooling: Pooling) -> li
     return each if pooling == "tokens" else [own.mean(axis=0, keepdims=True) for own in each]
 
 
-def _warn(lengths: Ids, cutter: _Cutter) -> None:
-    if cutter.truncated:
+def _warn(lengths: Ids, maker: _RowMaker) -> None:
+    if maker.truncated:
         logger.warning(
-            f"{cutter.truncated:,} of {len(lengths):,} texts were cut to {cutter.row_length} tokens "
+            f"{maker.truncated:,} of {len(lengths):,} texts were cut to {maker.row_length} tokens "
             "(--max_seqlen)."
         )
     if empty := int((lengths == 2).sum()):

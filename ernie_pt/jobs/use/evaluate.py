@@ -38,7 +38,7 @@ _LARGEST_EXPONENT = 700  # a float holds no more
 
 
 def evaluate(options: EvaluateOptions) -> dict[str, Any]:
-    """The scores, under the names that they have in a run's metrics.jsonl, and how much was scored."""
+    """Score a model. Return the scores, named as in a run's metrics.jsonl, and how much was scored."""
     model = TrainedModel.open(options.model, options.weights)
     if options.file:
         if not (model.stored.folder and (model.stored.folder / TASKS_FILE).exists()):
@@ -55,7 +55,7 @@ def evaluate(options: EvaluateOptions) -> dict[str, Any]:
 
 
 def _example_options(model: TrainedModel, options: EvaluateOptions) -> ExampleOptions:
-    """A flag wins over the run's setting, and that over the default."""
+    """Settle how rows are made: a flag wins over the run's setting, and that over the default."""
     causal = model.stored.config.causal
     flags = {name: getattr(options, name) for name in ("pair_task", "masking", "mask_rate")}
     flags = {name: value for name, value in flags.items() if value is not None}

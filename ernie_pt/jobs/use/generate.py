@@ -27,6 +27,7 @@ class Generated:
 
 
 def generate(options: GenerateOptions) -> list[Generated]:
+    """Continue each prompt with a causal model."""
     model = TrainedModel.open(options.model, options.weights)
     if not (model.stored.config.causal and model.has("MLM head")):
         raise InputError(
@@ -68,7 +69,7 @@ def _continue(
 
 
 def _text_after(tokenizer: ErnieTokenizer, given: list[int], added: list[int]) -> str:
-    """Only decoding the two together shows whether a space belongs between them."""
+    """Decode the added tokens along with the prompt, which shows whether a space belongs between them."""
     rest = tokenizer.decode([*given, *added])
     for piece in tokenizer.decode(given).split():
         rest = rest.lstrip().removeprefix(piece)

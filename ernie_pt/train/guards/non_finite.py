@@ -19,7 +19,7 @@ class SkipStreak:
         self._before, self._skips = state or {}, 0
 
     def count(self, step: Step, number: int, applied: bool) -> None:
-        """`applied` is the same on every rank, so all raise together."""
+        """Note a step, and raise after too many skips. Every rank has the same `applied`, so all raise."""
         if applied:
             self._before, self._skips = step.state, 0
             return

@@ -1,4 +1,4 @@
-"""Notices that a run should save and stop, without interrupting the step in hand. No Paddle."""
+"""Notices that a run should save and stop, without interrupting the step in hand."""
 
 import ctypes
 import os
@@ -18,6 +18,8 @@ _PR_SET_PDEATHSIG = 1
 
 
 class StopRequest:
+    """Notes a signal, the time limit or the end of the launcher."""
+
     def __init__(self, minutes: float | None) -> None:
         self.signal: int | None = None
         self._deadline = None if minutes is None else time.monotonic() + 60 * minutes
@@ -30,7 +32,7 @@ class StopRequest:
 
     @contextmanager
     def ending_with_launcher(self) -> Iterator[None]:
-        """While ranks wait to meet: one that the launcher never started would be awaited for 15 minutes."""
+        """Die with the launcher inside the block, and not wait 15 minutes for a rank that never starts."""
         if sys.platform != "linux" or not _is_launchers_child():
             yield
             return
@@ -62,12 +64,12 @@ class StopRequest:
 
 
 def _is_launchers_child() -> bool:
-    """Paddle's launcher sets this variable, and gives each of its own children a session."""
+    """Recognise a child of Paddle's launcher, which sets this variable and gives each a session."""
     return "PADDLE_BACKUP_ENV_PATH" in os.environ and os.getsid(0) == os.getpid()
 
 
 def _parent_is_python() -> bool:
-    """Not so once init has adopted the process."""
+    """Tell whether the parent is a Python process, which it is not once init has adopted this one."""
     try:
         return "python" in os.path.basename(psutil.Process(os.getppid()).exe())
     except psutil.Error:  # another user's

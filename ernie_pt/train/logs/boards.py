@@ -1,4 +1,4 @@
-"""Copies a run's records to TensorBoard and Weights & Biases. No Paddle.
+"""Copies a run's records to TensorBoard and Weights & Biases.
 
 Each board has a thread of its own, so that one which fails or hangs costs the run nothing.
 """
@@ -23,32 +23,32 @@ _RECORDS_AT_ONCE = 500
 
 class Boards:
     def __init__(self, options: LoopOptions, step: int) -> None:
-        """Made on the leader, once metrics.jsonl ends at `step`. A board first gets what it lacks."""
+        """Open the boards on the leader, once metrics.jsonl ends at `step`, and send what each lacks."""
         openers: dict[str, Callable[[], Board]] = {}
         if options.tensorboard:
             openers["TensorBoard"] = lambda: EventFile(options.save_dir, step)
         if project := options.wandb:
             openers["Weights & Biases"] = lambda: WandbRun(options.save_dir, project, step)
-        self._couriers = [_Courier(name, opener) for name, opener in openers.items()]
+        self._senders = [_Sender(name, opener) for name, opener in openers.items()]
         for record in read_metrics(options.save_dir) if openers else []:
             self.write(record)
 
     def write(self, record: Metrics) -> None:
-        for courier in self._couriers:
-            if courier.is_alive():
-                courier.queue.put(record)
+        for sender in self._senders:
+            if sender.is_alive():
+                sender.queue.put(record)
 
     def close(self) -> None:
-        for courier in self._couriers:
-            courier.queue.put(None)
+        for sender in self._senders:
+            sender.queue.put(None)
         deadline = time.monotonic() + CLOSE_SECONDS
-        for courier in self._couriers:
-            courier.join(max(deadline - time.monotonic(), 0))
-            if courier.is_alive():
-                logger.warning("%s may lack the last records. The same command sends them.", courier.name)
+        for sender in self._senders:
+            sender.join(max(deadline - time.monotonic(), 0))
+            if sender.is_alive():
+                logger.warning("%s may lack the last records. The same command sends them.", sender.name)
 
 
-class _Courier(threading.Thread):
+class _Sender(threading.Thread):
     def __init__(self, name: str, opener: Callable[[], Board]) -> None:
         super().__init__(name=name, daemon=True)
         self._opener = opener
@@ -67,7 +67,7 @@ class _Courier(threading.Thread):
             )
 
     def _deliver(self, board: Board) -> bool:
-        """Waits for a record, and takes along those behind it. False at the end of the run."""
+        """Wait for a record, and write it with those behind it. Return False at the end of the run."""
         waiting = [self.queue.get()]
         waiting += [self.queue.get() for _ in range(min(self.queue.qsize(), _RECORDS_AT_ONCE))]
         if records := [record for record in waiting if record and board.bookmark.is_before(record)]:

@@ -1,4 +1,4 @@
-"""What the boards share."""
+"""What every board has: a bookmark of the last record sent, and the names of its curves."""
 
 import json
 from pathlib import Path
@@ -54,7 +54,7 @@ class Board(Protocol):
 
 
 def scalars(record: Metrics) -> dict[str, float]:
-    """A record's numbers, under names that a board groups: `train/loss`, `eval/mlm_loss`."""
+    """Pick a record's numbers, under names that a board groups: `train/loss`, `eval/mlm_loss`."""
     return {
         f"eval/{name[5:]}" if name.startswith("eval_") else f"train/{name}": value
         for name, value in record.items()

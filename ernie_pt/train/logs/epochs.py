@@ -1,4 +1,4 @@
-"""A run's records by epoch, for a stage that logs every step. No Paddle."""
+"""A run's records by epoch, for a stage that logs every step."""
 
 import sys
 from collections.abc import Iterable

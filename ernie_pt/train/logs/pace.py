@@ -1,4 +1,4 @@
-"""How fast the steps since the last line of the log went. No Paddle."""
+"""How fast the steps since the last line of the log went."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ class Pace:
         self._sums: dict[str, float] = defaultdict(float)
 
     def add(self, totals: Mapping[str, float], seconds: float) -> None:
-        """`totals` are a step's, over all ranks."""
+        """Count a step, from its `totals` over all ranks."""
         for name in ("tokens", "flops", "waited"):
             self._sums[name] += totals[name]
         self._sums["seconds"] += seconds

@@ -1,4 +1,4 @@
-"""Where a run's records go: `metrics.jsonl`, and the screen. No Paddle."""
+"""Shows a run's progress on the screen."""
 
 import logging
 import sys

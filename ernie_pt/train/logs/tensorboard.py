@@ -11,7 +11,10 @@ _PREFIX = "events.out.tfevents"
 
 
 class EventFile:
-    """Not tensorboardX's `SummaryWriter`, whose queue blocks for ever once its thread has met an error."""
+    """Writes one event file.
+
+    tensorboardX's `SummaryWriter` blocks for ever once its thread meets an error.
+    """
 
     def __init__(self, save_dir: Path, step: int) -> None:
         from tensorboardX import RecordWriter

@@ -13,7 +13,10 @@ FOLDER = "wandb"
 
 
 class WandbRun:
-    """It cannot take a point back, so it keeps the first values of the steps that a resumed run repeats."""
+    """Logs to one run.
+
+    It cannot take a point back, so steps that a resume repeats keep their first values.
+    """
 
     def __init__(self, save_dir: Path, project: str, step: int) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # the client's telemetry too

@@ -44,7 +44,7 @@ class Optimizer:
     _moments: dict[str, _Moments] = field(default_factory=dict)
 
     def own_paths(self) -> list[str]:
-        """The parameters that this rank updates."""
+        """Name the parameters that this rank updates."""
         return list(self.parameters)
 
     def squared_gradient_norm(self) -> Tensor:
@@ -53,7 +53,7 @@ class Optimizer:
 
     @paddle.no_grad()
     def update(self, rate: float, gradient_norm: float, loss_scale: float) -> None:
-        """`gradient_norm` is without the loss scale. A parameter without a gradient stays as it is."""
+        """Clip and update the parameters that have a gradient. `gradient_norm` is without the loss scale."""
         settings, betas = self.settings, (self.settings.betas[0], self.settings.betas[1])
         clip = settings.clip_norm / max(gradient_norm, settings.clip_norm) if settings.clip_norm else 1.0
         rule = RULES[settings.rule]

@@ -21,7 +21,7 @@ _FALLS: dict[str, Callable[[float], float]] = {
 def make_schedule(
     options: OptimizerOptions, steps: int, default_rate: float, default_warmup: int
 ) -> Schedule:
-    """Counted in steps, no update has a rate of zero: neither the first nor the last is wasted."""
+    """Make a warm-up and a fall. When it counts steps, neither the first nor the last has a rate of zero."""
     peak = default_rate if options.lr is None else options.lr
     warmup = default_warmup if options.warmup_steps is None else options.warmup_steps
     if warmup > steps and not options.decay_tokens:

@@ -38,11 +38,11 @@ class ShardedOptimizer(Optimizer):
         self._fleet.step()
 
     def _apply_optimize(self, **_: Any) -> None:
-        """What Fleet calls."""
+        """Update this rank's parameters. Fleet calls it."""
         super().update(*self._arguments)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Every rank must call this. The leader gets all the moments, as if they were not sharded."""
+        """Collect all the moments on the leader, as if they were not sharded. Every rank must call it."""
         arrays = {}
         counts = self._ranks.gather({path: moments.updates for path, moments in self._moments.items()})
         for owner, updates in enumerate(counts):

@@ -30,7 +30,7 @@ def reporting_lost_ranks(rank: int) -> Iterator[None]:
 
 @contextmanager
 def _instead_of_aborting(message: str) -> Iterator[None]:
-    """In a backward pass, gloo's exceptions never reach Python: they end in C++'s `std::terminate`."""
+    """Print `message` and exit if gloo throws in a backward pass, where C++ would abort the process."""
     try:
         runtime = ctypes.CDLL("libstdc++.so.6")
     except OSError:  # not Linux

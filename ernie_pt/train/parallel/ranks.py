@@ -30,7 +30,7 @@ class Ranks:
         return self.rank == 0
 
     def connect(self) -> None:
-        """Do slow preparation first: from here on, gloo gives up on a rank that is 30 s late."""
+        """Join the other ranks. Prepare first: from here on, gloo gives up on a rank that is 30 s late."""
         if self.count > 1:  # with one process every collective raises
             dist.init_parallel_env()
 
@@ -40,7 +40,7 @@ class Ranks:
         return tensor
 
     def sum(self, values: Mapping[str, float]) -> dict[str, float]:
-        """Every rank must give the same names in the same order."""
+        """Sum numbers over the ranks, which must all give the same names in the same order."""
         totals = np.array(list(values.values()), np.float64)
         if self.count > 1:
             totals = self.sum_tensor(paddle.to_tensor(totals)).numpy()
@@ -69,7 +69,7 @@ class Ranks:
         return {key: value for each in self.gather(own) for key, value in each.items()}
 
     def spread(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The leader's arrays, sent one at a time, since no device may have room for all."""
+        """Send the leader's arrays to every rank, one at a time, since no device may have room for all."""
         if self.count == 1:
             return arrays
         layouts = self.gather({name: (array.shape, array.dtype) for name, array in arrays.items()})[0]

@@ -79,9 +79,9 @@ def test_a_board_that_hangs_holds_up_nothing(run, monkeypatch):
     monkeypatch.setattr(boards.EventFile, "write", lambda self, records: release.wait(60))
     monkeypatch.setattr(boards, "CLOSE_SECONDS", 0.01)
     assert run(tensorboard=True).finished
-    (courier,) = [thread for thread in threading.enumerate() if thread.name == "TensorBoard"]
+    (sender,) = [thread for thread in threading.enumerate() if thread.name == "TensorBoard"]
     release.set()
-    courier.join()
+    sender.join()
 
 
 FULL_FOR_A_WHILE = """
