@@ -12,6 +12,7 @@ from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model import flops
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
+from ernie_pt.model.tensors import PAIR_HEAD, POOLER
 from ernie_pt.train.objective import Objective, Term
 from propeller_data.batch import NO_PAIR, Batch
 
@@ -40,8 +41,8 @@ class LanguageObjective(Objective):
 
     def used_parameters(self) -> dict[str, Tensor]:
         """List the parameters that the loss reaches, by their path in the model."""
-        idle = () if self.pairs else ("pooler.", "pooler_heads.")
-        return {path: each for path, each in self.model.named_parameters() if not path.startswith(idle)}
+        idle = () if self.pairs else POOLER.tensors + PAIR_HEAD.tensors
+        return {path: each for path, each in self.model.named_parameters() if path not in idle}
 
     def terms(self, step: int) -> dict[str, Term]:
         terms = {"mlm_loss": Term("targets", 1.0)}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ernie_pt.errors import InputError
 from ernie_pt.model.formats import StoredModel, read_model
 from ernie_pt.model.formats.task_heads import TaskHead
-from ernie_pt.model.tensors import head_shapes
+from ernie_pt.model.tensors import Head, has
 from ernie_pt.runs.record import read_run
 from ernie_pt.tasks.heads import read_heads
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
@@ -48,10 +48,9 @@ class TrainedModel:
         """The fine-tuned heads, by task."""
         return read_heads(self.stored.folder, self.stored.config.hidden_size)
 
-    def has(self, head: str) -> bool:
-        """Tell whether the model was stored with `head`, a name from `head_shapes`."""
-        shapes = head_shapes(self.stored.config).get(head)
-        return shapes is not None and shapes.keys() <= self.stored.weights.keys()
+    def has(self, head: Head) -> bool:
+        """Tell whether the model was stored with `head`."""
+        return has(self.stored.weights, head)
 
     @cached_property
     def example_settings(self) -> dict[str, Any]:

@@ -74,8 +74,9 @@ def inspect(options: InspectOptions) -> dict[str, Any]:
     with closing(stream.open(Share(_MEASURED_ROWS, _MEASURED_ROWS))) as steps:
         (batch,) = next(steps).batches
     labelled = int((batch.pair_labels != NO_PAIR).sum())
-    # A causal row predicts its SEP too.
-    text_tokens = len(batch.token_ids) - _MEASURED_ROWS * (1 if options.is_causal else 2) - labelled
+    template = tokenizer.token_space.template
+    specials = template.single_specials - options.is_causal  # a causal row predicts its SEP too
+    text_tokens = len(batch.token_ids) - _MEASURED_ROWS * specials - labelled * template.separators
     report["rows"] = {
         "per_pass": stream.examples_per_pass(),
         "max_seqlen": options.max_seqlen,

@@ -10,6 +10,7 @@ from ernie_pt.jobs.language.text_shards import shards_of_text
 from ernie_pt.jobs.pretrain.recipe import resolve_recipe
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.surgery import with_small_tables
+from ernie_pt.model.tensors import WORD_TABLE
 from ernie_pt.objectives.pretraining import OBJECTIVES
 from ernie_pt.runs.options import with_defaults
 from ernie_pt.train.loop import Result, train
@@ -72,9 +73,7 @@ def plan_run(options: PretrainOptions) -> Run:
         objective=objective,
         stream=plan.with_check(stream, options),
         parameters=objective.used_parameters(),
-        optimizer=OptimizerSettings.from_options(
-            options, rate_factors={"word_emb.weight": recipe.word_rate_factor}
-        ),
+        optimizer=OptimizerSettings.from_options(options, rate_factors={WORD_TABLE: recipe.word_rate_factor}),
         schedule=make_schedule(options, steps, rate.peak, rate.warmup),
         evaluation=corpora.evaluation(objective, tokenizer, share.micro_batch),
         uses_every_parameter=True,

@@ -89,8 +89,12 @@ class _RowMaker:
     row_length: int
     truncated: int = 0
 
+    @property
+    def specials(self) -> int:
+        return self.tokenizer.token_space.template.single_specials
+
     def rows(self, texts: Iterable[str]) -> Iterator[Ids]:
-        room, cut = self.row_length - 2, self.tokenizer.encode_with_offsets
+        room, cut = self.row_length - self.specials, self.tokenizer.encode_with_offsets
         for group in _groups(texts, _CHARACTERS_CUT_TOGETHER, lambda text: len(text) + 1):
             heads = [text[: _CHARACTERS_PER_TOKEN * self.row_length] for text in group]
             for text, head, (ids, _) in zip(group, heads, cut(heads), strict=True):
@@ -142,5 +146,5 @@ def _warn(lengths: Ids, maker: _RowMaker) -> None:
             f"{maker.truncated:,} of {len(lengths):,} texts were cut to {maker.row_length} tokens "
             "(--max_seqlen)."
         )
-    if empty := int((lengths == 2).sum()):
+    if empty := int((lengths == maker.specials).sum()):
         logger.warning(f"{empty:,} of {len(lengths):,} texts are empty. Each keeps its place in the output.")

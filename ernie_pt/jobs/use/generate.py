@@ -35,7 +35,8 @@ def generate(options: GenerateOptions) -> list[Generated]:
             "that does; for a masked model, see ernie-pt fill-mask."
         )
     # In training, whatever fills a row is followed by [SEP], so the view stays one token short of that.
-    room = max(model.row_length(options.max_seqlen) - 3, 1)
+    specials = model.tokenizer.token_space.template.single_specials
+    room = max(model.row_length(options.max_seqlen) - specials - 1, 1)
     return [
         _continue(model, prompt, room, np.random.default_rng([options.seed, number]), options)
         for number, prompt in enumerate(options.prompts)
