@@ -32,7 +32,8 @@ def read_task_file(
     test_datasets: Sequence[str] = (),
 ) -> list[TaskEntry]:
     """Read the tasks to train, the main one first. A data set's name is `task` or `task_variant`."""
-    root, folder = Section.read(path), data_dir or path.parent
+    root = Section.read(path, "a task's name, with its `key: value` lines indented below it")
+    folder = data_dir or path.parent
     names = list(root.nodes)
     for name in names:
         _check_name(root, name)

@@ -34,8 +34,8 @@ def _find_header(source: Source, columns: Columns) -> Header | None:
     return Header(names, max(_delimiters(source), key=fitting.count), 0)
 
 
-def missing_header(source: Source, wanted: Sequence[str]) -> InputError:
-    """Explain which wanted columns the likeliest header lacks."""
+def missing_header(source: Source, wanted: Sequence[str], remedy: str) -> InputError:
+    """Explain which wanted columns the likeliest header lacks, and end with `remedy`."""
     keys = set(map(column_key, wanted))
     readings = [each for number, line in _first_lines(source) for each in _readings(source, line, number)]
     if not readings:
@@ -44,8 +44,7 @@ def missing_header(source: Source, wanted: Sequence[str]) -> InputError:
     missing = [name for name in wanted if column_key(name) not in map(column_key, best.names)]
     return InputError(
         f"{source.place(best.line)}: there is no column {listing(missing)}, only {listing(best.names)}. "
-        "Name the columns with the task's `text` and `label`, or with predict's --text. "
-        "For a file without a header, list them all in the task's `columns`."
+        f"{remedy}"
     )
 
 

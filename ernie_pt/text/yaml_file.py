@@ -32,7 +32,7 @@ class Section:
     def read(
         cls,
         path: Path,
-        expected: str = "a task's name, with its `key: value` lines indented below it",
+        expected: str,
         *,
         max_megabytes: int = 4,
         may_be_empty: bool = False,

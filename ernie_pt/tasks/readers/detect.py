@@ -27,7 +27,12 @@ def read_examples(source: Source, task: Task, labelled: bool, needs_id: bool = F
     file = DataFile(source, task, labelled, needs_id)
     layout = next((each for each in FORMATS.values() if each.matches(file)), None)
     if layout is None:
-        raise missing_header(source, file.wanted)
+        raise missing_header(
+            source,
+            file.wanted,
+            "Name the columns with the task's `text` and `label`, or with predict's --text. "
+            "For a file without a header, list them all in the task's `columns`.",
+        )
     examples = layout.read(file)
     if not examples:
         raise InputError(f"{source.name} has no examples.")
