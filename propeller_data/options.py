@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Literal, get_args
 
 from propeller_data.errors import InputError
+from propeller_data.tokens import BERT_TEMPLATE
 
 PairTask = Literal["sop", "nsp", "given", "none"]
 Masking = Literal["word", "token", "span"]
@@ -37,7 +38,8 @@ class ExampleOptions:
             if getattr(self, name) not in get_args(kinds[name]):
                 choices = ", ".join(get_args(kinds[name]))
                 raise InputError(f"--{name} is {getattr(self, name)!r}, but must be one of {choices}.")
-        shortest = 3 if self.is_causal or self.pair_task == "none" else 5
+        is_single = self.is_causal or self.pair_task == "none"
+        shortest = BERT_TEMPLATE.single_specials + 1 if is_single else BERT_TEMPLATE.pair_specials + 2
         if self.max_seqlen < shortest:
             raise InputError(f"--max_seqlen is {self.max_seqlen}, but must be at least {shortest}.")
         if not 0 <= self.mask_rate <= 1:

@@ -40,7 +40,7 @@ GROUPS = {
     "SmartOptions": "SMART",
     "OptimizerOptions": "Optimizer and schedule",
     "LoopOptions": "Batches, checkpoints and logs",
-    "RecipeOptions": "Distillation",
+    "TeachingOptions": "Distillation",
 }
 """The title of the table for each class's flags, in the page's order. All other flags come first."""
 

@@ -5,7 +5,7 @@ import json
 from tests.support import run_python
 from tests.support.pretraining import column, flags, write_shard
 
-MODULE = '''
+MODULE = """
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.train.objective import Term
 
@@ -17,7 +17,7 @@ class WithSmallBias(LanguageObjective):
     def forward(self, batch):
         size = self.model.mlm_bias.square().sum()
         return super().forward(batch) | {"bias_loss": size * len(batch.token_ids)}
-'''
+"""
 PROGRAM = """
 from ernie_pt.objectives.pretraining import OBJECTIVES, PretrainingObjective
 OBJECTIVES["small_bias"] = PretrainingObjective(loss="small_bias:WithSmallBias")

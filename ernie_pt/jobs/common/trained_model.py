@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from ernie_pt.errors import InputError
 from ernie_pt.model.formats import StoredModel, read_model
 from ernie_pt.model.formats.task_heads import TaskHead
-from ernie_pt.model.tensors import Head, has
 from ernie_pt.runs.record import read_run
 from ernie_pt.tasks.heads import read_heads
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
@@ -47,10 +46,6 @@ class TrainedModel:
     def heads(self) -> dict[str, TaskHead]:
         """The fine-tuned heads, by task."""
         return read_heads(self.stored.folder, self.stored.config.hidden_size)
-
-    def has(self, head: Head) -> bool:
-        """Tell whether the model was stored with `head`."""
-        return has(self.stored.weights, head)
 
     @cached_property
     def example_settings(self) -> dict[str, Any]:

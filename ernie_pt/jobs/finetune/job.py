@@ -3,7 +3,6 @@
 import logging
 import math
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.trained_model import TrainedModel
@@ -19,7 +18,8 @@ from ernie_pt.model.formats.task_heads import TASKS_FILE, TaskHead
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.objectives.supervised.objective import TaskObjective
-from ernie_pt.runs.folder import BEST_FOLDER, plan_share, refuse_foreign_model
+from ernie_pt.runs.folder import BEST_FOLDER
+from ernie_pt.runs.identity import Identity, of_options, section
 from ernie_pt.runs.options import FREE_ON_RESUME
 from ernie_pt.tasks.stream import TaskStream
 from ernie_pt.tasks.task import TaskEntry
@@ -28,7 +28,7 @@ from ernie_pt.tasks.types.table import TYPES, type_of
 from ernie_pt.train.loop import Result, train
 from ernie_pt.train.optim.optimizer import OptimizerSettings
 from ernie_pt.train.optim.schedule import make_schedule
-from ernie_pt.train.parallel.ranks import Ranks
+from ernie_pt.train.resume import find_start
 from ernie_pt.train.stage import Run, Stage
 
 logger = logging.getLogger(__name__)
@@ -39,31 +39,27 @@ _FREE_ON_RESUME = FREE_ON_RESUME | {"epochs", "max_steps", "skip_damaged_shards"
 _FREE_ON_RESUME |= {each.name for each in fields(TaskFileOptions)}
 
 
-@dataclass(frozen=True)
-class Plan:
-    run: Run
-    options: FinetuneOptions
-    """The options, with the defaults that depend on the data filled in."""
+@dataclass(frozen=True, kw_only=True)
+class FinetuneRun(Run):
     data: list[TaskData]
 
 
 def finetune(options: FinetuneOptions) -> Result:
     """Tune a model into `options.save_dir`, or resume the run that is there."""
-    plan = plan_run(options)
-    result = train(plan.run, plan.options)
-    if result.finished and plan.run.share.rank == 0:
+    run = plan_run(options)
+    result = train(run)
+    if result.finished and run.share.rank == 0:
         with using(choose_operators(options.fused_ops)):
             for folder in (options.save_dir, options.save_dir / BEST_FOLDER):
                 if (folder / TASKS_FILE).exists():
-                    write_predictions(folder, plan.data)
+                    write_predictions(folder, run.data)
     return result
 
 
-def plan_run(options: FinetuneOptions) -> Plan:
-    refuse_foreign_model(options.save_dir)
+def plan_run(options: FinetuneOptions) -> FinetuneRun:
+    """Read the tasks and the model, check the options against them, and lay out the run."""
+    share, _ = find_start(options)
     entries = read_task_file(options.tasks, options.data_dir, options.train_datasets, options.test_datasets)
-    ranks = Ranks.from_launcher()
-    share = plan_share(options, ranks.rank, ranks.count)
     start, earlier = _starting_model(options)
     positions = start.stored.config.max_position_embeddings
     length = start.row_length(options.max_seqlen or min(positions, _LONGEST_DEFAULT_ROW))
@@ -119,15 +115,16 @@ def plan_run(options: FinetuneOptions) -> Plan:
         save_steps=stream.epoch_steps if options.save_steps is None else options.save_steps,
         best_metric=options.best_metric or (OVERALL if any(each.dev for each in data) else None),
     )
-    run = Run(
+    return FinetuneRun(
         job="finetune",
+        options=options,
         stages=[stage],
         share=share,
         network=network,
         identity=_identity(options, start, tasks, stream),
         publish=lambda folder: finetune_model.publish(folder, network, start),
+        data=data,
     )
-    return Plan(run, options, data)
 
 
 def _starting_model(options: FinetuneOptions) -> tuple[TrainedModel, dict[str, TaskHead]]:
@@ -158,17 +155,16 @@ def _optimizer(options: FinetuneOptions, network: MultiTaskModel) -> OptimizerSe
 
 def _identity(
     options: FinetuneOptions, start: TrainedModel, tasks: list[TaskEntry], stream: TaskStream
-) -> dict[str, Any]:
-    identity = {f"--{name}": value for name, value in asdict(options).items() if name not in _FREE_ON_RESUME}
-    identity |= {f"the model's {name}": value for name, value in asdict(start.stored.config).items()}
+) -> Identity:
+    identity = of_options(options, _FREE_ON_RESUME) | section("model", asdict(start.stored.config))
     for entry in tasks:
         own = {name: getattr(entry, name) for name in ("dropout", "kd_loss", "adv_loss")}
         own |= {name: getattr(entry.task, name) for name in ("task_type", "labels", "metrics")}
-        identity |= {f"{entry.task.name}'s {name}": value for name, value in own.items()}
+        identity |= section(f"task.{entry.task.name}", own)
     return identity | {
-        "--max_seqlen": options.max_seqlen,
+        "option.max_seqlen": options.max_seqlen,
         "tasks": [entry.task.name for entry in tasks],
         "data": stream.fingerprint,
         "vocabulary": start.tokenizer.fingerprint,
-        "starting weights": weights_fingerprint(start.stored.weights),
+        "starting_weights": weights_fingerprint(start.stored.weights),
     }

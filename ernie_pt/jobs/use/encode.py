@@ -48,7 +48,7 @@ def encode(options: EncodeOptions) -> Encoding:
     """Turn texts into vectors. With `options.out`, only the lengths grow in memory with the input."""
     texts = options.texts or _read(find_files(options.inputs, None), options)
     model = TrainedModel.open(options.model, options.weights)
-    if options.pooling == "pooled" and (model.stored.config.causal or not model.has("pooler")):
+    if options.pooling == "pooled" and (model.stored.config.causal or not model.stored.has("pooler")):
         cause = "is causal, so [CLS] sees no text" if model.stored.config.causal else "has no pooler"
         raise InputError(f"{model.name} {cause}. Use --pooling mean.")
     maker = _RowMaker(model.tokenizer, model.row_length(options.max_seqlen))

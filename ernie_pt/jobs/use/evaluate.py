@@ -47,7 +47,7 @@ def evaluate(options: EvaluateOptions) -> dict[str, Any]:
                 "For shards use --data_dir, and for plain text --text."
             )
         return evaluate_task(model, options.file, options)
-    if not model.has("MLM head"):
+    if not model.stored.has("MLM head"):
         raise InputError(f"{model.name} has no word head, so there is nothing to score on plain text.")
     examples = _example_options(model, options)
     with _corpus(model, options) as corpus, using(choose_operators(options.fused_ops)):
@@ -65,7 +65,7 @@ def _example_options(model: TrainedModel, options: EvaluateOptions) -> ExampleOp
     settings["max_seqlen"] = model.row_length(options.max_seqlen, ExampleOptions.max_seqlen)
     settings["objective"] = "causal" if causal else "mlm"
     examples = in_effect(ExampleOptions(**settings))
-    if examples.pair_task != "none" and not (model.has("pooler") and model.has("pair head")):
+    if examples.pair_task != "none" and not (model.stored.has("pooler") and model.stored.has("pair head")):
         raise InputError(f"{model.name} has no pair head. Use --pair_task none.")
     check_fit(model.stored.config, model.tokenizer, examples)
     return examples

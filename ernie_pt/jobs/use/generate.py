@@ -29,7 +29,7 @@ class Generated:
 def generate(options: GenerateOptions) -> list[Generated]:
     """Continue each prompt with a causal model."""
     model = TrainedModel.open(options.model, options.weights)
-    if not (model.stored.config.causal and model.has("MLM head")):
+    if not (model.stored.config.causal and model.stored.has("MLM head")):
         raise InputError(
             f"{model.name} does not predict next words. ernie-pt pretrain --objective causal makes a model "
             "that does; for a masked model, see ernie-pt fill-mask."

@@ -83,7 +83,7 @@ def _choose_task(model: TrainedModel, name: str | None, max_seqlen: int | None) 
     config, heads = model.stored.config, model.heads
     name = choose_head(heads, name, model.name)
     task = Task.from_head(name, heads[name])
-    if config.has_pooler and not heads[name].reads_tokens and not model.has("pooler"):
+    if config.has_pooler and not heads[name].reads_tokens and not model.stored.has("pooler"):
         raise InputError(f"{model.name} lacks the tensor {POOLER.weight}, which the task {name} reads.")
     length = model.row_length(max_seqlen or task.max_seqlen)
     if length < SHORTEST_ROW:

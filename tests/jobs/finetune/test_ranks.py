@@ -24,8 +24,8 @@ from ernie_pt.jobs.finetune import job as finetune
 
 train = finetune.train
 
-def recorded(run, options):
-    result = train(run, options)
+def recorded(run):
+    result = train(run)
     np.savez(f"rank{{run.share.rank}}.npz", **{{k: v.numpy() for k, v in run.network.state_dict().items()}})
     return result
 
