@@ -1,7 +1,5 @@
 """The manual is true to the code: its examples run, its links lead somewhere, and its flags exist."""
 
-import contextlib
-import io
 import re
 import shutil
 from collections import Counter
@@ -14,9 +12,9 @@ import pytest
 
 import ernie_pt
 from ernie_pt.cli import reference
-from ernie_pt.cli.flags import parse_flags
 from ernie_pt.cli.main import COMMANDS
 from tests.support import ROOT, STORED, run_python
+from tests.test_interface import flags_of
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
@@ -80,11 +78,7 @@ def options_of(command):
 
 @cache
 def flags_in_help(command):
-    with contextlib.redirect_stdout(io.StringIO()) as shown, contextlib.suppress(SystemExit):
-        parse_flags(options_of(command), ["--help"], None, None)
-    # A flag's own line starts with it, or with its short form. The explanation is indented further.
-    lines = re.findall(r"^[│|]? {1,2}(-\S.*?)(?: {2}|$)", shown.getvalue(), re.MULTILINE)
-    return {"--config", *FLAG.findall(" ".join(lines))}
+    return {"--config", *(entry.split()[1] for entry in flags_of(command))}
 
 
 @each_of([page for page in PAGES if python_program(page)])

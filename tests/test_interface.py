@@ -22,8 +22,8 @@ def flags_of(command):
         parse_flags(
             import_module(f"ernie_pt.cli.{command.replace('-', '_')}").Options, ["--help"], None, None
         )
-    # An option's own line starts with it; the text that explains it is indented further.
-    lines = re.findall(r"^[│|]? {1,2}(--\S.*?)(?: {2}|$)", shown.getvalue(), re.MULTILINE)
+    # An option's own line starts with it or with its short form. The explanation is indented further.
+    lines = re.findall(r"^[│|]? {1,2}(-\S.*?)(?: {2}|$)", shown.getvalue(), re.MULTILINE)
     return {f"{command} {flag}" for line in lines for flag in re.findall(r"--\w[\w-]*", line)}
 
 

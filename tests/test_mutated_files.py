@@ -71,6 +71,7 @@ def test_a_shard(tmp_path):
     "model, file",
     [
         ("model-v1", "ernie_config.json"),
+        ("model-v2", "ernie_config.json"),
         ("model-v1", "saved_weights.pdparams"),
         ("model-torch", "config.json"),
         ("model-torch", "model.safetensors"),

@@ -5,12 +5,10 @@ from ernie_pt.tokenizer.algorithms.ernie import ERNIE_ATOM, ErnieWordPiece
 from ernie_pt.tokenizer.algorithms.sentencepiece import SentencePiece
 from ernie_pt.tokenizer.algorithms.wordpiece import MAX_WORD_CHARACTERS, WordPiece, bert_pipeline
 
-__all__ = ["ALGORITHMS", "ERNIE_ATOM", "MAX_WORD_CHARACTERS", "Encoded", "ErnieCutter", "bert_pipeline"]
+__all__ = ["ALGORITHMS", "ERNIE_ATOM", "MAX_WORD_CHARACTERS", "Encoded", "bert_pipeline"]
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
     "bert": WordPiece,
     "ernie": ErnieWordPiece,
     "sentencepiece": SentencePiece,
 }
-
-ErnieCutter = ErnieWordPiece
