@@ -13,9 +13,10 @@ from ernie_pt.runs.options import LoopOptions, OptimizerOptions
 from propeller_data.options import DamageOptions, ExampleOptions
 
 if TYPE_CHECKING:
-    ObjectiveName = str
+    ObjectiveName = RecipeName = str
 else:
     ObjectiveName = Literal[tuple(OBJECTIVES)]
+    RecipeName = Literal[tuple(RECIPES)]
 
 
 @dataclass(kw_only=True)
@@ -83,7 +84,7 @@ class PretrainOptions(LoopOptions, OptimizerOptions, ModelOptions, DataOptions):
     """Updates to make. Default: 1,000,000."""
     epochs: float | None = None
     """Passes over the data, instead of --max_steps."""
-    recipe: Literal["quick", "plain"] | None = None
+    recipe: RecipeName | None = None
     """quick, the default for a new model, needs fewer steps: --init local also takes word vectors from the
     text, the word table has 3 times the rate, more is masked at first, a preset has no dropout in a run of
     up to 5 passes, and the saved tables are scaled for fine-tuning. plain has none of that, and is what a
