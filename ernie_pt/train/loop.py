@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import paddle
 
 from ernie_pt.errors import InputError
-from ernie_pt.host.cpu import lists_bf16
+from ernie_pt.host import cpu
 from ernie_pt.kernels.device import set_threads
 from ernie_pt.kernels.operators import Operators, using
 from ernie_pt.kernels.precision import Precision, choose_precision
@@ -94,7 +94,7 @@ def _prepare_device(options: LoopOptions) -> tuple[Precision, Operators]:
     logger.info(
         "Device %s, %s, CPU threads %d, fused operators %d.", device, precision.name, threads, len(fused)
     )
-    if fused and not options.precision and device == "cpu" and lists_bf16():
+    if fused and not options.precision and device == "cpu" and cpu.lists_bf16():
         logger.info("This processor has bf16 instructions, so --precision bf16 should be faster.")
     return precision, operators
 

@@ -13,7 +13,8 @@ from ernie_pt.runs.options import LoopOptions, OptimizerOptions
 from propeller_data.options import DamageOptions, ExampleOptions
 
 if TYPE_CHECKING:
-    ObjectiveName = RecipeName = str
+    ObjectiveName = str
+    RecipeName = str
 else:
     ObjectiveName = Literal[tuple(OBJECTIVES)]
     RecipeName = Literal[tuple(RECIPES)]
