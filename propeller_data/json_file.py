@@ -10,15 +10,15 @@ from propeller_data.errors import InputError
 
 def read_json_object(path: Path, max_bytes: int = 16 << 20, remedy: str = "") -> dict[str, Any]:
     """Read the object in a file of at most `max_bytes`. `remedy` ends the message about a bad file."""
+    size = path.stat().st_size
+    if size > max_bytes:
+        raise InputError(f"{path} is over the limit: such a file may have at most {max_bytes >> 20} MB.")
     with path.open("rb") as file:
-        content = file.read(min(path.stat().st_size, max_bytes) + 1)  # a read reserves all that it asks for
+        content = file.read(size)  # a device has no size, and may have no end
     try:
-        if len(content) > max_bytes:
-            fault = f": such a file may have at most {max_bytes >> 20} MB."
-        elif isinstance(found := json.loads(content), dict):
+        if isinstance(found := json.loads(content), dict):
             return found
-        else:
-            fault = ': expected a JSON object, of the form {"name": value, ...}.'
+        fault = ': expected a JSON object, of the form {"name": value, ...}.'
     except json.JSONDecodeError as error:
         fault = f", line {error.lineno}: not valid JSON ({error.msg})."
     except (ValueError, RecursionError):

@@ -87,7 +87,9 @@ class Section:
         if isinstance(node, yaml.ScalarNode):
             return None if node.value in _NULLS else node.value
         if isinstance(node, yaml.MappingNode) or not all(isinstance(i, yaml.ScalarNode) for i in node.value):
-            raise self.error(key, f"{key} must be a value or a list of values.")
+            raise InputError(
+                f"{self.path}: {key} must be a value or a list of values (line {self.lines[key]})."
+            )
         return [item.value for item in node.value]
 
     def texts(self, key: str) -> list[str]:
