@@ -18,7 +18,7 @@ from ernie_pt.jobs.doctor.host import CPU_INSTALL, GPU_INSTALL
 
 _RANK_SCRIPT = """
 import pathlib
-from ernie_pt.train.ranks import Ranks
+from ernie_pt.train.parallel.ranks import Ranks
 ranks = Ranks.from_launcher()
 ranks.connect()
 pathlib.Path(f"sum-{ranks.rank}").write_text(str(int(ranks.sum({"x": ranks.rank + 1})["x"])))
