@@ -26,11 +26,15 @@ def metric_key(dataset: str, metric: str) -> str:
 def class_scores(truth: ArrayLike, predicted: ArrayLike, classes: int) -> dict[str, float]:
     """Score classes: `precision`, `recall` and `f1` for class 1, and `f1mac` over those that occur."""
     truth, predicted = np.asarray(truth, np.int64), np.asarray(predicted, np.int64)
-    actual, guessed, right = (
-        np.bincount(values, minlength=classes).astype(np.float64)
-        for values in (truth, predicted, truth[truth == predicted])
-    )
-    total, occurs = float(len(truth)), actual + guessed > 0
+    sides = (truth, predicted, truth[truth == predicted])
+    return scores_of_counts(*(np.bincount(side, minlength=classes).astype(np.float64) for side in sides))
+
+
+def scores_of_counts(
+    actual: NDArray[np.float64], guessed: NDArray[np.float64], right: NDArray[np.float64]
+) -> dict[str, float]:
+    """Compute `class_scores` from how often each class is the true one, the predicted one, and both."""
+    total, occurs = float(actual.sum()), actual + guessed > 0
     spread = math.sqrt((total**2 - guessed @ guessed) * (total**2 - actual @ actual))
     return {
         **overlap_scores(right[1], guessed[1], actual[1]),

@@ -35,14 +35,16 @@ def confusion_table(labels: list[str], counts: list[list[int]]) -> str:
         ["true \\ predicted", *names],
         *([name, *map(str, row)] for name, row in zip(names, counts, strict=True)),
     ]
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(terminal_width, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
-        "  ".join(" " * (width - _width(cell)) + cell for cell, width in zip(row, widths, strict=True))
+        "  ".join(
+            " " * (width - terminal_width(cell)) + cell for cell, width in zip(row, widths, strict=True)
+        )
         for row in rows
     )
 
 
-def _width(text: str) -> int:
+def terminal_width(text: str) -> int:
     """Count the terminal columns that the text takes."""
     return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
 

@@ -78,3 +78,6 @@ class TaskEntry:
     kd_loss: str = "kl"
     adv_loss: str = "symkl"
     pair_task: PairTask = "none"
+    rates: tuple[float, ...] = ()
+    epochs: float | None = None
+    """`rates` and `epochs` are for a comparison, which trains each task alone."""

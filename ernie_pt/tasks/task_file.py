@@ -1,6 +1,7 @@
 """Task files, ours or MT-DNN's, and the choice of a run's tasks and data sets from one."""
 
 import logging
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 _KEYS = (
     *("task_type", "train", "dev", "test", "text", "label", "id", "group", "columns", "labels", "metrics"),
-    *("soft_labels", "dropout_p", "kd_loss", "adv_loss", "pair_task"),
+    *("soft_labels", "dropout_p", "kd_loss", "adv_loss", "pair_task", "lr", "epochs"),
     *("data_format", "n_class", "metric_meta", "loss", "enable_san", "split_names", "encoder_type"),
 )
 
@@ -132,8 +133,21 @@ def _entry(name: str, section: Section) -> TaskEntry:
         soft_labels=[section.file("soft_labels", each) for each in section.texts("soft_labels")],
         dropout=section.number("dropout_p", 0, 0.99),
         pair_task=pair_task,
+        rates=_rates(section),
+        epochs=section.number("epochs", 1e-6, 1_000_000),
         **divergences,
     )
+
+
+def _rates(section: Section) -> tuple[float, ...]:
+    """Read `lr`, which is one learning rate or a list of them."""
+    try:
+        rates = [float(text) for text in section.texts("lr")]
+    except ValueError:
+        rates = [math.nan]
+    if not all(0 <= rate < math.inf for rate in rates):
+        raise section.error("lr", "lr must be a learning rate such as 3e-4, or a list such as [3e-4, 1e-3].")
+    return tuple(dict.fromkeys(rates))
 
 
 def _divergences(section: Section, kind: TaskType) -> dict[str, Any]:

@@ -17,6 +17,10 @@ from ernie_pt.train.parallel.ranks import Ranks
 _BATCH_TOKENS = 4096
 
 
+class NotFiniteError(InputError):
+    """The model's outputs are infinite or NaN."""
+
+
 @paddle.no_grad()
 def predict_dataset(model: MultiTaskModel, dataset: Dataset, ranks: Ranks) -> list[Prediction]:
     """Predict each example, in order. The ranks share the work, and each gets all the predictions."""
@@ -29,7 +33,7 @@ def predict_dataset(model: MultiTaskModel, dataset: Dataset, ranks: Ranks) -> li
         own |= zip(numbers, np.split(logits.numpy(), np.cumsum(batch.read_counts)[:-1]), strict=True)
     gathered = {number: values for part in ranks.gather(own) for number, values in part.items()}
     if not all(np.isfinite(values).all() for values in gathered.values()):
-        raise InputError(f"The outputs for {dataset.task.name} are not finite. Train with a lower --lr.")
+        raise NotFiniteError(f"The outputs for {dataset.task.name} are not finite. Train with a lower --lr.")
     return dataset.decode([gathered[number] for number in range(len(dataset.features))])
 
 

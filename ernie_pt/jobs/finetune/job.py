@@ -1,7 +1,6 @@
 """Fine-tuning: one stage over a stream that mixes the tasks."""
 
 import logging
-import math
 from dataclasses import asdict, dataclass, fields, replace
 
 from ernie_pt.errors import InputError
@@ -9,31 +8,26 @@ from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.finetune import model as finetune_model
 from ernie_pt.jobs.finetune.data import TaskData, load_task
 from ernie_pt.jobs.finetune.masked_words import MaskedWords
-from ernie_pt.jobs.finetune.options import FinetuneOptions, TaskFileOptions
-from ernie_pt.jobs.finetune.scores import OVERALL, dev_evaluation, write_predictions
+from ernie_pt.jobs.finetune.options import LONGEST_DEFAULT_ROW, FinetuneOptions, TaskFileOptions
+from ernie_pt.jobs.finetune.scores import OVERALL, write_predictions
+from ernie_pt.jobs.finetune.stage import plan_stage
 from ernie_pt.jobs.language.starting_model import weights_fingerprint
 from ernie_pt.kernels.operators import using
 from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.model.formats.task_heads import TASKS_FILE, TaskHead
-from ernie_pt.model.nn.multitask import MultiTaskModel
-from ernie_pt.objectives.language import LanguageObjective
-from ernie_pt.objectives.supervised.objective import TaskObjective
 from ernie_pt.runs.folder import BEST_FOLDER
 from ernie_pt.runs.identity import Identity, of_options, section
 from ernie_pt.runs.options import FREE_ON_RESUME
-from ernie_pt.tasks.stream import TaskStream
 from ernie_pt.tasks.task import TaskEntry
 from ernie_pt.tasks.task_file import read_task_file
 from ernie_pt.tasks.types.table import TYPES, type_of
 from ernie_pt.train.loop import Result, train
-from ernie_pt.train.optim.optimizer import OptimizerSettings
-from ernie_pt.train.optim.schedule import make_schedule
 from ernie_pt.train.resume import find_start
-from ernie_pt.train.stage import Run, Stage
+from ernie_pt.train.stage import Run
+from propeller_data.protocol import Stream
 
 logger = logging.getLogger(__name__)
 
-_LONGEST_DEFAULT_ROW = 512
 # Files may move, so the tasks' settings and the data's fingerprint stand in for the task file's options.
 _FREE_ON_RESUME = FREE_ON_RESUME | {"epochs", "max_steps", "skip_damaged_shards"}
 _FREE_ON_RESUME |= {each.name for each in fields(TaskFileOptions)}
@@ -62,7 +56,7 @@ def plan_run(options: FinetuneOptions) -> FinetuneRun:
     entries = read_task_file(options.tasks, options.data_dir, options.train_datasets, options.test_datasets)
     start, earlier = _starting_model(options)
     positions = start.stored.config.max_position_embeddings
-    length = start.row_length(options.max_seqlen or min(positions, _LONGEST_DEFAULT_ROW))
+    length = start.row_length(options.max_seqlen or min(positions, LONGEST_DEFAULT_ROW))
 
     loaded: list[TaskData | MaskedWords] = []
     for entry in entries:
@@ -74,45 +68,21 @@ def plan_run(options: FinetuneOptions) -> FinetuneRun:
         else:
             loaded.append(load_task(entry, start.tokenizer, options, earlier.get(entry.task.name)))
     data = [each for each in loaded if isinstance(each, TaskData)]
-    side_tasks = [each for each in loaded if isinstance(each, MaskedWords)]
     _refuse_idle_options(options, data)
-    stream = TaskStream(
-        [each.train if isinstance(each, TaskData) else each.side_task for each in loaded],
-        options,
-        start.tokenizer.token_space,
-        batch_size=share.global_batch,
-        word_dropout=options.dropout_w,
-        seed=options.seed,
-    )
-
     tasks = [each.entry for each in data]
-    network = finetune_model.build_network(start.stored, tasks, earlier, options, bool(side_tasks))
-    language = None
-    if side_tasks:
-        pairs = any(each.task.is_masked_words and each.pair_task != "none" for each in entries)
-        language = LanguageObjective(network.encoder, mask_id=start.tokenizer.mask_id, pairs=pairs)
-    objective = TaskObjective(network, tasks, options, language)
-    steps = options.max_steps or math.ceil(round(options.epochs * stream.epoch_steps, 6))
-    stage = Stage(
-        name="finetune",
-        steps=steps,
-        objective=objective,
-        stream=stream,
-        parameters=finetune_model.trained_parameters(network, start.stored, options.freeze_encoder),
-        optimizer=_optimizer(options, network),
-        schedule=make_schedule(options, steps, options.lr, math.ceil(round(options.warmup * steps, 6))),
-        evaluation=dev_evaluation(objective, data, side_tasks),
-    )
+    _warn_of_unused_settings(options, entries)
+    stage, network = plan_stage(options, start, earlier, loaded, share)
+    steps, epoch_steps = stage.steps, round(stage.stream.steps_per_pass(share.global_batch))
     size = sum(int(each.size) for each in stage.parameters.values())
     logger.info(
-        f"Run: {steps:,} steps, {stream.epoch_steps:,} an epoch, of {share.global_batch} examples; "
+        f"Run: {steps:,} steps, {epoch_steps:,} an epoch, of {share.global_batch} examples; "
         f"{size:,} parameters train; processes: {share.ranks}."
     )
     options = replace(
         options,
         max_seqlen=length,
-        eval_steps=stream.epoch_steps if options.eval_steps is None else options.eval_steps,
-        save_steps=stream.epoch_steps if options.save_steps is None else options.save_steps,
+        eval_steps=epoch_steps if options.eval_steps is None else options.eval_steps,
+        save_steps=epoch_steps if options.save_steps is None else options.save_steps,
         best_metric=options.best_metric or (OVERALL if any(each.dev for each in data) else None),
     )
     return FinetuneRun(
@@ -121,7 +91,7 @@ def plan_run(options: FinetuneOptions) -> FinetuneRun:
         stages=[stage],
         share=share,
         network=network,
-        identity=_identity(options, start, tasks, stream),
+        identity=_identity(options, start, tasks, stage.stream),
         publish=lambda folder: finetune_model.publish(folder, network, start),
         data=data,
     )
@@ -148,13 +118,27 @@ def _refuse_idle_options(options: FinetuneOptions, data: list[TaskData]) -> None
         raise InputError("--mkd_opt is set, but no row has a softlabel and no task has `soft_labels`.")
 
 
-def _optimizer(options: FinetuneOptions, network: MultiTaskModel) -> OptimizerSettings:
-    factors = {path: options.layer_decay**number for path, number in network.layer_numbers().items()}
-    return OptimizerSettings.from_options(options, rule=options.optimizer, rate_factors=factors)
+def _warn_of_unused_settings(options: FinetuneOptions, entries: list[TaskEntry]) -> None:
+    """Name each task's `lr` and `epochs` that the flags overrule. One run has one rate and one length."""
+    for entry in entries:
+        unused = []
+        if entry.rates and options.lr not in entry.rates:
+            rates = " or ".join(f"{rate:g}" for rate in entry.rates)
+            unused.append((f"lr {rates}", f"--lr {options.lr:g}"))
+        if entry.epochs and (options.max_steps or entry.epochs != options.epochs):
+            length = (
+                f"--max_steps {options.max_steps}" if options.max_steps else f"--epochs {options.epochs:g}"
+            )
+            unused.append((f"epochs {entry.epochs:g}", length))
+        for setting, flag in unused:
+            logger.warning(
+                "%s has %s in the task file, which only ernie-pt compare follows. This run uses %s.",
+                *(entry.task.name, setting, flag),
+            )
 
 
 def _identity(
-    options: FinetuneOptions, start: TrainedModel, tasks: list[TaskEntry], stream: TaskStream
+    options: FinetuneOptions, start: TrainedModel, tasks: list[TaskEntry], stream: Stream
 ) -> Identity:
     identity = of_options(options, _FREE_ON_RESUME) | section("model", asdict(start.stored.config))
     for entry in tasks:

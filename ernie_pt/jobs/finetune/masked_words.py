@@ -33,6 +33,7 @@ class MaskedWords:
     def __init__(self, entry: TaskEntry, model: TrainedModel, options: FinetuneOptions) -> None:
         self._model, self._options, self._space = model, options, model.tokenizer.token_space
         self._examples = ExampleOptions(max_seqlen=entry.task.max_seqlen, pair_task=entry.pair_task)
+        self.has_pairs = entry.pair_task != "none"
         if entry.test:
             logger.warning("%s: masked words are scored on dev files only.", entry.task.name)
         try:

@@ -11,6 +11,8 @@ from ernie_pt.runs.options import LoopOptions, OptimizerOptions
 from ernie_pt.tasks.mixing import MixOptions
 from propeller_data.options import DamageOptions
 
+LONGEST_DEFAULT_ROW = 512
+
 
 @dataclass(kw_only=True)
 class TaskFileOptions:

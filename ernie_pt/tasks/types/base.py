@@ -117,6 +117,16 @@ class TaskType(ABC):
     ) -> dict[str, float]:
         """Compute every metric of this type as a fraction, or as NaN if the data leaves it undefined."""
 
+    def majority_scores(
+        self, task: Task, train: Sequence[Example], examples: Sequence[Example]
+    ) -> dict[str, float] | None:
+        """Give what `measure` would for a model that ignores the text, or None if the type has no such."""
+        return None
+
+    def is_constant(self, task: Task, predictions: Sequence[Prediction]) -> bool:
+        """Tell whether the predictions are all the same, as those of a collapsed model are."""
+        return all(each[self.answer_key] == predictions[0][self.answer_key] for each in predictions)
+
     def details(
         self, task: Task, examples: Sequence[Example], predictions: Sequence[Prediction]
     ) -> dict[str, Any]:

@@ -77,6 +77,19 @@ class Classification(RowType):
         area = auc(np.equal(truth, 1), [each["scores"][task.labels[1]] for each in predictions])
         return class_scores(truth, predicted, len(task.labels)) | {"auc": area}
 
+    def majority_scores(
+        self, task: Task, train: Sequence[Example], examples: Sequence[Example]
+    ) -> dict[str, float]:
+        """Score the commonest label of the training examples."""
+        counts = Counter(example.label for example in train)
+        guess = {"label": max(task.labels, key=counts.__getitem__), "scores": dict.fromkeys(task.labels, 0.0)}
+        return self.measure(task, examples, [guess] * len(examples))
+
+    def is_constant(self, task: Task, predictions: Sequence[Prediction]) -> bool:
+        # A rare class may never be predicted, and still be ranked well.
+        key = "scores" if self.metric_names(task)[0] == "auc" else "label"
+        return all(each[key] == predictions[0][key] for each in predictions)
+
     def details(
         self, task: Task, examples: Sequence[Example], predictions: Sequence[Prediction]
     ) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from ernie_pt.errors import InputError
 from ernie_pt.tasks.example import Example, ExampleId, as_id
 from ernie_pt.tasks.features import FeatureMaker
 from ernie_pt.tasks.labels import LabelNames, require_one_each
-from ernie_pt.tasks.metrics import CLASS_METRICS, auc, class_scores
+from ernie_pt.tasks.metrics import CLASS_METRICS, auc, class_scores, scores_of_counts
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.base import MetricGroups, Outputs, Prediction, rounded, softmax
 from ernie_pt.tasks.types.rows import RowType
@@ -109,3 +109,31 @@ class Ranking(RowType):
             "top1": ranks.count(1) / len(ranks) if ranks else math.nan,
             "mrr": sum(1 / rank for rank in ranks) / len(ranks) if ranks else math.nan,
         }
+
+    def majority_scores(
+        self, task: Task, train: Sequence[Example], examples: Sequence[Example]
+    ) -> dict[str, float]:
+        """Give the expected scores of a random order. The file's order is no baseline: no model sees it."""
+        labels = [np.array(example.label) for example in examples]
+        total, relevant = sum(map(len, labels)), sum((each > 0).sum() for each in labels)
+        hits, chosen = sum((each > 0).mean() for each in labels), len(labels)
+        counts = (
+            [total - relevant, relevant],
+            [total - chosen, chosen],
+            [total - relevant - chosen + hits, hits],
+        )
+        sizes = [(len(each), int((each == each.max()).sum())) for each in labels if each.max() > 0]
+        return scores_of_counts(*np.array(counts, np.float64)) | {
+            "auc": 0.5,
+            "top1": sum(best / size for size, best in sizes) / len(sizes) if sizes else math.nan,
+            "mrr": sum(_chance_mrr(*each) for each in sizes) / len(sizes) if sizes else math.nan,
+        }
+
+    def is_constant(self, task: Task, predictions: Sequence[Prediction]) -> bool:
+        return all(len(set(each["scores"])) == 1 for each in predictions)
+
+
+def _chance_mrr(size: int, best: int) -> float:
+    """Compute the expected reciprocal rank of the first of `best` candidates among `size` in random order."""
+    orders = math.comb(size, best)
+    return sum(math.comb(size - rank, best - 1) / orders / rank for rank in range(1, size + 1))

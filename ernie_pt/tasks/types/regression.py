@@ -53,3 +53,9 @@ class Regression(RowType):
     ) -> dict[str, float]:
         truth, values = [each.label for each in examples], [each["score"] for each in predictions]
         return {"pearson": pearson(truth, values), "spearman": spearman(truth, values)}
+
+    def majority_scores(
+        self, task: Task, train: Sequence[Example], examples: Sequence[Example]
+    ) -> dict[str, float]:
+        """Give 0, as a number that ignores the text has no correlation with the labels."""
+        return dict.fromkeys(self.metrics, 0.0)

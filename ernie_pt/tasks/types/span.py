@@ -107,6 +107,12 @@ class Span(TaskType):
         exact, overlap = np.mean(pairs, axis=0).tolist()
         return {"em": exact, "f1": overlap, "emf1": (exact + overlap) / 2}
 
+    def majority_scores(
+        self, task: Task, train: Sequence[Example], examples: Sequence[Example]
+    ) -> dict[str, float]:
+        """Score the empty answer, which is right for a question that has none."""
+        return self.measure(task, examples, [{"answer": ""}] * len(examples))
+
 
 def make_window(
     pair: Pair, offsets: NDArray[np.int32], answer: tuple[int, int] | None, maker: FeatureMaker

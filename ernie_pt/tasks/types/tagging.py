@@ -1,6 +1,7 @@
 """Tagging: a tag for each word, and the entities that the tags mark."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, islice, pairwise
 from typing import Any, ClassVar
@@ -87,6 +88,17 @@ class Tagging(TaskType):
         )
         entities = overlap_scores(len(actual & guessed), len(guessed), len(actual))
         return class_scores(true_ids, predicted_ids, len(ids)) | entities | {"seqeval": entities["f1"]}
+
+    def majority_scores(
+        self, task: Task, train: Sequence[Example], examples: Sequence[Example]
+    ) -> dict[str, float]:
+        """Score the commonest tag of the training examples on every word."""
+        counts = Counter(tag for example in train for tag in example.label)
+        tag = max(task.labels, key=counts.__getitem__)
+        return self.measure(task, examples, [{"tags": [tag] * len(each.label)} for each in examples])
+
+    def is_constant(self, task: Task, predictions: Sequence[Prediction]) -> bool:
+        return len({tag for each in predictions for tag in each["tags"]}) <= 1
 
 
 def has_markers(task: Task) -> bool:
