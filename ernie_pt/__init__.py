@@ -21,6 +21,8 @@ _HOMES = {
     "distill": "jobs.distill.job",
     "FinetuneOptions": "jobs.finetune.options",
     "finetune": "jobs.finetune.job",
+    "CompareOptions": "jobs.compare.options",
+    "compare": "jobs.compare.job",
     "PredictOptions": "jobs.common.options",
     "predict": "jobs.use.predict",
     "FillMaskOptions": "jobs.common.options",
@@ -56,6 +58,8 @@ if TYPE_CHECKING:  # editors and type checkers do not run `__getattr__`
     from ernie_pt.jobs.common.options import FillMaskOptions as FillMaskOptions
     from ernie_pt.jobs.common.options import GenerateOptions as GenerateOptions
     from ernie_pt.jobs.common.options import PredictOptions as PredictOptions
+    from ernie_pt.jobs.compare.job import compare as compare
+    from ernie_pt.jobs.compare.options import CompareOptions as CompareOptions
     from ernie_pt.jobs.distill.job import distill as distill
     from ernie_pt.jobs.distill.options import DistillOptions as DistillOptions
     from ernie_pt.jobs.doctor import DoctorOptions as DoctorOptions

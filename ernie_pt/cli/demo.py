@@ -9,7 +9,7 @@ from ernie_pt.cli.demo_task import write_order_task
 from ernie_pt.cli.fill_mask import show
 from ernie_pt.errors import InputError, require_range
 from ernie_pt.jobs.common.options import FillMaskOptions
-from ernie_pt.jobs.finetune.options import FinetuneOptions
+from ernie_pt.jobs.compare.options import CompareOptions
 from ernie_pt.jobs.language.options import PretrainOptions
 from ernie_pt.prepare.build import BuildOptions, build_shards
 from ernie_pt.prepare.vocab import VocabOptions, train_vocab
@@ -70,21 +70,27 @@ def run(options: Options) -> None:
 
 
 def _fine_tune(model: Path, text: Path, options: Options) -> None:
-    from ernie_pt.jobs.finetune.job import finetune
+    from ernie_pt.jobs.compare.job import compare
 
-    print("\nFine-tuning it to tell sentences in order from shuffled ones.", flush=True)
-    settings = FinetuneOptions(
+    print("\nFine-tuning it, and random weights, to tell sentences in order from shuffled ones.", flush=True)
+    settings = CompareOptions(
+        models=[str(model)],
         tasks=write_order_task(text, options.out / "task"),
-        from_pretrained=str(model),
-        save_dir=options.out / f"tuned-{options.max_steps}",  # a longer pretraining is another start
+        out=options.out / "compared",
+        random_weights=True,
+        keep_models=True,
+        seeds=[0],
         epochs=2 * min(options.max_steps / Options.max_steps, 1),
-        lr=1e-3,
+        lr=[1e-3],
         max_seqlen=64,
-        log_steps=100,
     )
-    accuracy = finetune(settings).metrics["eval_order_acc"]
-    print(f"\nAccuracy on the task's dev file: {accuracy:.1f}%; by guessing: 50%")
-    print(f"To try it on your own lines: ernie-pt predict {settings.save_dir} lines.txt")
+    comparison = compare(settings)
+    pretrained, random = (row.tasks["order"] for row in comparison.models)
+    print(f"\nTo try it on your own lines: ernie-pt predict {pretrained.runs[0].folder} lines.txt")
+    print(
+        f"Accuracy on the task's dev file, from one seed: {pretrained.mean:.1f}% after pretraining; "
+        f"{random.mean:.1f}% from random weights; {comparison.tasks['order'].majority:.1f}% by guessing"
+    )
 
 
 def _write_corpus(path: Path) -> None:

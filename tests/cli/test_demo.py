@@ -1,17 +1,20 @@
+import re
 from itertools import islice
 
-from ernie_pt import PredictOptions, predict
+from ernie_pt import EvaluateOptions, PredictOptions, evaluate, predict
 from ernie_pt.cli import demo
-from tests.support.pretraining import column
 
 
 def test_the_demo_ends_with_a_model_that_labels_its_own_sentences(tmp_path, monkeypatch, capsys):
     prose = demo.standard_library_prose
     monkeypatch.setattr(demo, "standard_library_prose", lambda: islice(prose(), 40))
     demo.run(demo.Options(out=tmp_path, max_steps=10))
-    (accuracy,) = column(tmp_path / "tuned-10", "eval_order_acc")
     output = capsys.readouterr().out
-    assert "Return the number [MASK] items" in output and f"dev file: {accuracy:.1f}%" in output
+    tuned = re.search(r"ernie-pt predict (\S+) lines.txt", output)[1]
+    accuracy = evaluate(EvaluateOptions(model=tuned, file=str(tmp_path / "task/dev.tsv")))["eval_order_acc"]
+    assert "Return the number [MASK] items" in output
+    ending = rf"{accuracy:.1f}% after pretraining; [\d.]+% from random weights; [\d.]+% by guessing\n$"
+    assert re.search(ending, output)
 
     corpus, dev = (tmp_path / "docstrings.jsonl").read_text(), tmp_path / "task" / "dev.tsv"
     rows = [line.split("\t") for line in dev.read_text().splitlines()[1:]]
@@ -19,4 +22,4 @@ def test_the_demo_ends_with_a_model_that_labels_its_own_sentences(tmp_path, monk
         text in corpus for text, label in rows if label == "in order" and '"' not in text and "\\" not in text
     )
     assert sum(text in corpus for text, label in rows if label == "shuffled") < len(rows) / 10
-    assert len(predict(PredictOptions(model=tmp_path / "tuned-10", file=dev))) == len(rows)
+    assert len(predict(PredictOptions(model=tuned, file=dev))) == len(rows)

@@ -1,0 +1,1 @@
+"""Compares models by how well they fine-tune."""
