@@ -1,15 +1,21 @@
-"""What the fine-tuning benchmarks share: the public tasks, and whole processes that are timed once."""
+"""What the fine-tuning benchmarks share: the public tasks, comparisons, and processes that are timed once."""
 
 import json
+import logging
 import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
+
+from ernie_pt.jobs.compare.options import CompareOptions
+from ernie_pt.jobs.compare.table import format_comparison
 
 MODEL = "google/bert_uncased_L-2_H-128_A-2"
 RATE, BATCH, LENGTH = 3e-4, 32, 128
@@ -43,6 +49,20 @@ def task_entry(data: Path, name: str) -> dict[str, Any]:
     folder = data.resolve() / entry.pop("folder")
     files = {split: str(folder / entry[split]) for split in ("train", "dev")}
     return entry | files | {"metrics": [_METRICS[entry["task_type"]]]}
+
+
+def compare_models(models: Sequence[str | Path], entries: dict[str, Any], out: Path, **settings: Any) -> None:
+    """Print which model is better on the tasks of `entries`. Runs that `out` already has are reused."""
+    from ernie_pt.jobs.compare.job import compare
+
+    logging.basicConfig(format="%(message)s", level=logging.WARNING, force=True)  # Paddle sets its own
+    logging.getLogger("ernie_pt.jobs.compare").setLevel(logging.INFO)
+    settings = {"lr": [RATE], "bsz": BATCH, "max_seqlen": LENGTH, **settings}
+    with tempfile.TemporaryDirectory() as scratch:  # not in `out`, which several commands may share
+        tasks = Path(scratch) / "tasks.yaml"
+        tasks.write_text(yaml.safe_dump(entries, sort_keys=False))
+        comparison = compare(CompareOptions(models=list(map(str, models)), tasks=tasks, out=out, **settings))
+    print(format_comparison(comparison), flush=True)
 
 
 def timed(command: list[Any], threads: int | None) -> tuple[str, Result]:

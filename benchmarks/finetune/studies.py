@@ -12,12 +12,17 @@ from typing import Any, Literal
 
 import tyro
 
-from benchmarks.finetune.runs import EPOCHS, MODEL, Result, ernie_pt, our_run, spread, task_entry
+from benchmarks.finetune.runs import (
+    EPOCHS,
+    MODEL,
+    Result,
+    compare_models,
+    ernie_pt,
+    our_run,
+    spread,
+    task_entry,
+)
 from ernie_pt.hub import locate
-from ernie_pt.model.formats import read_model, write_ernie
-from ernie_pt.model.init.weights import normal_weights
-from ernie_pt.model.tensors import all_shapes
-from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 TOGETHER = ("mrpc", "stsb", "sst2", "wnut")
 
@@ -88,12 +93,9 @@ def soft_labels(options: Options) -> None:
 def chinese(options: Options) -> None:
     if options.chinese_model is None:
         raise SystemExit("This study needs --chinese_model.")
-    config, untrained = read_model(options.chinese_model).config, options.out / "random-weights"
-    write_ernie(untrained, config, normal_weights(all_shapes(config), config.initializer_range, seed=0))
-    ErnieTokenizer.from_pretrained(options.chinese_model).save_pretrained(untrained)
-    entries = {"chnsenti": task_entry(options.data, "chnsenti")}
-    for name, model in (("pretrained", options.chinese_model), ("random", untrained)):
-        report(name, options.runs(name, entries, model, EPOCHS["chnsenti"], "--dropout", 0.1), "chnsenti")
+    entries = {"chnsenti": task_entry(options.data, "chnsenti") | {"epochs": EPOCHS["chnsenti"]}}
+    settings: dict[str, Any] = {"seeds": options.seeds, "threads": options.threads, "dropout": 0.1}
+    compare_models([options.chinese_model], entries, options.out / "chinese", random_weights=True, **settings)
 
 
 if __name__ == "__main__":

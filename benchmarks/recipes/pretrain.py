@@ -19,7 +19,7 @@ from typing import Any, Literal
 import psutil
 import tyro
 
-from benchmarks.finetune.runs import our_run, spread, task_entry
+from benchmarks.finetune.runs import compare_models, task_entry
 from benchmarks.recipes.plot import Curve, draw
 from ernie_pt.jobs.language.options import PretrainOptions
 from ernie_pt.jobs.pretrain.job import plan_run
@@ -106,9 +106,11 @@ def compare(options: Options) -> None:
     if options.plot:
         options.plot.write_text(draw(curves, LOSS))
     if options.task_data:
-        for name in options.runs:
-            for task in options.tasks:
-                fine_tune(options, name, task, task_entry(options.task_data, task))
+        data, models = options.task_data, [options.out / name for name in options.runs]
+        entries: dict[str, Any] = {
+            task: task_entry(data, task) | {"epochs": EPOCHS[task]} for task in options.tasks
+        }
+        compare_models(models, entries, options.out / "compared", seeds=options.seeds, threads=1)
 
 
 def precision(options: Options) -> None:
@@ -121,15 +123,6 @@ def precision(options: Options) -> None:
             ).result()
         end, memory = curve[-1], ", ".join(f"{each['resident_mb']:.0f}" for each in curve)
         print(f"{name}: loss {end[LOSS]:.3f}, {end['cpu_s']:.0f} CPU s, resident MB each 100 steps: {memory}")
-
-
-def fine_tune(options: Options, name: str, task: str, entry: dict[str, Any]) -> None:
-    model = options.out / name
-    results = [
-        our_run(Path(f"{model}-{task}-{seed}"), {task: entry}, model, EPOCHS[task], "--seed", seed, threads=1)
-        for seed in options.seeds
-    ]
-    print(f"{name}: {task} {spread(results, task)}", flush=True)
 
 
 if __name__ == "__main__":
