@@ -39,7 +39,7 @@ class MetricsFile:
 
     def __init__(self, folder: Path, step: int) -> None:
         """Open the log, and drop the lines after `step`, which the run is about to write again."""
-        kept = [record for record in read_metrics(folder) if record["step"] <= step]
+        kept = [record for record in read_metrics(folder) if step and record["step"] <= step]
         write_text(folder / METRICS_FILE, "".join(json.dumps(record) + "\n" for record in kept))
         self._file = (folder / METRICS_FILE).open("ab", buffering=0)
         self._unwritten, self._failing = bytearray(), False

@@ -94,8 +94,8 @@ class OptimizerOptions:
     lr: float | None = None
     """Peak learning rate. Default: 1e-4 for a loaded model; a new one's depends on its width and depth."""
     warmup_steps: int | None = None
-    """Steps in which the rate rises to its peak. Default: 10,000 for a loaded model, as upstream;
-    for a new one a twentieth of the run, up to that."""
+    """Steps in which the rate rises to its peak. Default for a new model: a twentieth of the run, up to
+    10,000. For a loaded one: 10,000, as upstream, or a tenth of a run that is shorter than that."""
     schedule: Literal["linear", "cosine", "constant"] = "linear"
     """How the rate falls after the warm-up."""
     min_lr_ratio: float = 0.0

@@ -123,6 +123,8 @@ class _Loop:
 
     def carry_out(self) -> Result:
         first_step, resumed_step = 0, self.state.step
+        if self.run.evaluates_first and not resumed_step:
+            self._evaluate(self.run.stages[0])
         for index, stage in enumerate(self.run.stages):
             if self.state.step < first_step + stage.steps and not self._run_stage(index, stage, first_step):
                 logger.info("Stopped at step %d. The same command carries on from there.", self.state.step)
@@ -194,7 +196,7 @@ class _Loop:
         self._write({"step": self.state.step, "stage": stage.name, **scores})
 
         name = self.options.best_metric
-        if name in scores:
+        if name in scores and self.state.step:
             sign = -1 if name.endswith("_loss") else 1
             bars = [bar for bar in (self.state.best, self.options.best_threshold) if bar is not None]
             if all(sign * scores[name] > sign * bar for bar in bars):

@@ -54,6 +54,8 @@ class Run:
     network: nn.Layer
     """Everything whose weights a checkpoint holds."""
     identity: Identity
+    evaluates_first: bool = False
+    """Also evaluate before the first step, as step 0. That is never the best model."""
     publish: Callable[[Path], None]
     """Writes the model for its users into a folder, each file atomically."""
     screen: Callable[[int, int], Display] = Screen

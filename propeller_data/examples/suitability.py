@@ -13,7 +13,7 @@ from propeller_data.tokens import TokenSpace
 
 logger = logging.getLogger(__name__)
 _MOST_TOKENS_IN_A_MEAN_WORD = 8
-_FEW_PAIRS = 0.1
+_FEW_PAIRS = 0.5
 
 
 def check_ids(corpus: ShardSet, space: TokenSpace) -> None:
@@ -80,5 +80,6 @@ def few_pairs_message(corpus: ShardSet, task: PairTask) -> str:
         need = "a document needs two sentences. Put blank lines only between documents, not between sentences"
     return (
         f"{corpus.name}: {usable_documents(corpus.counts, task):,} of {corpus.documents:,} documents are "
-        f"usable for --pair_task {task}, since {need}, or train with --pair_task none."
+        f"usable for --pair_task {task}, since {need}. If the texts are as they should be, such as short "
+        "reviews or queries, train with --pair_task none."
     )

@@ -55,12 +55,26 @@ def count_steps(options: PretrainOptions, stream: PretrainStream, share: Share) 
 
 
 def choose_rate(options: PretrainOptions, config: ErnieConfig, steps: int, saved: RunState | None) -> Rate:
-    """Fill in the rate and the warm-up where the options leave them out. A loaded model gets upstream's."""
-    warmup = UPSTREAM_WARMUP if options.from_pretrained else min(steps // 20, UPSTREAM_WARMUP)
+    """Fill in the rate and the warm-up where the options leave them out."""
     return Rate(
         _default_peak(options, config, saved) if options.lr is None else options.lr,
-        warmup if options.warmup_steps is None else options.warmup_steps,
+        _default_warmup(options, steps, saved) if options.warmup_steps is None else options.warmup_steps,
     )
+
+
+def _default_warmup(options: PretrainOptions, steps: int, saved: RunState | None) -> int:
+    """Give a loaded model upstream's warm-up, unless the run is shorter. A saved run keeps its own."""
+    if not options.from_pretrained:
+        return min(steps // 20, UPSTREAM_WARMUP)
+    if saved:
+        return saved.identity.get("default_warmup", UPSTREAM_WARMUP)
+    if steps >= UPSTREAM_WARMUP or options.decay_tokens:
+        return UPSTREAM_WARMUP
+    logger.info(
+        f"The run is shorter than upstream's warm-up of {UPSTREAM_WARMUP:,} steps, so it warms up for a "
+        f"tenth of its length: {steps // 10:,} steps. --warmup_steps sets that."
+    )
+    return steps // 10
 
 
 def _default_peak(options: PretrainOptions, config: ErnieConfig, saved: RunState | None) -> float:
@@ -108,6 +122,8 @@ def run_identity(
     identity = of_options(options, _FREE_ON_RESUME) | section("model", asdict(config))
     if options.lr is None:
         identity["default_rate"] = rate.peak
+    if options.warmup_steps is None and loaded:
+        identity["default_warmup"] = rate.warmup
     return identity | {
         "data": stream.fingerprint,
         "vocabulary": tokenizer.fingerprint,

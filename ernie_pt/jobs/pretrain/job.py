@@ -12,6 +12,7 @@ from ernie_pt.model.formats import read_model
 from ernie_pt.model.surgery import with_small_tables
 from ernie_pt.model.tensors import WORD_TABLE
 from ernie_pt.objectives.pretraining import OBJECTIVES
+from ernie_pt.runs.metrics import read_metrics
 from ernie_pt.runs.options import with_defaults
 from ernie_pt.train.loop import Result, train
 from ernie_pt.train.optim.optimizer import OptimizerSettings
@@ -24,7 +25,20 @@ logger = logging.getLogger(__name__)
 
 def pretrain(options: PretrainOptions) -> Result:
     """Train a model into `options.save_dir`, or resume the run that is there."""
-    return train(plan_run(options))
+    run = plan_run(options)
+    result = train(run)
+    if result.finished and run.share.rank == 0:
+        _log_before_and_after(options.save_dir, result.metrics)
+    return result
+
+
+def _log_before_and_after(folder: Path, after: dict[str, float]) -> None:
+    """Set the last held-out scores beside those before the first step, if the run has both."""
+    before = next((record for record in read_metrics(folder) if record["step"] == 0), {})
+    if names := [name for name in after if name in before and not name.endswith("frequency_loss")]:
+        width = max(map(len, names))
+        lines = [f"{name:<{width}}  {before[name]:8.4f}  {after[name]:8.4f}" for name in names]
+        logger.info("\n".join([f"{'held out':<{width}}  {'before':>8}  {'after':>8}", *lines]))
 
 
 def plan_run(options: PretrainOptions) -> Run:
@@ -93,5 +107,6 @@ def plan_run(options: PretrainOptions) -> Run:
         network=model,
         identity=plan.run_identity(options, model.config, loaded, tokenizer, stream, rate)
         | resolved.identity,
+        evaluates_first=loaded is not None,
         publish=publish,
     )

@@ -19,7 +19,7 @@ class Bookmark:
             stored = json.loads(self._path.read_bytes())
             self.name, self._place = str(stored["name"]), (int(stored["step"]), bool(stored["evaluated"]))
         except (OSError, ValueError, KeyError, TypeError):
-            self.name, self._place = "", (0, True)
+            self.name, self._place = "", (0, False)
 
     @property
     def step(self) -> int:
@@ -32,7 +32,8 @@ class Bookmark:
         self._store((record["step"], is_evaluation(record)))
 
     def rewind(self, step: int) -> None:
-        self._store(min(self._place, (step, True)))
+        """Go back to the end of `step`. A run that starts again from 0 also repeats its first evaluation."""
+        self._store(min(self._place, (step, step > 0)))
 
     def restart(self, name: str) -> None:
         self.name = name
