@@ -27,6 +27,6 @@ def encoder_flops(
     return 2 * float(projection + stack - unread * after_attention)
 
 
-def word_head_flops(config: ErnieConfig, targets: int) -> float:
-    """Count a forward pass of the word head at `targets` tokens."""
-    return 2.0 * targets * config.table_width * (config.hidden_size + config.vocab_size)
+def word_head_flops(config: ErnieConfig, targets: int, words: int | None = None) -> float:
+    """Count a forward pass of the word head that scores `words` words, or else the whole vocabulary."""
+    return 2.0 * targets * config.table_width * (config.hidden_size + (words or config.vocab_size))

@@ -25,6 +25,9 @@ class Objective(nn.Layer):
         """
         raise NotImplementedError
 
+    def begin_step(self, step: int) -> None:
+        """Prepare for the micro-batches of the update that follows `step` updates of the stage."""
+
     def counts(self, batch: Any) -> dict[str, float]:
         """Count `tokens` and the terms' divisors, from the numpy batch alone. One that is left out is 0."""
         raise NotImplementedError

@@ -96,6 +96,7 @@ class Updater:
         self, batches: list[Any], counts: Mapping[str, float], stage_step: int, state: RunState
     ) -> Pending:
         """Queue the passes and the reduction without waiting for the device. `counts` are global."""
+        self._stage.objective.begin_step(stage_step)
         terms = self._stage.objective.terms(stage_step)
         loss_scale = state.loss_scale if self._precision.needs_loss_scale else 1.0
         sums = paddle.zeros([len(terms)])

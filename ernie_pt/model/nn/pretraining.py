@@ -24,9 +24,7 @@ class ErnieModelForPretraining(ErnieModel):
 
     def word_logits(self, states: Tensor) -> Tensor:
         """Score every word, from [..., hidden] to [..., vocabulary]."""
-        x = ACTIVE.linear_activation(states, self.mlm.weight, self.mlm.bias, self.config.hidden_act)
-        x = ACTIVE.layer_norm(x, self.mlm_ln.weight, self.mlm_ln.bias, self.config.head_epsilon)
-        return ACTIVE.linear(x, self.word_emb.weight, self.mlm_bias, transposed=True)
+        return ACTIVE.linear(word_queries(self, states), self.word_emb.weight, self.mlm_bias, transposed=True)
 
     def pair_logits(self, pooled: Tensor) -> Tensor:
         """Score each row's order, as [rows, 2]. Column `config.in_order_label` means "in order"."""
@@ -48,3 +46,9 @@ class ErnieModelForPretraining(ErnieModel):
             logits = self.word_logits(paddle.gather_nd(encoded, as_tensor(mlm_pos)))
             mlm_loss = ACTIVE.cross_entropy(logits, as_tensor(labels).flatten()).mean()
         return mlm_loss + pair_loss, mlm_loss, pair_loss
+
+
+def word_queries(model: ErnieModelForPretraining, states: Tensor) -> Tensor:
+    """Run the word head up to its product with the word table."""
+    x = ACTIVE.linear_activation(states, model.mlm.weight, model.mlm.bias, model.config.hidden_act)
+    return ACTIVE.layer_norm(x, model.mlm_ln.weight, model.mlm_ln.bias, model.config.head_epsilon)
