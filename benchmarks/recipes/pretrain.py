@@ -31,7 +31,7 @@ from ernie_pt.train.parallel.ranks import Ranks
 STARTS: dict[str, dict[str, Any]] = {
     "normal": {"init": "normal", "recipe": "plain", "lr": 1e-3},
     "local": {"init": "local", "recipe": "plain", "lr": 2e-3},
-    "quick": {},
+    "quick": {"recipe": "quick"},
 }
 SWEEPS = {"normal-2000": (5e-4, 1e-3, 2e-3), "local-500": (1e-3, 2e-3, 4e-3)}
 EPOCHS = {"sst2": 1, "stsb": 4, "chnsenti": 2}

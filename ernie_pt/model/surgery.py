@@ -119,7 +119,7 @@ def with_small_tables(weights: Weights, config: ErnieConfig) -> Weights:
         return weights
     divisor = np.float32(2 ** (math.frexp(size / _USUAL_SIZE)[1] - 1))
     tables = {name: weights[name] / divisor for name in TABLES if name in weights}
-    return weights | tables | {name: weights[name] * divisor for name in WORD_NORM.tensors}
+    return weights | tables | {name: weights[name] * divisor for name in WORD_NORM.tensors if name in weights}
 
 
 def _block_sources(blocks: Sequence[int]) -> dict[str, str]:

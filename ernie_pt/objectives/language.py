@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import paddle
 from numpy.typing import NDArray
-from paddle import Tensor
+from paddle import Tensor, nn
 
 from ernie_pt.kernels.device import upload_together
 from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model import flops
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
-from ernie_pt.model.tensors import PAIR_HEAD, POOLER
+from ernie_pt.model.tensors import PAIR_HEAD, POOLER, Weights
+from ernie_pt.objectives.matching import MATCHING_TERMS, Matching, Questions
+from ernie_pt.objectives.sampled_words import WordSampler, WordScores
 from ernie_pt.train.objective import Objective, Term
 from propeller_data.batch import NO_PAIR, Batch
 
@@ -21,7 +23,7 @@ class LanguageObjective(Objective):
     """The word loss, of masked and causal models alike, and the pair loss.
 
     In eval mode it also reports the loss at `[MASK]` alone, where the answer is never in view, and beside it
-    the loss of guessing from `log_frequencies`.
+    the loss of guessing from `log_frequencies`. `matching` and `sampler` take part only in training.
     """
 
     def __init__(
@@ -33,16 +35,30 @@ class LanguageObjective(Objective):
         pair_weight: float = 1.0,
         pair_warmup_steps: int = 0,
         log_frequencies: NDArray[np.float32] | None = None,
+        matching: Matching | None = None,
+        sampler: WordSampler | None = None,
     ) -> None:
         super().__init__()
-        self.model, self.pairs = model, pairs
+        self.model, self.pairs, self.matching, self._sampler = model, pairs, matching, sampler
         self._mask_id, self._log_frequencies = mask_id, log_frequencies
         self._pair_weight, self._pair_warmup_steps = pair_weight, pair_warmup_steps
 
+    def network(self) -> nn.Layer:
+        """Give the layer that a checkpoint holds: the model, or this objective if it has more to train."""
+        return self.model if len(list(self.children())) == 1 else self
+
     def used_parameters(self) -> dict[str, Tensor]:
-        """List the parameters that the loss reaches, by their path in the model."""
-        idle = () if self.pairs else POOLER.tensors + PAIR_HEAD.tensors
-        return {path: each for path, each in self.model.named_parameters() if path not in idle}
+        """List the parameters that the loss reaches, by their path in `network`."""
+        idle = {id(each) for path, each in self.model.named_parameters() if path in self._idle_tensors()}
+        return {path: each for path, each in self.network().named_parameters() if id(each) not in idle}
+
+    def trained_weights(self) -> Weights:
+        """Give the weights of the model that the run saves."""
+        return self.model.weights()
+
+    def begin_step(self, step: int) -> None:
+        if self._sampler:
+            self._sampler.draw(step)
 
     def terms(self, step: int) -> dict[str, Term]:
         terms = {"mlm_loss": Term("targets", 1.0)}
@@ -55,7 +71,7 @@ class LanguageObjective(Objective):
         if self.pairs:
             ramp = min((step + 1) / max(self._pair_warmup_steps, 1), 1.0)
             terms |= {"pair_loss": Term("pairs", self._pair_weight * ramp), "pair_accuracy": Term("pairs")}
-        return terms
+        return terms | MATCHING_TERMS if self.matching and self.training else terms
 
     def counts(self, batch: Batch) -> dict[str, float]:
         return {
@@ -63,23 +79,32 @@ class LanguageObjective(Objective):
             "targets": len(batch.target_ids),
             "hidden": int(self._is_hidden(batch).sum()),
             "pairs": int((batch.pair_labels != NO_PAIR).sum()),
+            **(self.matching.counts(batch) if self.matching and self.training else {}),
         }
 
     def flops(self, batch: Batch) -> float:
         config, targets = self.model.config, len(batch.target_ids)
-        encoder = flops.encoder_flops(config, batch.lengths, targets + self.pairs * len(batch.lengths))
-        return flops.TRAINING * (encoder + flops.word_head_flops(config, targets))
+        reads = targets + self.pairs * len(batch.lengths)
+        reads += len(self.matching.questions(batch).reads) if self.matching else 0
+        encoder = flops.encoder_flops(config, batch.lengths, reads)
+        return flops.TRAINING * (encoder + self._word_flops(batch))
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        rows, model = Sequences(batch.lengths), self.model
-        ids = (batch.token_ids, batch.type_ids, rows.positions)
+        rows, model, questions = Sequences(batch.lengths), self.model, self._questions(batch)
+        ids = (batch.token_ids, questions.type_ids if questions else batch.type_ids, rows.positions)
         model.check_ids(*ids)
+        reads = [self.read_positions(batch, rows)]
+        reads += [questions.reads] if questions else []
         words, types, positions, read, bounds, *labels = upload_together(
-            [*ids, self.read_positions(batch, rows), rows.bounds, *self._labels(batch)]
+            [*ids, np.concatenate(reads), rows.bounds, *self._labels(batch)]
         )
         rows.device_bounds = bounds.astype("int32")
         states = model.encode_embedded(model.embed_checked(words, types, positions), rows, read)
-        return self.head_sums(batch, states, labels=labels)[0]
+        sums = {}
+        if self.matching and questions:
+            states, side_states = paddle.split(states, list(map(len, reads)))
+            sums = self.matching(model, side_states, questions)
+        return self.head_sums(batch, states, labels=labels)[0] | sums
 
     def read_positions(self, batch: Batch, rows: Sequences) -> NDArray[np.int64]:
         """List the tokens whose last states the heads need: the targets, then each row's first."""
@@ -103,14 +128,42 @@ class LanguageObjective(Objective):
         if self.pairs:
             states, first_states = paddle.split(states, [-1, len(batch.lengths)])
             sums = self._pair_sums(first_states, classes, is_labelled.astype("float32"))
-        logits = self.model.word_logits(states)
+        word_sums, scores = self._word_sums(self.model, batch, states, target_ids, cross_entropy)
+        return word_sums | sums, scores.logits
+
+    def _word_sums(
+        self,
+        model: ErnieModelForPretraining,
+        batch: Batch,
+        states: Tensor,
+        target_ids: Tensor,
+        cross_entropy: Callable[[Tensor, Tensor], Tensor] | None = None,
+    ) -> tuple[dict[str, Tensor], WordScores]:
+        """Run the word head of `model` on the states at the targets, and sum its losses."""
+        if self._sampler and self.training and len(batch.target_ids):
+            scores = self._sampler.scores(model, states, batch.target_ids)
+        else:
+            scores = WordScores(model.word_logits(states), target_ids)
         if not len(batch.target_ids):
-            return {"mlm_loss": logits.astype("float32").sum() * 0, **sums}, logits
-        losses = (cross_entropy or ACTIVE.cross_entropy)(logits, target_ids)
-        sums["mlm_loss"] = losses.sum()
+            return {"mlm_loss": scores.logits.astype("float32").sum() * 0}, scores
+        losses = (cross_entropy or ACTIVE.cross_entropy)(scores.logits, scores.labels)
+        sums = {"mlm_loss": losses.sum()}
         if not self.training:
-            sums |= self._held_out_sums(batch, logits, losses.numpy())
-        return sums, logits
+            sums |= self._held_out_sums(batch, scores.logits, losses.numpy())
+        return sums, scores
+
+    def _word_flops(self, batch: Batch) -> float:
+        columns = len(self._sampler) if self._sampler else None
+        return flops.word_head_flops(self.model.config, len(batch.target_ids), columns)
+
+    def _questions(self, batch: Batch) -> Questions | None:
+        return self.matching.questions(batch) if self.matching and self.training else None
+
+    def _idle_tensors(self) -> tuple[str, ...]:
+        """Name the model's tensors that the loss does not reach."""
+        if self.pairs:
+            return ()
+        return PAIR_HEAD.tensors if self.matching else POOLER.tensors + PAIR_HEAD.tensors
 
     def _labels(self, batch: Batch) -> list[np.ndarray]:
         """List the words to predict, each row's class for the pair head, and whether the row has one."""

@@ -11,13 +11,18 @@ class PretrainingObjective:
     """Its `Objective` class, as `module:name`. It is imported at first use, as `--help` needs no Paddle."""
     causal: bool = False
     """Whether the rows are unmasked, and the model predicts each next token from those before it."""
+    predicts_words: bool = True
+    """Whether the saved model has a word head, as filling masks and a distilled student need."""
 
     def build(self, model: Any, **settings: Any) -> Any:
-        """Make the loss. It takes the arguments of `LanguageObjective`, and has its `used_parameters`."""
+        """Make the loss. It is a `LanguageObjective`, and takes its arguments."""
         return resolve_name(self.loss)(model, **settings)
 
 
 OBJECTIVES = {
     "mlm": PretrainingObjective(loss="ernie_pt.objectives.language:LanguageObjective"),
     "causal": PretrainingObjective(loss="ernie_pt.objectives.language:LanguageObjective", causal=True),
+    "rtd": PretrainingObjective(
+        loss="ernie_pt.objectives.replaced_tokens:ReplacedTokens", predicts_words=False
+    ),
 }

@@ -93,7 +93,7 @@ def test_a_finished_run_stays_as_it_is_and_can_be_lengthened(data, tmp_path):
     (tmp_path / "saved_weights.pdparams").unlink()
     assert pretrain(options(data, tmp_path)) == first and read_model(tmp_path)
     pretrain(options(data, tmp_path, max_steps=8, bsz=2, accum_steps=3))
-    assert column(tmp_path, "step") == [1, 2, 3, 4, 5, 6, 6, 7, 8, 8]
+    assert column(tmp_path, "step") == [0, 1, 2, 3, 4, 5, 6, 6, 7, 8, 8]
 
 
 def test_a_model_that_the_run_did_not_make_is_not_overwritten(data, tmp_path):

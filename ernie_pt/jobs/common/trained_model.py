@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ernie_pt.errors import InputError
 from ernie_pt.model.formats import StoredModel, read_model
 from ernie_pt.model.formats.task_heads import TaskHead
+from ernie_pt.objectives.pretraining import OBJECTIVES
 from ernie_pt.runs.record import read_run
 from ernie_pt.tasks.heads import read_heads
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
@@ -56,6 +57,13 @@ class TrainedModel:
             for each in fields(ExampleOptions)
             if type(given.get(each.name)) is type(each.default)
         }
+
+    def why_no_word_head(self) -> str:
+        """Give a sentence to follow a refusal for lack of a word head, if the model's run tells why."""
+        name = self.example_settings.get("objective")
+        if name not in OBJECTIVES or OBJECTIVES[name].predicts_words:
+            return ""
+        return f" It is a discriminator, trained by --objective {name}, and does not predict words."
 
     def row_length(self, wanted: int | None, fallback: int | None = None) -> int:
         """Check `wanted`, or else return the run's length: later positions may never have been trained."""

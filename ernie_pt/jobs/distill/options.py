@@ -6,6 +6,7 @@ from typing import Literal
 from ernie_pt.errors import InputError, require_range
 from ernie_pt.jobs.language.options import PretrainOptions
 from ernie_pt.jobs.language.recipes import RECIPES
+from ernie_pt.objectives.pretraining import OBJECTIVES
 
 _FACTORS = tuple(f"{term}_distill_factor" for term in ("hidden", "beta", "gamma", "attention"))
 
@@ -89,6 +90,12 @@ class MaybeDistillOptions(TeachingOptions, PretrainOptions):
         if self.recipe and RECIPES[self.recipe].only_for_new_models:
             raise InputError(f"--recipe {self.recipe} is for a new model without a teacher. Leave it out.")
         self._refuse_early_masking()
+        if self.budget_minutes:
+            raise InputError("--budget_minutes is for pretraining without a teacher. Use --max_steps.")
+        if not OBJECTIVES[self.objective].predicts_words:
+            raise InputError(
+                f"--objective {self.objective} is for pretraining without a teacher. Leave it out."
+            )
         TeachingOptions.__post_init__(self)
         if self.student_layers and (self.model or self.from_pretrained):
             other = "--model" if self.model else "--from_pretrained"
@@ -109,3 +116,5 @@ class DistillOptions(MaybeDistillOptions):
     """Only for pretraining: distillation refuses it."""
     early_mask_steps: int | None = None
     """Only for pretraining: distillation refuses any but 0."""
+    budget_minutes: float | None = None
+    """Only for pretraining: distillation refuses it."""

@@ -20,10 +20,24 @@ else:
     RecipeName = Literal[tuple(RECIPES)]
 
 
+class Usual(int):
+    """The default of an option that --budget_minutes may choose, as opposed to the same number given."""
+
+
+_USUAL_BSZ, _USUAL_LENGTH, _USUAL_VOCAB_SIZE = (
+    Usual(LoopOptions.bsz),
+    Usual(ExampleOptions.max_seqlen),
+    Usual(16_000),
+)
+
+
 @dataclass(kw_only=True)
 class DataOptions(DamageOptions, ExampleOptions):
     objective: ObjectiveName = "mlm"  # type: ignore[assignment]
-    """mlm predicts masked tokens. causal predicts each next token, with no masks and no pairs."""
+    """mlm predicts masked tokens. causal predicts each next token, with no masks and no pairs. rtd detects
+    the tokens that a small generator has replaced, and gives a model that cannot fill masks."""
+    max_seqlen: int = _USUAL_LENGTH
+    """The most tokens in a row, [CLS] and [SEP] included."""
     data_dir: list[str] = field(default_factory=list)
     """Shards: a folder, files or a glob. Name several folders or quoted globs to mix corpora."""
     data_weights: list[float] | None = None
@@ -32,7 +46,7 @@ class DataOptions(DamageOptions, ExampleOptions):
     """Text files or folders, instead of --data_dir. Their shards are built in SAVE_DIR."""
     vocab: str | None = None
     """A folder, vocab.txt, SentencePiece model or Hugging Face name. Default: the model's, or the shards'."""
-    vocab_size: int = 16_000
+    vocab_size: int = _USUAL_VOCAB_SIZE
     """Size of the vocabulary that is trained for --text when no other is at hand."""
     eval_data: list[str] = field(default_factory=list)
     """Held-out shards. Default: the valid-* shards of each --data_dir."""
@@ -85,16 +99,22 @@ class PretrainOptions(LoopOptions, OptimizerOptions, ModelOptions, DataOptions):
     """Updates to make. Default: 1,000,000."""
     epochs: float | None = None
     """Passes over the data, instead of --max_steps."""
+    budget_minutes: float | None = None
+    """End in about this many minutes. It chooses the steps and, unless they are given, the model, precision,
+    vocabulary size, length and batch."""
+    bsz: int = _USUAL_BSZ
+    """Examples in one forward pass of one process."""
     recipe: RecipeName | None = None
-    """quick, the default for a new model, needs fewer steps: --init local also takes word vectors from the
-    text, the word table has 3 times the rate, more is masked at first, a preset has no dropout in a run of
-    up to 5 passes, and the saved tables are scaled for fine-tuning. plain has none of that, and is what a
+    """transfer, the default for a new model, fine-tunes best: it adds to quick a head that matches words
+    between two texts, side losses for it, word shapes, a cased vocabulary for --text and a sampled softmax.
+    quick starts word vectors from the text, trains them at 3 times the rate, masks more at first, leaves out
+    a preset's dropout for up to 5 passes, and scales the saved tables. plain has none of that, and is what a
     loaded model and a student get."""
     early_mask_rate: float | None = None
     """The mask rate of the first --early_mask_steps. Default: twice --mask_rate, up to 0.3."""
     early_mask_steps: int | None = None
-    """Steps at --early_mask_rate; 0 for none. Default: 70% of the run if that rate is given, or with
-    --recipe quick and a learning rate that falls over the run's steps; else none."""
+    """Steps at --early_mask_rate; 0 for none. Default: 70% of the run if that rate is given, or with any
+    --recipe but plain and a learning rate that falls over the run's steps; else none."""
     pair_weight: float = 1.0
     """The pair loss's factor in the loss."""
     pair_warmup_steps: int = 0
@@ -112,8 +132,16 @@ class PretrainOptions(LoopOptions, OptimizerOptions, ModelOptions, DataOptions):
         require_range(self, "max_steps", low=1)
         require_range(self, "epochs", "pair_weight", "pair_warmup_steps", "early_mask_steps", low=0)
         require_range(self, "early_mask_rate", low=0, high=1)
-        if self.max_steps is not None and self.epochs is not None:
-            raise InputError("--max_steps and --epochs both set the run's length; give only one.")
+        require_range(self, "budget_minutes", low=0.01)
+        lengths = [
+            name for name in ("max_steps", "epochs", "budget_minutes") if getattr(self, name) is not None
+        ]
+        if len(lengths) > 1:
+            raise InputError(f"--{lengths[0]} and --{lengths[1]} both set the run's length; give only one.")
+        if self.budget_minutes is None:
+            vars(self).update(
+                {name: int(value) for name, value in vars(self).items() if isinstance(value, Usual)}
+            )
         if self.from_pretrained and self.recipe and RECIPES[self.recipe].only_for_new_models:
             raise InputError(f"--recipe {self.recipe} is for a new model without a teacher. Leave it out.")
         if self.is_causal:

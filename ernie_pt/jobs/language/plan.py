@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 UPSTREAM_RATE, UPSTREAM_WARMUP, UPSTREAM_STEPS = 1e-4, 10_000, 1_000_000
 _FREE_ON_RESUME = FREE_ON_RESUME | {"max_steps", "epochs", "num_workers", "check", "run_config", "hparam"}
-_FREE_ON_RESUME |= {"eval_data", "eval_examples", "recompute", "skip_damaged_shards"}
+_FREE_ON_RESUME |= {"eval_data", "eval_examples", "recompute", "skip_damaged_shards", "budget_minutes"}
 # Files may move, so their fingerprints stand in for these.
 _FREE_ON_RESUME |= {
     "data_dir",

@@ -1,14 +1,22 @@
 """The table of recipes: what a run does where its options say nothing. See docs/design/recipe.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     name: str
     only_for_new_models: bool = False
-    word_meanings: bool = False
-    """--init local also takes word vectors from the text, and leaves [CLS] free to read the whole row."""
+    cased_vocabulary: bool = False
+    """A vocabulary that is trained for --text keeps capitals and accents."""
+    meaning_tokens: int = 0
+    """--init local takes word vectors from this many tokens of text, and lets [CLS] read the whole row."""
+    meaning_norm: float = 0.6
+    """The least length of those vectors. The position code has 0.8."""
+    matching: bool = False
+    """Start with word shapes and a head that finds a word in the other segment, and add side losses."""
+    sampled_words: bool = False
+    """Train the word head on a sample of a large vocabulary."""
     word_rate_factor: float = 1.0
     """The word table's learning rate, as a multiple of the schedule's."""
     masks_more_early: bool = False
@@ -23,11 +31,20 @@ PLAIN = Recipe(name="plain")
 QUICK = Recipe(
     name="quick",
     only_for_new_models=True,
-    word_meanings=True,
+    meaning_tokens=4_000_000,
     word_rate_factor=3.0,
     masks_more_early=True,
     passes_without_dropout=5,
     small_tables=True,
 )
-RECIPES = {recipe.name: recipe for recipe in (QUICK, PLAIN)}
-FOR_NEW_MODELS = QUICK
+TRANSFER = replace(
+    QUICK,
+    name="transfer",
+    cased_vocabulary=True,
+    meaning_tokens=24_000_000,
+    meaning_norm=0.9,
+    matching=True,
+    sampled_words=True,
+)
+RECIPES = {recipe.name: recipe for recipe in (TRANSFER, QUICK, PLAIN)}
+FOR_NEW_MODELS = TRANSFER

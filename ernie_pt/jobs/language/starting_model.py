@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.language.corpora import Corpora, check_vocabulary
 from ernie_pt.jobs.language.options import PretrainOptions
+from ernie_pt.jobs.language.recipes import Recipe
 from ernie_pt.model.config import PRESETS, ErnieConfig
 from ernie_pt.model.formats import StoredModel, read_new_config
+from ernie_pt.model.init import matching
 from ernie_pt.model.init.weights import add_word_meanings, local_weights, why_not_local
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import Weights
@@ -24,7 +26,6 @@ from propeller_data.options import ExampleOptions, in_effect
 logger = logging.getLogger(__name__)
 
 DEFAULT_PRESET = "mini"
-_SAMPLE_TOKENS = 4_000_000
 
 
 def choose_tokenizer(named: str | None, corpora: Corpora) -> ErnieTokenizer:
@@ -76,21 +77,39 @@ def new_model(
     return ErnieModelForPretraining(config, weights=local_weights(config, token_counts, options.seed), seed=0)
 
 
-def model_with_word_meanings(
-    config: ErnieConfig, corpora: Corpora, tokenizer: ErnieTokenizer, options: PretrainOptions
+def model_of_recipe(
+    config: ErnieConfig, corpora: Corpora, tokenizer: ErnieTokenizer, options: PretrainOptions, recipe: Recipe
 ) -> ErnieModelForPretraining:
-    """Make a new model whose word vectors start from the company that each word keeps in the text."""
-    if options.init == "normal" or why_not_local(config):
+    """Make a new model with all that the recipe adds to --init local."""
+    if not recipe.meaning_tokens or options.init == "normal" or why_not_local(config):
         return new_model(config, corpora.token_counts, options)
     weights = local_weights(config, corpora.token_counts, options.seed, free_summary=True)
-    sample = _sample_text(corpora, options.seed)
-    add_word_meanings(weights, sample[~np.isin(sample, tokenizer.token_space.special_ids)], options.seed)
+    sample = _sample_text(corpora, recipe.meaning_tokens, options.seed)
+    sample = sample[~np.isin(sample, tokenizer.token_space.special_ids)]
+    if matches(config, options, recipe):
+        classes = word_classes(tokenizer)
+        matching.share_vectors(weights, classes)
+        add_word_meanings(weights, sample, options.seed, recipe.meaning_norm)
+        matching.add_word_shapes(weights, tokenizer.spec.pieces, classes, tokenizer.spec.wordpiece_prefix)
+        matching.add_matching_head(weights, config, options.seed)
+    else:
+        add_word_meanings(weights, sample, options.seed, recipe.meaning_norm)
     return ErnieModelForPretraining(config, weights=weights, seed=0)
 
 
-def _sample_text(corpora: Corpora, seed: int) -> NDArray[np.integer]:
+def matches(config: ErnieConfig, options: PretrainOptions, recipe: Recipe) -> bool:
+    """Tell whether the run has the matching head and its side losses, of which neither helps alone."""
+    return recipe.matching and options.init == "local" and not matching.why_not_matching(config)
+
+
+def word_classes(tokenizer: ErnieTokenizer) -> NDArray[np.int64]:
+    """Group the vocabulary's ids into the words that matching counts as the same."""
+    return matching.word_classes(tokenizer.spec.pieces, tokenizer.token_space.special_ids)
+
+
+def _sample_text(corpora: Corpora, tokens: int, seed: int) -> NDArray[np.integer]:
     """Sample windows from all over the training text, giving each corpus a share by its size."""
-    share = min(_SAMPLE_TOKENS / sum(corpus.tokens for corpus in corpora.train), 1.0)
+    share = min(tokens / sum(corpus.tokens for corpus in corpora.train), 1.0)
     parts = []
     for corpus in corpora.train:
         windows = Windows(corpus, (seed,))

@@ -18,8 +18,10 @@ from propeller_data.shards.manifest import MANIFEST_NAME
 logger = logging.getLogger(__name__)
 
 
-def shards_of_text(options: PretrainOptions, vocab: str | None) -> str:
-    return build_once(find_files(options.text, options.save_dir), options.save_dir, vocab, options.vocab_size)
+def shards_of_text(options: PretrainOptions, vocab: str | None, cased: bool = False) -> str:
+    """Build the shards of --text unless they exist, and return their folder."""
+    files = find_files(options.text, options.save_dir)
+    return build_once(files, options.save_dir, vocab, options.vocab_size, cased=cased)
 
 
 def build_once(
@@ -28,19 +30,26 @@ def build_once(
     vocab: str | None,
     vocab_size: int = 0,
     valid_ratio: float = BuildOptions.valid_ratio,
+    cased: bool = False,
 ) -> str:
     """Build shards unless they exist, and return their folder. Changed text gets a new folder."""
     if not all(map(os.path.isfile, files)):
         raise InputError("--text takes files, since a resume needs them again. ernie-pt build reads pipes.")
     stamps = [(os.path.abspath(file), os.path.getsize(file), os.path.getmtime(file)) for file in files]
-    vocabulary = ErnieTokenizer.from_pretrained(vocab).fingerprint if vocab else vocab_size
+    vocabulary = (
+        ErnieTokenizer.from_pretrained(vocab).fingerprint
+        if vocab
+        else (vocab_size, "cased")
+        if cased
+        else vocab_size
+    )
     folder = save_dir / f"shards-{hashlib.sha256(ascii((stamps, vocabulary)).encode()).hexdigest()[:8]}"
     save_dir.mkdir(parents=True, exist_ok=True)
     with FileLock(save_dir / ".shards.lock"):  # one rank builds while the others wait
         if not (folder / MANIFEST_NAME).exists():
             logger.info("Building shards in %s.", folder)
             if vocab is None:
-                train_vocab(VocabOptions(inputs=files, out=folder, size=vocab_size))
+                train_vocab(VocabOptions(inputs=files, out=folder, size=vocab_size, cased=cased))
             build_shards(
                 BuildOptions(inputs=files, vocab=vocab or str(folder), out=folder, valid_ratio=valid_ratio)
             )

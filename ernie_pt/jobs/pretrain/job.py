@@ -6,14 +6,22 @@ from pathlib import Path
 from ernie_pt.jobs.language import plan, starting_model
 from ernie_pt.jobs.language.corpora import Corpora
 from ernie_pt.jobs.language.options import PretrainOptions
+from ernie_pt.jobs.language.recipes import Recipe
 from ernie_pt.jobs.language.text_shards import shards_of_text
-from ernie_pt.jobs.pretrain.recipe import resolve_recipe
+from ernie_pt.jobs.pretrain.budget import fit_to_budget
+from ernie_pt.jobs.pretrain.recipe import choose_recipe, resolve_recipe
 from ernie_pt.model.formats import read_model
+from ernie_pt.model.init.matching import why_not_matching
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.surgery import with_small_tables
 from ernie_pt.model.tensors import WORD_TABLE
+from ernie_pt.objectives.language import LanguageObjective
+from ernie_pt.objectives.matching import Matching
 from ernie_pt.objectives.pretraining import OBJECTIVES
+from ernie_pt.objectives.sampled_words import WordSampler
 from ernie_pt.runs.metrics import read_metrics
 from ernie_pt.runs.options import with_defaults
+from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from ernie_pt.train.loop import Result, train
 from ernie_pt.train.optim.optimizer import OptimizerSettings
 from ernie_pt.train.optim.schedule import make_schedule
@@ -25,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 def pretrain(options: PretrainOptions) -> Result:
     """Train a model into `options.save_dir`, or resume the run that is there."""
-    run = plan_run(options)
+    run = plan_run(fit_to_budget(options, plan_run) if options.budget_minutes else options)
     result = train(run)
     if result.finished and run.share.rank == 0:
         _log_before_and_after(options.save_dir, result.metrics)
@@ -41,20 +49,23 @@ def _log_before_and_after(folder: Path, after: dict[str, float]) -> None:
         logger.info("\n".join([f"{'held out':<{width}}  {'before':>8}  {'after':>8}", *lines]))
 
 
-def plan_run(options: PretrainOptions) -> Run:
-    """Check the options against the model and the data, and lay out the run."""
+def plan_run(options: PretrainOptions, for_timing: bool = False) -> Run:
+    """Check the options against the model and the data, and lay out the run.
+
+    A run that is only `for_timing` goes without the starting weights that take seconds to compute.
+    """
     share, saved = find_start(options)
+    recipe = choose_recipe(options, saved)
     loaded = read_model(options.from_pretrained, options.weights) if options.from_pretrained else None
     vocab = options.vocab or (str(loaded.folder) if loaded else None)
-    corpora = Corpora(options.data_dir or [shards_of_text(options, vocab)], options)
+    corpora = Corpora(options.data_dir or [shards_of_text(options, vocab, recipe.cased_vocabulary)], options)
     tokenizer = starting_model.choose_tokenizer(vocab, corpora)
     stream = corpora.stream(tokenizer, options.seed)
     steps = plan.count_steps(options, stream, share)
 
     resolved = resolve_recipe(
-        options, saved, steps, lambda: steps * share.global_batch / max(stream.examples_per_pass(), 1)
+        recipe, options, saved, steps, lambda: steps * share.global_batch / max(stream.examples_per_pass(), 1)
     )
-    recipe = resolved.recipe
     if resolved.early_mask_rate is not None and resolved.early_mask_steps:
         stream = stream.with_early_masking(resolved.early_mask_rate, resolved.early_mask_steps)
         logger.info(
@@ -67,10 +78,10 @@ def plan_run(options: PretrainOptions) -> Run:
     else:
         config = starting_model.new_config(tokenizer, options)
         in_training = config.with_dropout(0.0) if resolved.skips_dropout else config
-        if recipe.word_meanings and not saved:  # a checkpoint's weights would replace the work
-            model = starting_model.model_with_word_meanings(in_training, corpora, tokenizer, options)
-        else:
+        if saved or for_timing:  # the checkpoint's weights would replace the recipe's work
             model = starting_model.new_model(in_training, corpora.token_counts, options)
+        else:
+            model = starting_model.model_of_recipe(in_training, corpora, tokenizer, options, recipe)
     if resolved.skips_dropout:
         logger.info(
             "No dropout, as the run was planned for at most %d passes. --dropout sets it.",
@@ -80,21 +91,24 @@ def plan_run(options: PretrainOptions) -> Run:
     rate = plan.choose_rate(options, config, steps, saved)
     plan.announce(model, steps, share)
 
-    objective = OBJECTIVES[options.objective].build(model, **plan.loss_settings(options, tokenizer, corpora))
+    objective = _objective(model, options, recipe, tokenizer, corpora)
+    parameters = objective.used_parameters()
+    factors = {path: recipe.word_rate_factor for path in parameters if path.endswith(WORD_TABLE)}
     stage = Stage(
         name="pretrain",
         steps=steps,
         objective=objective,
         stream=plan.with_check(stream, options),
-        parameters=objective.used_parameters(),
-        optimizer=OptimizerSettings.from_options(options, rate_factors={WORD_TABLE: recipe.word_rate_factor}),
+        parameters=parameters,
+        optimizer=OptimizerSettings.from_options(options, rate_factors=factors),
         schedule=make_schedule(options, steps, rate.peak, rate.warmup),
         evaluation=corpora.evaluation(objective, tokenizer, share.micro_batch),
         uses_every_parameter=True,
     )
 
     def publish(folder: Path) -> None:
-        weights = with_small_tables(model.weights(), config) if recipe.small_tables else model.weights()
+        weights = objective.trained_weights()
+        weights = with_small_tables(weights, config) if recipe.small_tables else weights
         plan.publish(folder, config, weights, tokenizer)
 
     return Run(
@@ -104,9 +118,29 @@ def plan_run(options: PretrainOptions) -> Run:
         ),
         stages=[stage],
         share=share,
-        network=model,
+        network=objective.network(),
         identity=plan.run_identity(options, model.config, loaded, tokenizer, stream, rate)
         | resolved.identity,
         evaluates_first=loaded is not None,
         publish=publish,
     )
+
+
+def _objective(
+    model: ErnieModelForPretraining,
+    options: PretrainOptions,
+    recipe: Recipe,
+    tokenizer: ErnieTokenizer,
+    corpora: Corpora,
+) -> LanguageObjective:
+    """Build the loss that --objective names, with the recipe's side losses and sampled softmax."""
+    config, settings = model.config, plan.loss_settings(options, tokenizer, corpora)
+    frequencies = settings["log_frequencies"]
+    if starting_model.matches(config, options, recipe):
+        classes = starting_model.word_classes(tokenizer)
+        settings["matching"] = Matching(config.hidden_size, classes, frequencies, not settings["pairs"])
+    elif recipe.matching and not config.causal:
+        logger.info("The model gets no matching head, because %s.", why_not_matching(config) or "of --init")
+    if recipe.sampled_words:
+        settings["sampler"] = WordSampler.for_model(config, frequencies, options.seed)
+    return OBJECTIVES[options.objective].build(model, **settings)

@@ -36,14 +36,20 @@ class ResolvedRecipe:
         return section("option", self.options) | {"skips_dropout": self.skips_dropout}
 
 
+def choose_recipe(options: PretrainOptions, saved: RunState | None) -> Recipe:
+    """Find the recipe of a saved run, or else the one that is asked for, or else the default."""
+    if saved:
+        return RECIPES[saved.identity.get("option.recipe") or PLAIN.name]  # one that names none had none
+    default = PLAIN if options.from_pretrained else FOR_NEW_MODELS
+    return RECIPES[options.recipe] if options.recipe else default
+
+
 def resolve_recipe(
-    options: PretrainOptions, saved: RunState | None, steps: int, passes: Callable[[], float]
+    recipe: Recipe, options: PretrainOptions, saved: RunState | None, steps: int, passes: Callable[[], float]
 ) -> ResolvedRecipe:
     """Settle the recipe of a run. A saved run keeps what it began with, even if it is lengthened."""
     if saved:
-        return _saved_recipe(options, saved.identity)
-    default = PLAIN if options.from_pretrained else FOR_NEW_MODELS
-    recipe = RECIPES[options.recipe] if options.recipe else default
+        return _saved_recipe(recipe, options, saved.identity)
     is_preset = (options.model or DEFAULT_PRESET) in PRESETS
     most_passes = recipe.passes_without_dropout if is_preset and options.dropout is None else 0
     early_rate, early_steps = _early_mask_rate(options, recipe), options.early_mask_steps
@@ -62,9 +68,9 @@ def _early_mask_rate(options: PretrainOptions, recipe: Recipe) -> float | None:
     return rate if is_wanted and not options.is_causal and rate > options.mask_rate else None
 
 
-def _saved_recipe(options: PretrainOptions, identity: Identity) -> ResolvedRecipe:
+def _saved_recipe(recipe: Recipe, options: PretrainOptions, identity: Identity) -> ResolvedRecipe:
     resolved = ResolvedRecipe(
-        RECIPES[identity.get("option.recipe") or PLAIN.name],  # a run that names none had no recipe
+        recipe,
         identity.get("skips_dropout", False),
         identity.get("option.early_mask_rate"),
         identity.get("option.early_mask_steps"),

@@ -48,7 +48,10 @@ def evaluate(options: EvaluateOptions) -> dict[str, Any]:
             )
         return evaluate_task(model, options.file, options)
     if not model.stored.has("MLM head"):
-        raise InputError(f"{model.name} has no word head, so there is nothing to score on plain text.")
+        raise InputError(
+            f"{model.name} has no word head, so there is nothing to score on plain text."
+            f"{model.why_no_word_head()}"
+        )
     examples = _example_options(model, options)
     with _corpus(model, options) as corpus, using(choose_operators(options.fused_ops)):
         return _score(model, corpus, examples, options)

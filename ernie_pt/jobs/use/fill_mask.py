@@ -34,7 +34,9 @@ def fill_mask(options: FillMaskOptions) -> list[FilledText]:
     """Suggest the likeliest tokens for each mask of each text."""
     model = TrainedModel.open(options.model, options.weights)
     if not model.stored.has("MLM head") or model.stored.config.causal:
-        raise InputError(f"{options.model} has no masked-word head, so it cannot fill masks.")
+        raise InputError(
+            f"{options.model} has no masked-word head, so it cannot fill masks.{model.why_no_word_head()}"
+        )
     return [_fill(model.network, model.tokenizer, text, options.top_k) for text in options.texts]
 
 

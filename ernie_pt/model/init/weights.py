@@ -27,7 +27,6 @@ _AMPLITUDE = 0.2
 _GAIN = 1.5
 _LOCAL_LAYERS = 2
 _MEANING_DIMENSIONS = 128
-_MEANING_NORM = 0.6  # the position code has 0.8
 
 
 def normal_weights(shapes: Mapping[str, tuple[int, ...]], deviation: float, seed: int) -> Weights:
@@ -93,14 +92,14 @@ def local_weights(
     return weights
 
 
-def add_word_meanings(weights: Weights, token_ids: NDArray[np.integer], seed: int) -> None:
+def add_word_meanings(weights: Weights, token_ids: NDArray[np.integer], seed: int, least_norm: float) -> None:
     """In `local_weights`, move words that have like neighbours in the text `token_ids` close together."""
     table = weights[WORD_TABLE][:, POSITION_DIMENSIONS:]
     random = np.random.default_rng([seed, zlib.crc32(b"meanings")])
     words, vectors = context_vectors(token_ids, min(table.shape[1], _MEANING_DIMENSIONS), random)
-    norm = max(_MEANING_NORM, float(np.linalg.norm(table, axis=1).mean()))
+    norm = max(least_norm, float(np.linalg.norm(table, axis=1).mean()))
     # Half of the random vector stays, to tell apart words that are used alike.
-    table[words] = table[words] / 2 + norm * vectors @ _orthonormal(vectors.shape[1], table.shape[1], random)
+    table[words] = table[words] / 2 + norm * vectors @ orthonormal(vectors.shape[1], table.shape[1], random)
 
 
 def _reserve_position_slice(weights: Weights, config: ErnieConfig) -> None:
@@ -134,8 +133,8 @@ def _carry_neighbour(weights: Weights, config: ErnieConfig, layer: int, random: 
     words = config.hidden_size - POSITION_DIMENSIONS
     values = config.num_attention_heads * config.value_width
     names = block(layer)
-    weights[names.value.weight][POSITION_DIMENSIONS:] += _orthonormal(words, values, random)
-    weights[names.attention_out.weight][:, POSITION_DIMENSIONS:] += _orthonormal(values, words, random)
+    weights[names.value.weight][POSITION_DIMENSIONS:] += orthonormal(words, values, random)
+    weights[names.attention_out.weight][:, POSITION_DIMENSIONS:] += orthonormal(values, words, random)
 
 
 def _quieten_later_layers(weights: Weights, config: ErnieConfig) -> None:
@@ -145,6 +144,7 @@ def _quieten_later_layers(weights: Weights, config: ErnieConfig) -> None:
             weights[output.weight] *= (2 * config.block_count) ** -0.5
 
 
-def _orthonormal(rows: int, columns: int, random: np.random.Generator) -> NDArray[np.floating]:
+def orthonormal(rows: int, columns: int, random: np.random.Generator) -> NDArray[np.floating]:
+    """Draw a matrix whose rows, or else whose columns, are orthonormal."""
     tall = np.linalg.qr(random.standard_normal((max(rows, columns), min(rows, columns)))).Q
     return tall if rows >= columns else tall.T

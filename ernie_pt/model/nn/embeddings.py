@@ -45,10 +45,19 @@ def check_ids(
             raise InputError(f"The input needs row {found} of a table, but the model's {limit} is {size}.")
 
 
-def embed(model: nn.Layer, words: Tensor, types: Tensor, positions: Tensor, ops: Operators) -> Tensor:
-    """Sum the tables' rows, then normalise, drop out and project them. Ids may have any shape."""
+def embed(
+    model: nn.Layer,
+    words: Tensor,
+    types: Tensor,
+    positions: Tensor,
+    ops: Operators,
+    offset: Tensor | None = None,
+) -> Tensor:
+    """Sum the tables' rows and any `offset`, then normalise, drop out and project. Ids have any shape."""
     config = model.config
     x = model.word_emb(words) + model.pos_emb(positions) + model.sent_emb(types)
+    if offset is not None:
+        x = x + offset
     if config.task_type_vocab_size:
         x = x + model.task_emb.weight[config.task_id]
     x = ops.layer_norm(x, model.ln.weight, model.ln.bias, config.layer_norm_eps)

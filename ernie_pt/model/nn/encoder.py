@@ -11,6 +11,7 @@ from ernie_pt.kernels.operators import ACTIVE, PLAIN, Operators
 from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.sequences import HIDDEN_KEY_BIAS, AttentionSpec, Sequences
 from ernie_pt.model.config import ErnieConfig
+from ernie_pt.model.init.weights import normal_weights
 
 Cache = tuple[list[Tensor], list[Tensor]]
 """The keys and the values of each layer, each [rows, length, width]."""
@@ -55,6 +56,13 @@ def dense(inputs: int, outputs: int) -> nn.Linear:
     """Make a linear layer of zeros, for the model to fill."""
     # The model sets every weight afterwards, so Paddle's random start would be wasted time.
     return nn.Linear(inputs, outputs, weight_attr=nn.initializer.Constant())
+
+
+def new_head(inputs: int, outputs: int) -> nn.Linear:
+    """Make a linear head that no saved model holds, with the same small random weights in every run."""
+    layer = dense(inputs, outputs)
+    layer.weight.set_value(normal_weights({"head": (inputs, outputs)}, 0.02, seed=outputs)["head"])
+    return layer
 
 
 class Block(nn.Layer):

@@ -90,3 +90,12 @@ def test_a_checkpoint_that_cannot_be_compared_is_refused_by_cause(last, tmp_path
     edit_run(last, objective="rtd")
     with pytest.raises(InputError, match="--objective rtd"):
         open_checkpoint(last.path)
+
+
+def test_a_checkpoint_with_side_heads_is_the_model_that_its_run_saved(tmp_path):
+    data = {"data_dir": [str(GOLDEN / "shard.gz")], "vocab": str(GOLDEN / "vocab.txt"), "num_workers": 0}
+    size = {"model": "tiny", "max_seqlen": 32, "bsz": 4, "max_steps": 2}
+    pretrain(PretrainOptions(save_dir=tmp_path, fused_ops=False, **data | size))
+    (checkpoint,) = checkpoints.newest_first(tmp_path)
+    assert "matching.row_head.weight" in checkpoint.weights()
+    assert_is_the_saved_model(checkpoint)

@@ -34,9 +34,9 @@ def data(tmp_path_factory):
 def test_a_run_leaves_a_model_folder_and_its_metrics(data, tmp_path):
     result = pretrain(options(data, tmp_path, max_steps=5, log_steps=2, eval_steps=3))
     assert [(each["step"], "loss" in each) for each in records(tmp_path)] == [
-        *[(2, True), (3, False), (4, True), (5, True), (5, False)]
+        *[(0, False), (2, True), (3, False), (4, True), (5, True), (5, False)]
     ]
-    line = records(tmp_path)[0]
+    line = records(tmp_path)[1]
     assert line.keys() >= {"stage", "mlm_loss", "pair_loss", "lr", "grad_norm", "tokens", "tokens_per_s"}
     assert line["loss"] == pytest.approx(line["mlm_loss"] + line["pair_loss"])
     assert result.metrics.keys() >= {"eval_mlm_loss", "eval_mlm_accuracy", "eval_pair_accuracy"}
@@ -110,7 +110,7 @@ def test_the_best_model_is_kept_if_it_beats_the_threshold(data, tmp_path):
         "best_metric": "eval_mlm_loss",
     }
     pretrain(options(data, tmp_path / "run", **unstable))
-    losses = column(tmp_path / "run", "eval_mlm_loss")
+    losses = column(tmp_path / "run", "eval_mlm_loss")[1:]  # the first is the loaded model's
     assert min(losses) < losses[-1]
     frozen = {"from_pretrained": str(tmp_path / "run" / "best"), "lr": 0, "max_steps": 1}
     again = pretrain(

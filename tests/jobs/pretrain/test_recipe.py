@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from ernie_pt import DistillOptions, InputError, pretrain
+from ernie_pt import DistillOptions, ErnieTokenizer, InputError, pretrain
 from ernie_pt.jobs.inspect.step import inspect_step
 from ernie_pt.jobs.pretrain.job import plan_run
 from ernie_pt.model.formats import read_model
@@ -34,8 +34,10 @@ def data(tmp_path_factory):
 )
 def test_what_a_run_gets_by_default(data, tmp_path, change, dropout, word_factor):
     run = plan_run(options(data, tmp_path, **NEW | change))
-    assert run.network.config.hidden_dropout_prob == dropout
-    assert run.stages[0].optimizer.rate_factors.get("word_emb.weight", 1) == word_factor
+    (stage,) = run.stages
+    assert stage.objective.model.config.hidden_dropout_prob == dropout
+    (table,) = [path for path in stage.parameters if "word_emb" in path]
+    assert stage.optimizer.rate_factors[table] == word_factor
 
 
 @pytest.mark.parametrize(
@@ -126,7 +128,7 @@ def test_a_quick_run_saves_small_tables_that_score_as_the_trained_ones(data, tmp
 
 
 def test_a_quick_run_resumes_exactly_and_saves_the_presets_dropout(data, tmp_path):
-    steady = NEW | {"schedule": "constant"}
+    steady = NEW | {"schedule": "constant", "recipe": "quick"}
     pretrain(options(data, tmp_path / "whole", **steady | {"max_steps": 3}))
     for steps in (2, 3):
         pretrain(options(data, tmp_path / "parts", **steady | {"max_steps": steps}))
@@ -163,3 +165,20 @@ def test_quick_is_refused_where_it_does_not_apply(data, tmp_path):
         options(data, tmp_path, objective="causal", early_mask_rate=0.3)
     with pytest.raises(InputError, match="for a masked LM without a teacher"):
         DistillOptions(**settings(data, tmp_path, **NEW, early_mask_steps=5, teacher=str(GOLDEN / "model")))
+
+
+@pytest.mark.parametrize("recipe, tokens", [(None, ["The"]), ("quick", ["the"])])
+def test_only_the_default_recipe_trains_a_cased_vocabulary_and_a_resume_keeps_it(tmp_path, recipe, tokens):
+    (tmp_path / "text.txt").write_text(
+        "".join(f"The cat saw {n} dogs.\nThe dog saw the cat.\n\n" for n in range(80))
+    )
+    new = NEW | {
+        "data_dir": [],
+        "text": str(tmp_path / "text.txt"),
+        "vocab": None,
+        "vocab_size": 90,
+        "fused_ops": False,
+    }
+    pretrain(options(None, tmp_path / "run", **new, recipe=recipe, max_time=0))
+    assert pretrain(options(None, tmp_path / "run", **new)).finished
+    assert ErnieTokenizer.from_pretrained(tmp_path / "run").tokenize("The") == tokens

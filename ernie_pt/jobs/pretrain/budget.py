@@ -1,0 +1,210 @@
+"""`--budget_minutes`: chooses the options that were left out, so that the run ends in about that time."""
+
+import logging
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ernie_pt.errors import InputError
+from ernie_pt.host.cpu import lists_bf16
+from ernie_pt.jobs.language.options import PretrainOptions, Usual
+from ernie_pt.kernels.device import on_cuda, set_threads
+from ernie_pt.kernels.operators import using
+from ernie_pt.kernels.precision import choose_precision
+from ernie_pt.kernels.selection import choose_operators
+from ernie_pt.model.config import PRESETS
+from ernie_pt.prepare.corpus import find_files
+from ernie_pt.runs import checkpoints
+from ernie_pt.runs.options import wanted_precision
+from ernie_pt.runs.state import RunState
+from ernie_pt.train.estimate import in_time
+from ernie_pt.train.parallel.ranks import Ranks
+from ernie_pt.train.stage import Run
+from ernie_pt.train.update import Updater
+from propeller_data.json_file import read_json_object, write_json
+from propeller_data.versions import refuse_newer
+
+logger = logging.getLogger(__name__)
+Plan = dict[str, Any]
+"""The options that the budget chose, by name."""
+
+PLAN_FILE, FORMAT_VERSION = "budget.json", 1
+_KINDS = {"model": str, "precision": str, "vocab_size": int, "max_seqlen": int, "bsz": int, "max_steps": int}
+_LEAST_TOKENS = {"mini": 1e6, "small": 30e6, "base": 300e6, "large": 3e9}
+"""How many tokens a preset must get through to be chosen over the one before it."""
+_MOST_PASSES = 40  # a larger model than that many passes can feed would learn the text by heart
+_LONG_RUN_STEPS = 20_000
+_WARM_STEPS, _TIMED_SHARE, _MOST_TIMED_SECONDS = 3, 0.015, 20
+_SECONDS_AROUND_STEPS = 10  # for the starting weights, the last evaluation and the last save
+
+
+def fit_to_budget(options: PretrainOptions, plan_run: Callable[..., Run]) -> PretrainOptions:
+    """Fill in the options from the plan in `save_dir` if its run has begun, or else from a new plan."""
+    deadline = time.monotonic() + 60 * (options.budget_minutes or 0)
+    ranks, path = Ranks.from_launcher(), options.save_dir / PLAN_FILE
+    ranks.connect()
+    plan = ranks.on_leader(lambda: _stored_plan(path, options.budget_minutes))
+    if plan is None:
+        plan = _new_plan(options, plan_run, ranks, deadline)
+        if ranks.is_leader and not options.dry_run:
+            options.save_dir.mkdir(parents=True, exist_ok=True)
+            write_json(
+                path, {"format_version": FORMAT_VERSION, "minutes": options.budget_minutes, "options": plan}
+            )
+    chosen = " ".join(f"--{name} {value}" for name, value in plan.items())
+    logger.info("The plan for %g minutes: %s", options.budget_minutes, chosen)
+    return _with_plan(options, plan)
+
+
+def _stored_plan(path: Path, minutes: float | None) -> Plan | None:
+    if not checkpoints.newest_first(path.parent):
+        return None
+    if not path.is_file():
+        raise InputError(
+            f"The run in {path.parent} was not planned by --budget_minutes. Resume it with the options that "
+            "it began with, or choose another --save_dir."
+        )
+    stored = read_json_object(path)
+    refuse_newer(path, stored.get("format_version"), FORMAT_VERSION)
+    plan = stored.get("options")
+    if not isinstance(plan, dict) or any(type(value) is not _KINDS.get(name) for name, value in plan.items()):
+        raise InputError(f"{path} is damaged. Resume with the options of run.json, without --budget_minutes.")
+    if stored.get("minutes") != minutes:
+        raise InputError(
+            f"The run in {path.parent} was planned for --budget_minutes {stored.get('minutes')}. Give that to "
+            "resume it, or choose another --save_dir."
+        )
+    return plan
+
+
+def _is_open(options: PretrainOptions, name: str) -> bool:
+    return getattr(options, name) is None or isinstance(getattr(options, name), Usual)
+
+
+def _with_plan(options: PretrainOptions, plan: Plan, **more: Any) -> PretrainOptions:
+    """Apply the plan where the options are open. A resume then refuses a given value that differs."""
+    chosen = {name: value for name, value in plan.items() if _is_open(options, name)}
+    return replace(options, budget_minutes=None, **chosen | more)
+
+
+def _new_plan(options: PretrainOptions, plan_run: Callable[..., Run], ranks: Ranks, deadline: float) -> Plan:
+    """Time a small model, and then the one that its speed suggests, and count the steps that fit."""
+    plan = {name: value for name, value in _first_guess(options).items() if _is_open(options, name)}
+    seconds = 60 * (options.budget_minutes or 0)
+
+    def trial() -> tuple[Run, float]:
+        with _quietly():
+            run = plan_run(_with_plan(options, plan, max_steps=10**6), for_timing=True)
+        return run, _step_seconds(run, ranks, min(_TIMED_SHARE * seconds, _MOST_TIMED_SECONDS))
+
+    def steps_that_fit(run: Run, step_seconds: float) -> int:
+        left = ranks.gather(deadline - time.monotonic())[0] - _SECONDS_AROUND_STEPS
+        evaluating = (
+            options.eval_examples / (3 * run.share.global_batch * options.eval_steps)
+            if options.eval_steps
+            else 0
+        )
+        return max(round(max(left, seconds / 4) / (step_seconds * (1 + evaluating))), 1)
+
+    run, step_seconds = trial()
+    if larger := _scaled_up(plan, run, steps_that_fit(run, step_seconds)):
+        plan |= larger
+        del run  # the next one needs its memory
+        run, step_seconds = trial()
+    plan["max_steps"] = steps_that_fit(run, step_seconds)
+    late = ranks.gather(
+        time.monotonic() + plan["max_steps"] * step_seconds + _SECONDS_AROUND_STEPS - deadline
+    )[0]
+    if late > 0.15 * seconds:
+        logger.warning("Preparing took most of the budget, so the run will end about %s late.", in_time(late))
+    return plan
+
+
+def _first_guess(options: PretrainOptions) -> Plan:
+    """Choose what needs no timing, and the smallest model and batch worth timing."""
+    plan: Plan = {} if options.from_pretrained else {"model": "mini"}
+    if not options.use_amp and (on_cuda() or (options.fused_ops and lists_bf16())):
+        plan["precision"] = "bf16"
+    if options.text and not (options.vocab or options.from_pretrained):
+        plan["vocab_size"] = vocabulary_size(
+            sum(map(os.path.getsize, find_files(options.text, options.save_dir)))
+        )
+    return plan | {"max_seqlen": 128 if options.from_pretrained else 64, "bsz": 32}
+
+
+def vocabulary_size(text_bytes: int) -> int:
+    """Size a vocabulary by the root of the size of its text's files, from 4,000 to 32,000 entries."""
+    return 1000 * min(max(round(math.sqrt(text_bytes) / 240), 4), 32)
+
+
+def _scaled_up(plan: Plan, run: Run, steps: int) -> Plan:
+    """Change the open choices to suit a budget in which the timed run could take `steps` steps."""
+    options: Any = run.options
+    step_tokens, changes = run.share.global_batch * options.max_seqlen, {}
+    if "model" in plan:
+        most_tokens = _MOST_PASSES * run.stages[0].stream.steps_per_pass(run.share.global_batch) * step_tokens
+        changes["model"] = choose_preset(steps * step_tokens, most_tokens)
+        steps = round(steps * _cost("mini") / _cost(changes["model"]))
+    for name in ("max_seqlen", "bsz"):
+        if (
+            name in plan
+            and steps > _LONG_RUN_STEPS
+            and not (name == "max_seqlen" and options.from_pretrained)
+        ):
+            changes[name], steps = 2 * plan[name], steps // 2
+    return {name: value for name, value in changes.items() if value != plan[name]}
+
+
+def choose_preset(mini_tokens: float, most_tokens: float) -> str:
+    """Take the largest preset that would get through enough tokens, from how many `mini` would."""
+    enough = [
+        name
+        for name, least in _LEAST_TOKENS.items()
+        if min(mini_tokens * _cost("mini") / _cost(name), most_tokens) >= least
+    ]
+    return enough[-1] if enough else "tiny"
+
+
+def _cost(preset: str) -> int:
+    layers, width = PRESETS[preset]
+    return layers * width**2
+
+
+def _step_seconds(run: Run, ranks: Ranks, least_seconds: float) -> float:
+    """Train for at least `least_seconds` on every rank, without saving, and give the mean time of a step."""
+    options, (stage,) = run.options, run.stages
+    state = RunState(identity={}, batch_options={}, global_batch=run.share.global_batch)
+    set_threads(options.threads)
+    precision = choose_precision(wanted_precision(options), options.fused_ops)
+    began = math.inf
+
+    def vote() -> dict[str, float]:
+        return {"enough": time.monotonic() - began >= least_seconds}
+
+    with (
+        using(choose_operators(options.fused_ops, precision)),
+        closing(stage.stream.open(run.share)) as steps,
+    ):
+        updater = Updater(stage, ranks, precision, options.seed, True)
+        for outcome in updater.take_steps(steps, state, vote=vote):
+            if outcome.votes["enough"]:
+                break
+            if state.step == _WARM_STEPS:
+                began = time.monotonic()
+    return max(ranks.gather((time.monotonic() - began) / (state.step - _WARM_STEPS)))
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Hold back what planning a trial logs, as the real run will say it again."""
+    before = logging.root.manager.disable
+    logging.disable(max(before, logging.WARNING))
+    try:
+        yield
+    finally:
+        logging.disable(before)
