@@ -11,8 +11,6 @@ class Recipe:
     """A vocabulary that is trained for --text keeps capitals and accents."""
     meaning_tokens: int = 0
     """--init local takes word vectors from this many tokens of text, and lets [CLS] read the whole row."""
-    meaning_norm: float = 0.6
-    """The least length of those vectors. The position code has 0.8."""
     matching: bool = False
     """Start with word shapes and a head that finds a word in the other segment, and add side losses."""
     sampled_words: bool = False
@@ -42,7 +40,6 @@ TRANSFER = replace(
     name="transfer",
     cased_vocabulary=True,
     meaning_tokens=24_000_000,
-    meaning_norm=0.9,
     matching=True,
     sampled_words=True,
 )

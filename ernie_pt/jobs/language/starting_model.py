@@ -89,11 +89,11 @@ def model_of_recipe(
     if matches(config, options, recipe):
         classes = word_classes(tokenizer)
         matching.share_vectors(weights, classes)
-        add_word_meanings(weights, sample, options.seed, recipe.meaning_norm)
+        add_word_meanings(weights, sample, options.seed)
         matching.add_word_shapes(weights, tokenizer.spec.pieces, classes, tokenizer.spec.wordpiece_prefix)
         matching.add_matching_head(weights, config, options.seed)
     else:
-        add_word_meanings(weights, sample, options.seed, recipe.meaning_norm)
+        add_word_meanings(weights, sample, options.seed)
     return ErnieModelForPretraining(config, weights=weights, seed=0)
 
 

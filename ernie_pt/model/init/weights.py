@@ -27,6 +27,7 @@ _AMPLITUDE = 0.2
 _GAIN = 1.5
 _LOCAL_LAYERS = 2
 _MEANING_DIMENSIONS = 128
+_MEANING_NORM = 0.6  # the position code has 0.8
 
 
 def normal_weights(shapes: Mapping[str, tuple[int, ...]], deviation: float, seed: int) -> Weights:
@@ -92,12 +93,12 @@ def local_weights(
     return weights
 
 
-def add_word_meanings(weights: Weights, token_ids: NDArray[np.integer], seed: int, least_norm: float) -> None:
+def add_word_meanings(weights: Weights, token_ids: NDArray[np.integer], seed: int) -> None:
     """In `local_weights`, move words that have like neighbours in the text `token_ids` close together."""
     table = weights[WORD_TABLE][:, POSITION_DIMENSIONS:]
     random = np.random.default_rng([seed, zlib.crc32(b"meanings")])
     words, vectors = context_vectors(token_ids, min(table.shape[1], _MEANING_DIMENSIONS), random)
-    norm = max(least_norm, float(np.linalg.norm(table, axis=1).mean()))
+    norm = max(_MEANING_NORM, float(np.linalg.norm(table, axis=1).mean()))
     # Half of the random vector stays, to tell apart words that are used alike.
     table[words] = table[words] / 2 + norm * vectors @ orthonormal(vectors.shape[1], table.shape[1], random)
 
