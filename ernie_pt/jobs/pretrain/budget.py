@@ -38,6 +38,7 @@ _KINDS = {"model": str, "precision": str, "vocab_size": int, "max_seqlen": int, 
 _LEAST_TOKENS = {"mini": 1e6, "small": 30e6, "base": 300e6, "large": 3e9}
 """How many tokens a preset must get through to be chosen over the one before it."""
 _MOST_PASSES = 40  # a larger model than that many passes can feed would learn the text by heart
+_PLANNING_LOGGERS = ("ernie_pt.jobs", "ernie_pt.model", "ernie_pt.train", "propeller_data")
 _LONG_RUN_STEPS = 20_000
 _WARM_STEPS, _TIMED_SHARE, _MOST_TIMED_SECONDS = 3, 0.015, 20
 _SECONDS_AROUND_STEPS = 10  # for the starting weights, the last evaluation and the last save
@@ -201,10 +202,13 @@ def _step_seconds(run: Run, ranks: Ranks, least_seconds: float) -> float:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Hold back what planning a trial logs, as the real run will say it again."""
-    before = logging.root.manager.disable
-    logging.disable(max(before, logging.WARNING))
+    """Hold back what the real run will log again. The building of shards, which happens once, still logs."""
+    loggers = [logging.getLogger(name) for name in _PLANNING_LOGGERS]
+    levels = [each.level for each in loggers]
+    for each in loggers:
+        each.setLevel(logging.ERROR)
     try:
         yield
     finally:
-        logging.disable(before)
+        for each, level in zip(loggers, levels, strict=True):
+            each.setLevel(level)

@@ -108,6 +108,7 @@ def test_the_command_plans_from_text_and_says_so(tmp_path):
     flags = ["--text", GOLDEN / "input.txt", "--budget_minutes", 0.01, "--no_fused_ops", "--num_workers", 0]
     said = run_cli("pretrain", *flags, "--save_dir", tmp_path).stderr
     assert "--model tiny --vocab_size 4000 --max_seqlen 64 --bsz 32 --max_steps" in said and "late" in said
+    assert "the text has only enough for" in said and said.count("Model: ") == 1
     assert column(tmp_path, "step")[-1] == plan_of(tmp_path)["max_steps"]
 
 
