@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.model.config import PRESETS
 from ernie_pt.prepare.corpus import find_files
 from ernie_pt.runs import checkpoints
+from ernie_pt.runs.folder import claim
 from ernie_pt.runs.options import wanted_precision
 from ernie_pt.runs.state import RunState
 from ernie_pt.train.estimate import in_time
@@ -52,14 +53,17 @@ def fit_to_budget(options: PretrainOptions, plan_run: Callable[..., Run]) -> Pre
     plan = ranks.on_leader(lambda: _stored_plan(path, options.budget_minutes))
     if plan is None:
         plan = _new_plan(options, plan_run, ranks, deadline)
-        if ranks.is_leader and not options.dry_run:
-            options.save_dir.mkdir(parents=True, exist_ok=True)
-            write_json(
-                path, {"format_version": FORMAT_VERSION, "minutes": options.budget_minutes, "options": plan}
-            )
+        if not options.dry_run:
+            ranks.on_leader(lambda: _store_plan(path, options.budget_minutes, plan))
     chosen = " ".join(f"--{name} {value}" for name, value in plan.items())
     logger.info("The plan for %g minutes: %s", options.budget_minutes, chosen)
     return _with_plan(options, plan)
+
+
+def _store_plan(path: Path, minutes: float | None, plan: Plan) -> None:
+    with ExitStack() as stack:
+        claim(path.parent, stack)  # a run that has yet to save must keep its own plan
+        write_json(path, {"format_version": FORMAT_VERSION, "minutes": minutes, "options": plan})
 
 
 def _stored_plan(path: Path, minutes: float | None) -> Plan | None:
@@ -105,11 +109,9 @@ def _new_plan(options: PretrainOptions, plan_run: Callable[..., Run], ranks: Ran
 
     def steps_that_fit(run: Run, step_seconds: float) -> int:
         left = ranks.gather(deadline - time.monotonic())[0] - _SECONDS_AROUND_STEPS
-        evaluating = (
-            options.eval_examples / (3 * run.share.global_batch * options.eval_steps)
-            if options.eval_steps
-            else 0
-        )
+        # An evaluation has no backward pass, so a row of it costs a third of one of training.
+        rows_between = run.share.global_batch * (options.eval_steps or math.inf)
+        evaluating = options.eval_examples / 3 / rows_between
         return max(round(max(left, seconds / 4) / (step_seconds * (1 + evaluating))), 1)
 
     run, step_seconds = trial()
@@ -118,10 +120,9 @@ def _new_plan(options: PretrainOptions, plan_run: Callable[..., Run], ranks: Ran
         del run  # the next one needs its memory
         run, step_seconds = trial()
     plan["max_steps"] = steps_that_fit(run, step_seconds)
-    late = ranks.gather(
-        time.monotonic() + plan["max_steps"] * step_seconds + _SECONDS_AROUND_STEPS - deadline
-    )[0]
-    if late > 0.15 * seconds:
+    end = time.monotonic() + plan["max_steps"] * step_seconds + _SECONDS_AROUND_STEPS
+    late = end - deadline
+    if ranks.is_leader and late > 0.15 * seconds:
         logger.warning("Preparing took most of the budget, so the run will end about %s late.", in_time(late))
     return plan
 
@@ -151,12 +152,8 @@ def _scaled_up(plan: Plan, run: Run, steps: int) -> Plan:
         most_tokens = _MOST_PASSES * run.stages[0].stream.steps_per_pass(run.share.global_batch) * step_tokens
         changes["model"] = choose_preset(steps * step_tokens, most_tokens)
         steps = round(steps * _cost("mini") / _cost(changes["model"]))
-    for name in ("max_seqlen", "bsz"):
-        if (
-            name in plan
-            and steps > _LONG_RUN_STEPS
-            and not (name == "max_seqlen" and options.from_pretrained)
-        ):
+    for name in ("bsz",) if options.from_pretrained else ("max_seqlen", "bsz"):
+        if name in plan and steps > _LONG_RUN_STEPS:
             changes[name], steps = 2 * plan[name], steps // 2
     return {name: value for name, value in changes.items() if value != plan[name]}
 

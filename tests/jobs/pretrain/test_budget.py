@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from contextlib import ExitStack
 
 import pytest
 
 from ernie_pt import InputError, PretrainOptions, pretrain
 from ernie_pt.jobs.pretrain import budget
+from ernie_pt.runs import folder as run_folder
 from tests.support import GOLDEN, STORED, launch, run_cli
 from tests.support.pretraining import SCRIPT, assert_same_run, column, write_shard
 
@@ -79,6 +81,15 @@ def test_a_stored_plan_resumes_its_run(tmp_path):
     assert column(folder, "loss") == pytest.approx(
         json.loads((folder / "expected_losses.json").read_text()), abs=1e-4
     )
+
+
+def test_the_plan_of_a_run_under_way_is_not_replaced(data, tmp_path, step_takes, monkeypatch):
+    monkeypatch.setattr(run_folder, "_LOCK_WAIT", 0)
+    step_takes(10.0)
+    with ExitStack() as other_run, pytest.raises(InputError, match="Another run"):
+        run_folder.claim(tmp_path, other_run)
+        pretrain(options(data, tmp_path, model=SHAPE, max_seqlen=32))
+    assert not (tmp_path / "budget.json").exists()
 
 
 def test_a_dry_run_stores_no_plan(data, tmp_path, step_takes):
