@@ -81,8 +81,8 @@ def _stored_plan(path: Path, minutes: float | None) -> Plan | None:
         raise InputError(f"{path} is damaged. Resume with the options of run.json, without --budget_minutes.")
     if stored.get("minutes") != minutes:
         raise InputError(
-            f"The run in {path.parent} was planned for --budget_minutes {stored.get('minutes')}. Give that to "
-            "resume it, or choose another --save_dir."
+            f"The run in {path.parent} was planned for --budget_minutes {stored.get('minutes')}. "
+            "Give that to resume it, or choose another --save_dir."
         )
     return plan
 
