@@ -85,7 +85,7 @@ def main(options: Options) -> None:
 
     def teach() -> float:
         batch = next(batches)
-        return seconds(run.teacher.teach, batch, Sequences(batch.lengths), [], True)
+        return seconds(run.teacher.teach, batch, Sequences(batch.lengths), [], batch.target_positions)
 
     work = {
         TEACHER: teach,
