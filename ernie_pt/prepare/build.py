@@ -18,13 +18,12 @@ from ernie_pt.prepare.annotate import annotate, encode_annotated
 from ernie_pt.prepare.corpus import Corpus, CorpusOptions, sample_documents
 from ernie_pt.prepare.documents import RawDocument
 from ernie_pt.prepare.holdout import HeldOutSplitter
-from ernie_pt.prepare.out_folder import MODEL_FILES, PHRASES, building, protect_vocabulary
+from ernie_pt.prepare.out_folder import OutFolder
 from ernie_pt.prepare.phrases import mine_phrases
 from ernie_pt.prepare.segment.lexicon import Lexicon, read_lexicon
 from ernie_pt.prepare.segment.words import ChineseWords
 from ernie_pt.tokenizer.bulk import BulkEncoder
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
-from propeller_data.atomic import write_text
 from propeller_data.shards.manifest import Counts, Manifest
 from propeller_data.shards.writer import PackedBlock, ShardWriter, pack_blocks
 from propeller_data.workers import map_in_order
@@ -68,17 +67,16 @@ class BuildOptions(CorpusOptions):
 
 def build_shards(options: BuildOptions) -> Manifest:
     """Write the shards, the tokenizer's files and the manifest, which is also returned."""
-    out = Path(options.out)
-    corpus = Corpus(options, out)
+    corpus = Corpus(options, Path(options.out))
+    out = OutFolder(options.out, [*corpus.files, *options.lexicon, options.vocab])
     tokenizer = ErnieTokenizer.from_pretrained(options.vocab)
-    protect_vocabulary(out, tokenizer, MODEL_FILES)
     entries = [entry for path in options.lexicon for entry in read_lexicon(path, options.encoding)]
     if options.lexicon and not entries:
         raise InputError(f"--lexicon {options.lexicon[0]} has no entries. Give one phrase or entity a line.")
     shards = options.num_shards or min(MAX_SHARDS, max(1, math.ceil(corpus.size / _BYTES_PER_SHARD)))
     processes = usable_cores() if options.num_workers is None else max(1, options.num_workers)
     splitter = HeldOutSplitter(options.valid_ratio, options.keep_duplicates)
-    with building(out) as scratch:
+    with out.building(tokenizer) as scratch:
         phrases, documents = _mine(corpus, options) if options.mine_phrases else ([], corpus)
         packer = _Packer(tokenizer, entries + phrases, options.chinese_words)
         with closing(map_in_order(packer, _batches(splitter.split(documents), shards), processes)) as results:
@@ -97,8 +95,7 @@ def build_shards(options: BuildOptions) -> Manifest:
             "unknown_rate": float(manifest.token_counts[tokenizer.unk_id] / manifest.token_counts.sum()),
         }
         if phrases:
-            write_text(scratch / PHRASES, "".join(f"{phrase}\n" for phrase in phrases))
-        tokenizer.save_pretrained(scratch)
+            out.stage_phrases(phrases, scratch)
         manifest.save(scratch)
     _warn(manifest, options)
     return manifest

@@ -1,7 +1,6 @@
 """Finds a corpus's files, tells their format and reads their documents."""
 
 import dataclasses
-import glob
 import hashlib
 import heapq
 import itertools
@@ -19,6 +18,7 @@ from tyro.conf import Positional
 
 from ernie_pt.errors import InputError
 from ernie_pt.prepare.documents import MAX_DOCUMENT_CHARACTERS, RawDocument, parse_json_line
+from ernie_pt.prepare.readers.files import find_files
 from ernie_pt.prepare.segment.sentences import sentence_starts, wrapped_lines
 from ernie_pt.text.lines import STDIN, display_name, read_lines
 
@@ -186,40 +186,6 @@ def detect_format(name: str, head: list[str]) -> str:
 
 def _is_regular(file: str) -> bool:
     return file != STDIN and os.path.isfile(file)
-
-
-def find_files(inputs: list[str], out: Path | None) -> list[str]:
-    """Expand folders and globs into a list of distinct files, leaving out those in `out`."""
-    if not inputs or isinstance(inputs, str):
-        raise InputError("give a list of files, folders or globs to read, or - for standard input.")
-    left_out = os.path.realpath(out) if out else None
-    files: dict[str, str] = {}
-    for given in map(str, inputs):
-        pattern = os.path.expanduser(given)
-        if given == STDIN or (os.path.exists(pattern) and not os.path.isdir(pattern)):
-            found = [pattern]
-        else:
-            matches = [pattern] if os.path.isdir(pattern) else sorted(glob.glob(pattern, recursive=True))
-            found = [file for match in matches for file in _files_under(match, left_out)]
-            if not found:
-                raise InputError(
-                    f"{given}: {'holds no files outside --out' if matches else 'no such file or folder'}."
-                )
-        for file in found:
-            files.setdefault(file if file == STDIN else os.path.realpath(file), file)
-    return list(files.values())
-
-
-def _files_under(path: str, left_out: str | None) -> Iterator[str]:
-    """Walk a folder in a fixed order, past hidden files and the folder `left_out`."""
-    if os.path.isfile(path) and os.path.dirname(os.path.realpath(path)) != left_out:
-        yield path
-    elif os.path.isdir(path):
-        for name in sorted(os.listdir(path)):
-            child = os.path.join(path, name)
-            loops = os.path.islink(child) and Path(path).resolve().is_relative_to(Path(child).resolve())
-            if not name.startswith(".") and name not in ("Thumbs.db", "desktop.ini") and not loops:
-                yield from _files_under(child, left_out)
 
 
 def sample_documents(documents: Iterable[RawDocument], characters: int, seed: int) -> list[RawDocument]:

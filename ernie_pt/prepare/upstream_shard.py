@@ -1,10 +1,13 @@
 """Upstream's builder: one file that is already cut into sentences and words, to one shard."""
 
+import gzip
 import itertools
 import logging
 import re
 import sys
+import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
@@ -46,8 +49,7 @@ class UpstreamShardOptions:
 def make_pretrain_data(options: UpstreamShardOptions) -> Counts:
     """Write the records that upstream's make_pretrain_data.py writes."""
     target = Path(options.tgt)
-    if target.is_dir() or target.resolve() in (Path(options.src).resolve(), Path(options.vocab).resolve()):
-        raise InputError(f"{target} is a folder or an input. Name a new file for the shard.")
+    _refuse_to_replace(target, options)
     tokenizer = ErnieTokenizer.from_pretrained(options.vocab)
     if tokenizer.rules == "sentencepiece":
         raise InputError(f"{options.vocab} is a SentencePiece vocabulary. Use ernie-pt build with it.")
@@ -61,6 +63,23 @@ def make_pretrain_data(options: UpstreamShardOptions) -> Counts:
         if not written:
             raise InputError(f"there is no text in {display_name(options.src)}.")
     return writer.entry.counts
+
+
+def _refuse_to_replace(target: Path, options: UpstreamShardOptions) -> None:
+    """Refuse a target that exists and cannot be an earlier shard, such as the second match of a glob."""
+    if target.is_dir() or target.resolve() in (Path(options.src).resolve(), Path(options.vocab).resolve()):
+        raise InputError(f"{target} is a folder or an input. Name a new file for the shard.")
+    if not target.is_file():
+        return
+    head = b"not gzip"
+    with suppress(gzip.BadGzipFile, zlib.error), gzip.open(target) as file:
+        try:
+            head = file.read(4)
+        except EOFError:  # a shard that was cut short
+            return
+    # A shard starts with its first record's size, whose high byte is one that text never has.
+    if head and head[3:] not in (b"\0", b"\1", b"\2", b"\3"):
+        raise InputError(f"{target} is not a shard, and would be replaced. Name a new file for the shard.")
 
 
 def _groups(documents: Iterator[Document]) -> Iterator[list[Document]]:

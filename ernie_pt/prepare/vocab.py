@@ -19,7 +19,7 @@ from ernie_pt.errors import InputError, require_range
 from ernie_pt.prepare.annotate import annotate
 from ernie_pt.prepare.corpus import Corpus, CorpusOptions, sample_documents
 from ernie_pt.prepare.documents import RawDocument
-from ernie_pt.prepare.out_folder import MODEL_FILES, protect_vocabulary, require_folder
+from ernie_pt.prepare.out_folder import OutFolder
 from ernie_pt.prepare.segment.sentences import MAX_SENTENCE_CHARACTERS, sentence_starts, unwrap
 from ernie_pt.text.characters import CHINESE
 from ernie_pt.tokenizer.algorithms import MAX_WORD_CHARACTERS, bert_pipeline
@@ -27,7 +27,6 @@ from ernie_pt.tokenizer.bulk import BulkEncoder
 from ernie_pt.tokenizer.formats.vocab_files import sentencepiece_spec
 from ernie_pt.tokenizer.spec import SPECIAL_TOKENS, TokenizerSpec
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
-from propeller_data.shards.manifest import MANIFEST_NAME
 
 log = logging.getLogger(__name__)
 
@@ -68,9 +67,10 @@ class VocabReport:
 
 def train_vocab(options: VocabOptions) -> VocabReport:
     """Train a vocabulary and save it. The same text and seed give the same ids."""
-    out = Path(options.out)
-    require_folder(out)
-    sample = sample_documents(Corpus(options, out), options.sample_characters, options.seed)
+    corpus = Corpus(options, Path(options.out))
+    out = OutFolder(options.out, corpus.files)
+    out.require_room_for_vocabulary()
+    sample = sample_documents(corpus, options.sample_characters, options.seed)
     log.info(
         f"Training on {sum(len(each.text) for each in sample):,} characters in {len(sample):,} documents."
     )
@@ -79,8 +79,7 @@ def train_vocab(options: VocabOptions) -> VocabReport:
     if len(tokenizer) < options.size:
         log.warning(f"the text has only enough for {len(tokenizer):,} of the {options.size:,} entries.")
     report = _measure(tokenizer, sample)
-    protect_vocabulary(out, tokenizer, (*MODEL_FILES, MANIFEST_NAME))
-    tokenizer.save_pretrained(out)
+    out.save_vocabulary(tokenizer)
     return report
 
 
