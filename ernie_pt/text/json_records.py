@@ -1,93 +1,112 @@
-"""JSON lines, a JSON list of objects, and SQuAD's nested JSON."""
+"""JSON lines, a JSON list of objects or texts, and SQuAD's nested JSON."""
 
 import json
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
-from pathlib import Path
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ernie_pt.errors import InputError
+from ernie_pt.text.json_stream import DECODER, JsonStream, RepeatingObject, beyond_reason, not_json, object_of
 from ernie_pt.text.lines import MAX_LINE_CHARACTERS
-from ernie_pt.text.source import Columns, Record, Source, column_key
+from ernie_pt.text.source import Columns, Record, Records, Source
 
-MAX_DOCUMENT_BYTES = 1 << 30
+JSON_LINES = "JSON lines"
+_HEAD_CHARACTERS = 1 << 16
+_JSON_START = re.compile(r'\s*((\[\s*)?\{\s*"|\[ *\n\s*")')
 
 
-def read_if_json(source: Source, columns: Columns) -> Iterator[Record] | None:
+def read_if_json(source: Source, columns: Columns) -> Records | None:
     """Read the file as JSON if it looks like JSON. Objects name their own columns."""
-    return _records(source) if is_json(source) else None
+    return read_json(source, columns) if is_json(source) else None
 
 
 def is_json(source: Source) -> bool:
-    """Tell JSON by the file's suffix, or else by its first line."""
+    """Tell JSON by the file's last suffix, or else by its first characters."""
     if source.suffix in (".json", ".jsonl", ".ndjson"):
         return True
-    return next((line for _, line in source.filled_lines()), "").lstrip().startswith('{"')
+    with source.new_pass().text() as text:
+        return bool(_JSON_START.match(text.read(_HEAD_CHARACTERS)))
+
+
+def read_json(source: Source, columns: Columns) -> Records:
+    """Read a file that must be JSON. A list's item that is a text fills the first wanted column."""
+    start, is_lines = _opening(source)
+    if is_lines:
+        return Records(JSON_LINES, _lines(source))
+    return Records("a JSON list" if start == "[" else "JSON", _document(source, columns))
 
 
 def read_json_records(source: Source) -> list[Record]:
     """Read every record of a file that must be JSON."""
-    return list(_records(source))
+    return list(read_json(source, Columns([])))
 
 
-def _records(source: Source) -> Iterator[Record]:
-    document = _whole_document(source)
-    if isinstance(document, dict) and isinstance(document.get("data"), list):
-        yield from _questions(source, document["data"])
-    elif isinstance(document, list):
-        for number, item in enumerate(document, 1):
-            yield _record(f"{source.name}, item {number}", item)
-    elif document is not None:
-        yield _record(source.place(1), document)
-    else:
-        for number, line in source.filled_lines():
-            yield _record(source.place(number), _parse(source, line, number))
+def _opening(source: Source) -> tuple[str, bool]:
+    """Give the first character, and whether the file has an object on each line."""
+    with source.new_pass().text() as text:
+        head = text.read(_HEAD_CHARACTERS).lstrip()
+        if head.startswith("{") and "\n" not in head.rstrip():
+            head += text.readline(MAX_LINE_CHARACTERS) + text.read(_HEAD_CHARACTERS)
+    if head.startswith("{"):
+        return "{", head.partition("\n")[2].lstrip().lstrip("\ufeff").startswith("{")
+    return head[:1], head[:1] not in ("[", "")
 
 
-def _whole_document(source: Source) -> Any:
-    """Parse the file as one JSON value; return None for JSON lines."""
-    path = Path(source.path)
-    if (
-        path.suffix == ".json"
-        and path.is_file()
-        and MAX_LINE_CHARACTERS < path.stat().st_size < MAX_DOCUMENT_BYTES
-    ):
-        with suppress(ValueError, RecursionError):  # SQuAD is one line, and longer than a line may be
-            return json.loads(path.read_bytes())
-    are_objects = [line.lstrip().startswith("{") for _, line in islice(source.filled_lines(), 2)]
-    if are_objects in ([], [True, True]):
-        return None
-    return _parse(source, "\n".join(line for _, line in source.numbered_lines()), 1)
+def _lines(source: Source) -> Iterator[Record]:
+    for number, line in source.filled_lines(main=True):
+        place = source.place(number)
+        try:
+            yield _record(place, DECODER.decode(line))
+        except json.JSONDecodeError as error:
+            source.refuse(not_json(place, error.msg, error.colno))
+        except InputError as error:
+            source.refuse(error)
+        except (ValueError, RecursionError):
+            source.refuse(beyond_reason(place))
 
 
-def _parse(source: Source, text: str, first_line: int) -> Any:
-    try:
-        return json.loads(text, strict=False)
-    except json.JSONDecodeError as error:
-        place = source.place(first_line + error.lineno - 1)
-        raise InputError(f"{place}: not valid JSON ({error.msg}, at column {error.colno}).") from None
-    except (ValueError, RecursionError):
-        raise InputError(f"{source.place(first_line)}: the JSON is nested or sized beyond reason.") from None
+def _document(source: Source, columns: Columns) -> Iterator[Record]:
+    """Read the values at the top, of which joined files and jq's output have several."""
+    stream = JsonStream(source)
+    while start := stream.peek():
+        if start == "[":
+            yield from _items(source, stream.items(), columns)
+            continue
+        place, pairs, has_data = stream.place(), [], False
+        if start != "{":
+            _record(place, stream.value())
+        for key in stream.keys():  # noqa: SIM118
+            if key == "data" and stream.peek() == "[":
+                has_data = True
+                for article in _items(source, stream.items(), columns):
+                    yield from _questions(source, article) if "paragraphs" in article else [article]
+            else:
+                pairs.append((key, stream.value()))
+        if not has_data:
+            yield _record(place, object_of(pairs))
+
+
+def _items(source: Source, items: Iterable[Any], columns: Columns) -> Iterator[Record]:
+    for number, item in enumerate(items, 1):
+        is_text = isinstance(item, str) and columns.wanted
+        try:
+            yield _record(f"{source.name}, item {number}", {columns.wanted[0]: item} if is_text else item)
+        except InputError as error:
+            source.refuse(error)
 
 
 def _record(place: str, item: Any) -> Record:
     if not isinstance(item, dict):
         raise InputError(f'{place}: expected a JSON object, such as {{"text": ..., "label": ...}}.')
-    return Record(place, {column_key(key): value for key, value in item.items()})
+    return Record.of(place, item.pairs if type(item) is RepeatingObject else item.items())
 
 
-def _questions(source: Source, articles: list[Any]) -> Iterator[Record]:
-    """Flatten SQuAD's articles into one record for each question."""
-    for number, item in enumerate(articles, 1):
-        article = _record(f"{source.name}, item {number}", item)
-        if "paragraphs" not in article:
-            yield article
-            continue
-        for paragraph in _children(article, "paragraphs"):
-            for question in _children(paragraph, "qas"):
-                values = question.values | {"context": paragraph["context"]}
-                yield Record(f"{source.name}, question {values.get('id')!r:.60}", values)
+def _questions(source: Source, article: Record) -> Iterator[Record]:
+    """Flatten one of SQuAD's articles into a record for each question."""
+    for paragraph in _children(article, "paragraphs"):
+        for question in _children(paragraph, "qas"):
+            values = question.values | {"context": paragraph["context"]}
+            yield Record(f"{source.name}, question {values.get('id')!r:.60}", values)
 
 
 def _children(parent: Record, name: str) -> list[Record]:

@@ -10,12 +10,14 @@ import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
 from ernie_pt.errors import InputError
+from ernie_pt.text.file_kinds import refuse_other_kinds
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -41,11 +43,8 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
 }
 """By the pattern of a file's first bytes."""
 _READ_ERRORS = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
-_NOT_TEXT = {
-    b"PK\x03\x04": "a zip archive or an Office file",
-    b"%PDF-": "a PDF file",
-    b"PAR1\x15": "Parquet",
-}
+Opener = Callable[[], AbstractContextManager[Any]]
+"""Opens the stored bytes of a file."""
 
 
 def display_name(path: str | Path) -> str:
@@ -59,40 +58,107 @@ def read_lines(
     *,
     on_bad_line: Callable[[InputError], None] | None = None,
     on_bytes: Callable[[int], object] | None = None,
+    force_text: bool = False,
+    max_bytes: int | None = None,
 ) -> Iterator[tuple[int, str]]:
     """Yield each line's number, from 1, and its text without the line end. The path "-" is standard input.
 
     A byte-order mark wins over `encoding`, whose default is UTF-8. A line that cannot be decoded or is too
-    long raises `InputError`, or is left out after `on_bad_line` has seen the error. `on_bytes` is told of
-    each count of stored bytes read.
+    long raises `InputError`, or is left out after `on_bad_line` has seen the error. `Pass` has the rest.
     """
-    name = display_name(path)
-    number = 0
-    try:
-        with _open_text(path, encoding, on_bytes) as text:
-            for lines, suspect in _blocks(text):
-                if not suspect:
-                    yield from enumerate(lines, number + 1)
-                else:
-                    for place, line in enumerate(lines, number + 1):
-                        if not (fault := _fault(line, encoding)):
-                            yield place, line.lstrip("\ufeff")  # joined files have a mark at each seam
-                        elif on_bad_line:
-                            on_bad_line(InputError(f"{name}, line {place}: {fault}"))
-                        else:
-                            raise InputError(f"{name}, line {place}: {fault}")
-                number += len(lines)
-    except _READ_ERRORS as error:
-        raise _unreadable(name, number, error) from None
+    one = Pass(display_name(path), partial(open_stored, path), encoding, on_bytes, force_text, max_bytes)
+    return one.lines(on_bad_line)
 
 
 def read_text(path: str | Path, max_characters: int) -> str:
     """Read the start of a file as one string. Each bad byte becomes a lone surrogate."""
-    try:
-        with _open_text(path, None, None) as text:
-            return text.read(max_characters)
-    except _READ_ERRORS as error:
-        raise _unreadable(display_name(path), 0, error) from None
+    with Pass(display_name(path), partial(open_stored, path)).text() as text:
+        return text.read(max_characters)
+
+
+def open_stored(path: str | Path) -> AbstractContextManager[Any]:
+    """Open a file's bytes as they are stored. Standard input stays open afterwards."""
+    return nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb")
+
+
+@dataclass
+class Pass:
+    """One reading of a file or a pipe, decompressed and decoded as its first bytes say."""
+
+    name: str
+    opener: Opener
+    encoding: str | None = None
+    on_bytes: Callable[[int], object] | None = None
+    """Is told of each count of stored bytes read."""
+    force_text: bool = False
+    """Whether to read HTML and the like, which are otherwise refused."""
+    max_bytes: int | None = None
+    """The most that the file may hold, after decompression."""
+    _lines_read: int = 0
+    _bytes_read: int = 0
+
+    @contextmanager
+    def binary(self) -> Iterator[io.BufferedReader]:
+        """Open the decompressed bytes."""
+        try:
+            with self.opener() as stored:
+                file = io.BufferedReader(_CountedReader(stored, self.on_bytes), _HEAD_BYTES)
+                head = file.peek()
+                decompress = next((f for magic, f in _DECOMPRESSORS.items() if re.match(magic, head)), None)
+                if decompress or self.max_bytes:
+                    content = decompress(file) if decompress else file
+                    file = io.BufferedReader(_CountedReader(content, self._count), _HEAD_BYTES)
+                yield file
+        except _READ_ERRORS as error:
+            raise _unreadable(self.name, self._lines_read, error) from None
+
+    @contextmanager
+    def text(self) -> Iterator[TextIO]:
+        """Open the text, in which each bad byte is a lone surrogate."""
+        with self.binary() as file:
+            head = file.peek()
+            refuse_other_kinds(head, self.name, self.force_text)
+            encoding = _choose_encoding(head, self.encoding)
+            if encoding != "utf-8":  # markup shows only once it is decoded
+                start = head[:4096].decode(encoding, "ignore").encode(errors="ignore")
+                refuse_other_kinds(start, self.name, self.force_text)
+            with io.TextIOWrapper(file, encoding, _MARK_BAD_BYTES) as text:
+                yield text
+
+    def lines(self, on_bad_line: Callable[[InputError], None] | None = None) -> Iterator[tuple[int, str]]:
+        """Yield the numbered lines, as `read_lines` does."""
+        with self.text() as text:
+            for lines, suspect in _blocks(text):
+                if not suspect:
+                    yield from enumerate(lines, self._lines_read + 1)
+                else:
+                    for place, line in enumerate(lines, self._lines_read + 1):
+                        if not (fault := _fault(line, self.encoding)):
+                            yield place, line.lstrip("\ufeff")  # joined files have a mark at each seam
+                        elif on_bad_line:
+                            on_bad_line(InputError(f"{self.name}, line {place}: {fault}"))
+                        else:
+                            raise InputError(f"{self.name}, line {place}: {fault}")
+                self._lines_read += len(lines)
+
+    def pieces(self) -> Iterator[str]:
+        """Yield the text in short pieces, whatever the length of its lines."""
+        with self.text() as text:
+            while piece := text.read(_BLOCK_CHARACTERS):
+                if _BAD_BYTE in piece or "\0" in piece:
+                    for place, line in enumerate(piece.split("\n"), self._lines_read + 1):
+                        if fault := _fault(line, self.encoding):
+                            raise InputError(f"{self.name}, line {place}: {fault}")
+                self._lines_read += piece.count("\n")
+                yield piece
+
+    def _count(self, count: int) -> None:
+        self._bytes_read += count
+        if self.max_bytes and self._bytes_read > self.max_bytes:
+            raise InputError(
+                f"{self.name} holds over {self.max_bytes:,} bytes, which is the limit for such a file, "
+                "counted after decompression. Give a smaller one."
+            )
 
 
 def _unreadable(name: str, lines_read: int, error: Exception) -> InputError:
@@ -131,32 +197,6 @@ def _blocks(text: TextIO) -> Iterator[tuple[list[str], bool]]:
         yield lines, too_long or any(mark in block or mark in rest for mark in (_BAD_BYTE, "\0", "\ufeff"))
         while rest and not rest.endswith("\n"):  # drop the remainder of a line that is too long
             rest = text.readline(_BLOCK_CHARACTERS)
-
-
-@contextmanager
-def _open_text(
-    path: str | Path, encoding: str | None, on_bytes: Callable[[int], object] | None
-) -> Iterator[TextIO]:
-    """Open a file or a pipe, decompressed and decoded as its first bytes say."""
-    with ExitStack() as stack:
-        stored = sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb"))
-        file = io.BufferedReader(_CountedReader(stored, on_bytes), _HEAD_BYTES)
-        head = file.peek()
-        if decompress := next(
-            (each for magic, each in _DECOMPRESSORS.items() if re.match(magic, head)), None
-        ):
-            file = io.BufferedReader(decompress(file), _HEAD_BYTES)
-            head = file.peek()
-        _refuse_binary(head, display_name(path))
-        yield stack.enter_context(io.TextIOWrapper(file, _choose_encoding(head, encoding), _MARK_BAD_BYTES))
-
-
-def _refuse_binary(head: bytes, name: str) -> None:
-    for magic, kind in _NOT_TEXT.items():
-        if head.startswith(magic):
-            raise InputError(f"{name} is {kind}. Save its text as plain text or JSON lines.")
-    if head[257:263] in (b"ustar\0", b"ustar "):
-        raise InputError(f"{name} is a tar archive. Unpack it, and give the folder.")
 
 
 def _choose_encoding(head: bytes, given: str | None) -> str:

@@ -1,44 +1,94 @@
 """A file of records, what a reader is told about its columns, and the records that it gives back."""
 
 import os
-import weakref
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from itertools import islice
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
+from itertools import dropwhile
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 from ernie_pt.errors import InputError
-from ernie_pt.text.lines import STDIN, display_name, read_lines
-
-_SPOOL_MEMORY_BYTES = 1 << 24
-_SPOOL_BLOCK_BYTES = 1 << 16
+from ernie_pt.text.file_kinds import kind_of
+from ernie_pt.text.lines import STDIN, Pass, display_name, open_stored
+from ernie_pt.text.replay import Replay
 
 
 @dataclass
 class Source:
-    """A file, a pipe or standard input, whose lines can be read any number of times in bounded memory."""
+    """A file, a pipe or standard input, which can be read any number of times in bounded memory.
+
+    A *main* pass is the one that yields the records. The others only look at the layout, and report nothing.
+    """
 
     path: str | Path
     encoding: str | None = None
+    on_bad_line: Callable[[InputError], None] | None = None
+    """If given, it sees each line or row that cannot be read, which is then left out."""
+    on_bytes: Callable[[int], object] | None = None
+    """Is told of each count of stored bytes that a main pass reads."""
+    force_text: bool = False
+    """Whether to read HTML and the like, which are otherwise refused."""
+    max_bytes: int | None = None
+    """The most that the file may hold, after decompression."""
+    once: bool = False
+    """Promises that nothing is read after the main pass, which then keeps no copy of a pipe."""
 
-    def numbered_lines(self, after: int = 0) -> Iterator[tuple[int, str]]:
+    def new_pass(self, main: bool = False) -> Pass:
+        """Start from the first byte."""
+        opener = partial(open_stored, self.path)
+        if self._replay:
+            opener = partial(self._replay.open, keep=not (main and self.once))
+        on_bytes = self.on_bytes if main else None
+        return Pass(self.name, opener, self.encoding, on_bytes, self.force_text, self.max_bytes)
+
+    def numbered_lines(self, after: int = 0, main: bool = False) -> Iterator[tuple[int, str]]:
         """Start a new pass over the lines below line `after`, and yield each one's number and text."""
-        lines = enumerate(self._spool, 1) if self._spool else read_lines(self.path, self.encoding)
-        return islice(lines, after, None)
+        on_bad_line = self.on_bad_line if main or not self.on_bad_line else lambda error: None
+        lines = self.new_pass(main).lines(on_bad_line)
+        return dropwhile(lambda line: line[0] <= after, lines) if after else lines
 
-    def filled_lines(self) -> Iterator[tuple[int, str]]:
+    def filled_lines(self, main: bool = False) -> Iterator[tuple[int, str]]:
         """Start a new pass that leaves out the blank lines."""
-        return ((number, line) for number, line in self.numbered_lines() if line.strip())
+        return ((number, line) for number, line in self.numbered_lines(main=main) if line.strip())
+
+    @contextmanager
+    def seekable(self) -> Iterator[IO[bytes]]:
+        """Open the bytes for random access, which takes a copy of a pipe or of a compressed file."""
+        if not self._replay:
+            with open(self.path, "rb") as stored:
+                if stored.read(len(self._head)) == self._head:
+                    stored.seek(0)
+                    yield stored
+                    return
+        with TemporaryFile() as copy:
+            with self.new_pass().binary() as content:
+                shutil.copyfileobj(content, copy)
+            copy.seek(0)
+            yield copy
+
+    def refuse(self, error: InputError) -> None:
+        """Raise the error of one line or row, unless such errors go to `on_bad_line`."""
+        if not self.on_bad_line:
+            raise error from None
+        self.on_bad_line(error)
 
     @cached_property
-    def _spool(self) -> "_Spool | None":
-        """Copy what can be read only once: telling a table's quoting, for one, takes a whole pass."""
-        if self.path != STDIN and os.path.isfile(self.path):
-            return None
-        return _Spool(line for _, line in read_lines(self.path, self.encoding))
+    def kind(self) -> str | None:
+        """The file's entry in `file_kinds.KINDS`, such as parquet; None for plain text."""
+        return kind_of(self._head)
+
+    @cached_property
+    def _head(self) -> bytes:
+        with self.new_pass().binary() as content:
+            return content.peek()
+
+    @cached_property
+    def _replay(self) -> Replay | None:
+        return None if self.path != STDIN and os.path.isfile(self.path) else Replay(self.path)
 
     @cached_property
     def name(self) -> str:
@@ -54,25 +104,6 @@ class Source:
 
     def place(self, line: int) -> str:
         return f"{self.name}, line {line}"
-
-
-class _Spool:
-    """Lines kept in a temporary file. Several passes over them may be under way at once."""
-
-    def __init__(self, lines: Iterator[str]) -> None:
-        self._file = SpooledTemporaryFile(_SPOOL_MEMORY_BYTES)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        for line in lines:
-            self._file.write(f"{line}\n".encode(errors="surrogatepass"))
-
-    def __iter__(self) -> Iterator[str]:
-        position = 0
-        while True:
-            self._file.seek(position)
-            if not (block := self._file.readlines(_SPOOL_BLOCK_BYTES)):
-                return
-            position = self._file.tell()
-            yield from (line[:-1].decode(errors="surrogatepass") for line in block)
 
 
 @dataclass(frozen=True)
@@ -97,6 +128,10 @@ class Columns:
     """Whether other lines may stand above the header."""
     accepts: Callable[[Source, Header], bool] = lambda source, header: True
     """Lets the caller turn down a file that has such a header, but another layout below it."""
+    optional: Sequence[str] | None = None
+    """If given, the only other columns that it may read, so that Parquet and Arrow load no more."""
+    verbatim: bool = False
+    """Whether cells come as they are stored: with their outer spaces, and classes as numbers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,17 +142,69 @@ class Record:
     values: dict[str, Any]
     """The cells, keyed by `column_key`."""
 
-    def __getitem__(self, name: str) -> Any:
-        self.require([name])
-        return self.values[column_key(name)]
+    @classmethod
+    def of(cls, place: str, cells: Collection[tuple[str, Any]]) -> "Record":
+        """Make a record from pairs of a name and a value, and keep all of those that share a key."""
+        values = {column_key(name): value for name, value in cells}
+        if len(values) < len(cells):
+            shared: dict[str, list[tuple[str, Any]]] = {}
+            for name, value in cells:
+                shared.setdefault(column_key(name), []).append((name, value))
+            values |= {key: _Rivals(each) for key, each in shared.items() if len(each) > 1}
+        return cls(place, values)
 
-    def require(self, names: list[str]) -> None:
+    def __getitem__(self, name: str) -> Any:
+        if (key := column_key(name)) not in self.values:
+            self.require([name])
+        value = self.values[key]
+        return value.choose(name, self.place) if type(value) is _Rivals else value
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def require(self, names: Iterable[str]) -> None:
         for name in names:
             if name not in self:
                 raise InputError(f"{self.place}: there is no {name!r}, only {listing(list(self.values))}.")
 
     def __contains__(self, name: str) -> bool:
         return column_key(name) in self.values
+
+
+@dataclass(frozen=True)
+class _Rivals:
+    """Cells whose names differ at most in letter case, underscores or spacing."""
+
+    cells: list[tuple[str, Any]]
+
+    def choose(self, name: str, place: str) -> Any:
+        """Give the cell of exactly this name, or the value on which all agree."""
+        values = [value for own, value in self.cells if own == name] or [value for _, value in self.cells]
+        if any(value != values[0] for value in values[1:]):
+            names = listing([own for own, _ in self.cells])
+            raise InputError(
+                f"{place}: {name!r} could be any of {names}. Give the exact name, or rename one."
+            )
+        return values[0]
+
+
+@dataclass
+class Records(Iterator[Record]):
+    """A file's records, which come one at a time, and what is known of it before they do."""
+
+    layout: str
+    """The format in words, such as "JSON lines" or "CSV"."""
+    rows: Iterator[Record]
+    names: Sequence[str] = ()
+    """Every column, as the file spells it, if it has a header or a schema."""
+    class_names: dict[str, list[str]] = field(default_factory=dict)
+    """By `column_key`: the names of the classes that a column stores as numbers."""
+
+    def __iter__(self) -> Iterator[Record]:
+        return self.rows
+
+    def __next__(self) -> Record:
+        return next(self.rows)
 
 
 @lru_cache(maxsize=1024)

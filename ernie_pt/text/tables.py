@@ -2,22 +2,32 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.text.lines import MAX_LINE_CHARACTERS
-from ernie_pt.text.source import Columns, Header, Record, Source, column_key, listing
+from ernie_pt.text.source import Columns, Header, Record, Records, Source, column_key, listing
 
-_DELIMITERS = "\t,;|"
-_LINES_SEARCHED = 20
+LINES_SEARCHED = 20
+_LAYOUTS = {"\t": "TSV", ",": "CSV", ";": "CSV with semicolons", "|": "a table with bars"}
+_DELIMITERS = "".join(_LAYOUTS)
 _QUOTED_CELL = re.compile(r'(?<![^\t])"([^"]*(?:""[^"]*)*)"(?![^\t])')
+_OPEN_QUOTE = (
+    "a cell starts with a quote that does not close at the cell's end. "
+    'Put the whole cell in quotes and double each quote inside it, as in """Yes"", I said".'
+)
 
 
-def read_if_table(source: Source, columns: Columns) -> Iterator[Record] | None:
+def read_if_table(source: Source, columns: Columns) -> Records | None:
     """Read the file as a table if a header for the wanted columns is found or given."""
     header = _find_header(source, columns)
-    return _records(source, header, columns.wanted) if header and columns.accepts(source, header) else None
+    if not header or not columns.accepts(source, header):
+        return None
+    rows = _whole_rows(source, header, columns.verbatim)
+    records = named_rows(source.place(header.line), header.names, columns.wanted, rows)
+    return Records(_LAYOUTS[header.delimiter], records, header.names)
 
 
 def _find_header(source: Source, columns: Columns) -> Header | None:
@@ -48,52 +58,97 @@ def missing_header(source: Source, wanted: Sequence[str], remedy: str) -> InputE
     )
 
 
-def _records(source: Source, header: Header, wanted: Sequence[str]) -> Iterator[Record]:
-    keys = [column_key(name) for name in header.names]
+def named_rows(
+    header_place: str, names: Sequence[str], wanted: Sequence[str], rows: Iterable[tuple[str, list[Any]]]
+) -> Iterator[Record]:
+    """Make a record of each row, given as its place and its cells."""
+    keys = [column_key(name) for name in names]
     for name in wanted:
-        if keys.count(column_key(name)) > 1:
-            raise InputError(f"{source.place(header.line)}: two columns are called {name!r}. Rename one.")
-    for number, cells in read_rows(source, header):
-        if len(cells) < len(keys) or any(cells[len(keys) :]):
-            remedy = "quote a text that has one" if header.delimiter != "\t" else "remove it"
-            raise InputError(
-                f"{source.place(number)}: expected {len(keys)} columns, but found {len(cells)}. "
+        if keys.count(column_key(name)) > 1 and names.count(name) != 1:
+            raise InputError(f"{header_place}: two columns are called {name!r}. Rename one.")
+    distinct, sizes = len(set(keys)) == len(keys), [2 * len(name) + 20 for name in names]
+    for place, cells in rows:
+        # Joined files repeat their header.
+        same = (len(c) <= size and column_key(c) == k for c, k, size in zip(cells, keys, sizes, strict=False))
+        if len(keys) > 1 and all(same):
+            continue
+        if distinct:
+            yield Record(place, dict(zip(keys, cells, strict=False)))
+        else:
+            yield Record.of(place, list(zip(names, cells, strict=False)))
+
+
+def _whole_rows(source: Source, header: Header, verbatim: bool) -> Iterator[tuple[str, list[str]]]:
+    width = len(header.names)
+    for number, cells in read_rows(source, header, verbatim):
+        if len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip()):
+            yield source.place(number), cells
+            continue
+        remedy = "quote a text that has one" if header.delimiter != "\t" else "remove it"
+        source.refuse(
+            InputError(
+                f"{source.place(number)}: expected {width} columns, but found {len(cells)}. "
                 f"Fill in what is missing, or look for a stray {header.delimiter!r} or line break "
                 f"and {remedy}."
             )
-        # Joined files repeat their header.
-        if len(keys) == 1 or any(column_key(cell) != key for cell, key in zip(cells, keys, strict=False)):
-            yield Record(source.place(number), dict(zip(keys, cells, strict=False)))
+        )
 
 
-def read_rows(source: Source, header: Header) -> Iterator[tuple[int, list[str]]]:
-    """Yield each row below the header that is not empty: the number of its first line, and its cells."""
+def read_rows(source: Source, header: Header, verbatim: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row below the header that is not empty: the number of its first line, and its cells.
+
+    If `verbatim`, cells keep their outer spaces, and the `""` of a one-column table is a row.
+    """
     rows: Iterator[tuple[int, list[str]]]
     if header.delimiter == "\t" and not _is_quoted(source, header):
-        rows = ((number, line.split("\t")) for number, line in source.numbered_lines(header.line))
+        lines = source.numbered_lines(header.line, main=True)
+        rows = ((number, line.split("\t")) for number, line in lines if line)
     else:
-        rows = _quoted_rows(source, header)
+        rows = _quoted_rows(source, header, verbatim)
+    keeps_empty = verbatim and len(header.names) == 1
     for number, cells in rows:
-        cells = [cell.strip() for cell in cells]
-        if any(cells):
-            yield number, cells
+        if any(map(str.strip, cells)) or (keeps_empty and cells == [""]):
+            yield number, cells if verbatim else [cell.strip() for cell in cells]
 
 
-def _quoted_rows(source: Source, header: Header) -> Iterator[tuple[int, list[str]]]:
+def _quoted_rows(source: Source, header: Header, verbatim: bool) -> Iterator[tuple[int, list[str]]]:
+    """Parse quotes as CSV has them or, from the first row that needs it, as R and Spark escape them."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    # A strict reader would take a space after a closing quote for damage.
-    ended = (line.rstrip(" ") + "\n" for _, line in source.numbered_lines(header.line))
-    reader = csv.reader(ended, delimiter=header.delimiter, strict=True, skipinitialspace=True)
-    number = first = header.line + 1
-    try:
-        for cells in reader:
-            yield number, cells
-            number = first + reader.line_num
-    except csv.Error:
-        raise InputError(
-            f"{source.place(number)}: a cell starts with a quote that does not close at the cell's end. "
-            'Put the whole cell in quotes and double each quote inside it, as in """Yes"", I said".'
-        ) from None
+    skips_spaces = not verbatim or _is_padded(source, header)
+    closed = re.compile(rf'[^"{re.escape(header.delimiter)}]"("")* +$')
+    row: list[tuple[int, str]] = []
+
+    def ended(lines: Iterable[tuple[int, str]], backslashes: bool) -> Iterator[str]:
+        for number, line in lines:
+            row.append((number, line))
+            # A strict reader would take a space after a closing quote for damage.
+            if line.endswith(" ") and (not verbatim or closed.search(line)):
+                line = line.rstrip(" ")
+            yield (line.replace('\\"', '""') if backslashes else line) + "\n"
+
+    unread, again, backslashes = source.numbered_lines(header.line, main=True), iter(row[:]), False
+    while True:
+        texts = ended(chain(again, unread), backslashes)
+        try:
+            for cells in csv.reader(
+                texts, delimiter=header.delimiter, strict=True, skipinitialspace=skips_spaces
+            ):
+                yield row[0][0], cells
+                row.clear()
+            return
+        except csv.Error:
+            if not backslashes and any('\\"' in line for _, line in row):
+                backslashes = True
+            else:
+                source.refuse(InputError(f"{source.place(row.pop(0)[0])}: {_OPEN_QUOTE}"))
+            again = iter([*row, *again])
+            row.clear()
+
+
+def _is_padded(source: Source, header: Header) -> bool:
+    """Tell whether the table puts a space after each delimiter, as its header shows."""
+    _, line = next(source.numbered_lines(max(header.line - 1, 0)), (0, ""))
+    return header.line > 0 and line.count(f"{header.delimiter} ") >= max(len(header.names) - 1, 1)
 
 
 def _is_quoted(source: Source, header: Header) -> bool:
@@ -109,13 +164,14 @@ def _is_quoted(source: Source, header: Header) -> bool:
             quoted_for_commas &= "," not in line
             continue
         quoted_header |= number == header.line and line.startswith('"')
-        # A cell that spans lines is closed at the end of each and opened again on the next.
-        line = '"' * in_cell + line
-        in_cell = line.count('"') % 2 == 1
-        line += '"' * in_cell
-        cells, rest = _QUOTED_CELL.findall(line), _QUOTED_CELL.sub("", line)
+        cells, rest, ends_in_cell = _quoted_cells(line, in_cell)
+        if ('"' in rest or ends_in_cell) and '\\"' in line:
+            escaped = _quoted_cells(line.replace('\\"', '""'), in_cell)
+            if '"' in rest or ('"' not in escaped[1] and not escaped[2] and quoted_header):
+                cells, rest, ends_in_cell = escaped
         if '"' in rest:
             return False
+        in_cell = ends_in_cell
         has_quotes = True
         spans_lines |= in_cell
         has_escapes |= any('""' in cell or "\t" in cell for cell in cells)
@@ -125,12 +181,23 @@ def _is_quoted(source: Source, header: Header) -> bool:
     if quoted_header:
         return True
     # With no short line, one row merely starts with a quote and a later one ends with one.
-    return has_short_line if spans_lines else has_escapes or quoted_for_commas
+    if spans_lines:
+        return has_short_line or len(header.names) == 1
+    return has_escapes or quoted_for_commas
+
+
+def _quoted_cells(line: str, in_cell: bool) -> tuple[list[str], str, bool]:
+    """Split a TSV line into its quoted cells and the rest, and say whether its last cell goes on."""
+    # A cell that spans lines is closed at the end of each and opened again on the next.
+    line = '"' * in_cell + line
+    goes_on = line.count('"') % 2 == 1
+    line += '"' * goes_on
+    return _QUOTED_CELL.findall(line), _QUOTED_CELL.sub("", line), goes_on
 
 
 def _first_lines(source: Source) -> Iterator[tuple[int, str]]:
     filled = ((number, line) for number, line in source.numbered_lines() if line.strip(f" {_DELIMITERS}"))
-    return islice(filled, _LINES_SEARCHED)
+    return islice(filled, LINES_SEARCHED)
 
 
 def _delimiters(source: Source) -> str:

@@ -13,6 +13,8 @@ from typing import Any
 from ernie_pt.errors import InputError
 
 _LONGEST_LITERAL = 200_000
+_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d*)?(?:e[-+]?\d+)?|True|False|\.{3}""")
+_SPACED_LIST = re.compile(rf"\[\s*(?:{_ITEM.pattern})(?:\s+(?:{_ITEM.pattern}))+\s*\]")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _LARGEST_NUMBER = 1e18  # its square is still a float32
@@ -20,7 +22,7 @@ _LARGEST_NUMBER = 1e18  # its square is still a float32
 
 def as_text(value: Any, place: str) -> str:
     """Give a single value as text: None is empty, and a number or a boolean is spelt as in JSON."""
-    if isinstance(value, list | dict):
+    if not isinstance(value, str | int | float | None):
         raise InputError(f"{place}: expected a text or a single value, but found {value!r:.60}.")
     text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
     if not text.isascii() and re.search("[\ud800-\udfff]", text):
@@ -29,7 +31,7 @@ def as_text(value: Any, place: str) -> str:
 
 
 def as_list(value: Any, place: str) -> list[Any] | None:
-    """Give a list, or parse its JSON or Python spelling without running any of it; otherwise None."""
+    """Give a list, or parse its JSON, Python or numpy spelling without running any of it; otherwise None."""
     if isinstance(value, list):
         return value
     text = as_text(value, place).strip()
@@ -37,6 +39,13 @@ def as_list(value: Any, place: str) -> list[Any] | None:
         return None
     with suppress(ValueError, RecursionError):
         return json.loads(text)
+    if len(text) <= _LONGEST_LITERAL and _SPACED_LIST.fullmatch(text):
+        items = _ITEM.findall(text)
+        if "..." in items:
+            raise InputError(
+                f"{place}: numpy left out the middle of the list {text!r:.40}. Save the data as JSON lines."
+            )
+        text = f"[{','.join(items)}]"  # Python would join strings that have no comma between them
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         parsed = ast.literal_eval(text) if len(text) <= _LONGEST_LITERAL else None

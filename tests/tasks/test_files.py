@@ -103,7 +103,7 @@ def test_a_row_without_its_text_is_named_with_both_counts(tmp_path, row):
             "sentence\tlabel\nw1\tyes\n",
             "line 1: there is no column 'text', only 'sentence', 'label'",
         ),
-        ("a.tsv", "text\tlabel\tText\nw1\tyes\tw2\n", "line 1: two columns are called 'text'"),
+        ("a.tsv", "text\tlabel\ttext\nw1\tyes\tw2\n", "line 1: two columns are called 'text'"),
         ("a.tsv", "text\tlabel\n", "has no examples"),
         ("a.tsv", "", "is empty"),
         ("a.csv", "text,label\nw1, w2,yes\n", "line 2: expected 2 columns, but found 3"),
