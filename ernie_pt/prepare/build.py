@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ernie_pt.errors import InputError, require_range
 from ernie_pt.host.cpu import usable_cores
 from ernie_pt.prepare.annotate import annotate, encode_annotated
+from ernie_pt.prepare.clean.cleaner import Cleaner, CleaningOptions
 from ernie_pt.prepare.corpus import Corpus, CorpusOptions, sample_documents
 from ernie_pt.prepare.documents import RawDocument
 from ernie_pt.prepare.holdout import HeldOutSplitter
@@ -39,7 +40,7 @@ _HIGH_UNKNOWN_RATE = 0.05
 
 
 @dataclass(kw_only=True)
-class BuildOptions(CorpusOptions):
+class BuildOptions(CleaningOptions, CorpusOptions):
     vocab: str
     """A folder with a vocabulary, a vocab.txt, a SentencePiece model or a Hugging Face name."""
     out: Path
@@ -48,8 +49,6 @@ class BuildOptions(CorpusOptions):
     """How many training shards to write. The default is one for each 256 MB of input."""
     valid_ratio: float = 0.01
     """The share of documents to hold out; 0 holds out none."""
-    keep_duplicates: bool = False
-    """Keep documents whose exact text came before."""
     chinese_words: ChineseWords = "auto"
     """Cut Chinese into words with jieba, or at the spaces that it has. auto looks at each document."""
     lexicon: list[Path] = field(default_factory=list)
@@ -60,6 +59,7 @@ class BuildOptions(CorpusOptions):
     """Processes to use; the default is one a core. The shards are the same for any number."""
 
     def __post_init__(self) -> None:
+        CleaningOptions.__post_init__(self)
         require_range(self, "num_shards", low=1, high=MAX_SHARDS)
         require_range(self, "valid_ratio", low=0, high=0.9)
         require_range(self, "mine_phrases", "num_workers", low=0)
@@ -75,9 +75,10 @@ def build_shards(options: BuildOptions) -> Manifest:
         raise InputError(f"--lexicon {options.lexicon[0]} has no entries. Give one phrase or entity a line.")
     shards = options.num_shards or min(MAX_SHARDS, max(1, math.ceil(corpus.size / _BYTES_PER_SHARD)))
     processes = usable_cores() if options.num_workers is None else max(1, options.num_workers)
-    splitter = HeldOutSplitter(options.valid_ratio, options.keep_duplicates)
+    cleaner, splitter = Cleaner(options), HeldOutSplitter(options.valid_ratio)
     with out.building(tokenizer) as scratch:
         phrases, documents = _mine(corpus, options) if options.mine_phrases else ([], corpus)
+        documents = cleaner(documents, scratch if corpus.is_stream else None)
         packer = _Packer(tokenizer, entries + phrases, options.chinese_words)
         with closing(map_in_order(packer, _batches(splitter.split(documents), shards), processes)) as results:
             manifest = _write_shards(results, scratch, shards, tokenizer)
@@ -90,13 +91,14 @@ def build_shards(options: BuildOptions) -> Manifest:
             "chinese_words": options.chinese_words,
             "lexicon_entries": len(entries),
             "mined_phrases": len(phrases),
-            "duplicates_dropped": splitter.duplicates,
+            **cleaner.counts(),
             "bad_lines_skipped": corpus.bad_lines,
             "unknown_rate": float(manifest.token_counts[tokenizer.unk_id] / manifest.token_counts.sum()),
         }
         if phrases:
             out.stage_phrases(phrases, scratch)
         manifest.save(scratch)
+    cleaner.report()
     _warn(manifest, options)
     return manifest
 

@@ -1,0 +1,1 @@
+"""Drops near copies of documents, and lines that recur across documents."""
