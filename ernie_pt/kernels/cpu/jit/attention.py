@@ -7,11 +7,19 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import ndarray as Array
 
-from ernie_pt.kernels.cpu.jit.scalar import dropout_factor, dropout_key, exp, kernel, largest, whole_vectors
+from ernie_pt.kernels.cpu.jit.scalar import (
+    dropout_factor,
+    dropout_key,
+    exp,
+    kernel,
+    largest,
+    subroutine,
+    whole_vectors,
+)
 from ernie_pt.kernels.cpu.native import AS_IS, ROW_MAJOR, TRANSPOSED, sgemm
 
 
-@kernel
+@subroutine
 def multiply(
     a: Array, a_form: int, b: Array, b_form: int, scale: float, out: Array, keep: float = 0.0
 ) -> None:
@@ -24,7 +32,7 @@ def multiply(
     )  # fmt: skip
 
 
-@kernel
+@subroutine
 def _head(qkv: Array, head: int, heads: int, key_width: int) -> tuple[Array, Array, Array]:
     """Slice out one head's queries, keys and values."""
     value_width = qkv.shape[1] // heads - 2 * key_width
@@ -40,21 +48,21 @@ def _head(qkv: Array, head: int, heads: int, key_width: int) -> tuple[Array, Arr
     )
 
 
-@kernel
+@subroutine
 def score_table(bounds: Array) -> Array:
     """Allocate room for any row's scores, padded since rows a power of two apart would share cache sets."""
     longest = np.max(bounds[1:] - bounds[:-1])
     return np.zeros((longest, whole_vectors(longest) + 16), f32)
 
 
-@kernel
+@subroutine
 def mask_scores(scores: Array, seen: int, width: int) -> None:
     """Mask the scores from `seen` to `width`, so that softmax gives them no weight."""
     for column in range(seen, width):
         scores[column] = f32(-1e30)
 
 
-@kernel
+@subroutine
 def _softmax(scores: Array, length: int, seen: int) -> None:
     """Turn the first `seen` scores into weights, in place, and zero the rest."""
     width = whole_vectors(seen)

@@ -5,11 +5,11 @@ from numpy import float32 as f32
 from numpy import ndarray as Array
 
 from ernie_pt.kernels.cpu.jit.attention import mask_scores, multiply, score_table
-from ernie_pt.kernels.cpu.jit.scalar import exp, kernel, largest, span, whole_vectors
+from ernie_pt.kernels.cpu.jit.scalar import exp, kernel, largest, span, subroutine, whole_vectors
 from ernie_pt.kernels.cpu.native import AS_IS, TRANSPOSED
 
 
-@kernel
+@subroutine
 def _log_total(logits: Array, inverse_temperature: f32) -> f32:
     """Compute the log-sum-exp of the tempered logits."""
     top, total = largest(logits), f32(0)
@@ -70,7 +70,7 @@ def soft_cross_entropy_backward(
         slope[labels[row]] -= hard
 
 
-@kernel
+@subroutine
 def _mean_and_variance(values: Array) -> tuple[f32, f32]:
     total = squares = f32(0)
     for column in range(values.size):
@@ -112,7 +112,7 @@ def feature_gaps(
             out[row, column] = stretch * (own[column] - mean) - pull * normal_goal + shift
 
 
-@kernel
+@subroutine
 def _row_divergence(scores: Array, goal: Array, seen: int, length: int) -> f32:
     """Return the KL divergence over the first `seen` scores, and leave its gradient in `scores`."""
     width = whole_vectors(seen)

@@ -18,6 +18,7 @@ from ernie_pt.kernels.cpu.jit.scalar import (
     relu,
     span,
     stored,
+    subroutine,
 )
 
 
@@ -98,7 +99,7 @@ def dropout(part: int, parts: int, x: Array, rate: float, seed: int, out: Array)
             out[row, column] = x[row, column] * dropout_factor(key, column, rate)
 
 
-@kernel
+@subroutine
 def _mean_and_gain(values: Array, epsilon: float) -> tuple[f32, f32]:
     """Compute the mean, and the inverse of the standard deviation."""
     total = squares = f32(0)
@@ -110,14 +111,14 @@ def _mean_and_gain(values: Array, epsilon: float) -> tuple[f32, f32]:
     return mean, f32(1 / np.sqrt(squares / values.size + epsilon))
 
 
-@kernel
+@subroutine
 def _normalise(x: Array, scale: Array, shift: Array, epsilon: float, out: Array) -> None:
     mean, gain = _mean_and_gain(x, epsilon)
     for column in range(x.size):
         out[column] = (x[column] - mean) * gain * scale[column] + shift[column]
 
 
-@kernel
+@subroutine
 def _normalise_backward(grad: Array, x: Array, scale: Array, epsilon: float, out: Array, sums: Array) -> None:
     """Write the gradient of `x`, and add that of the scale to `sums[0]` and of the shift to `sums[1]`."""
     mean, gain = _mean_and_gain(x, epsilon)

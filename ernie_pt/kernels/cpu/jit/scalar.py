@@ -16,6 +16,9 @@ from numpy import uint32 as u32
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 kernel: Any = numba.njit(nogil=True, cache=True, fastmath=_FAST_MATH, error_model="numpy")
 inlined: Any = numba.njit(forceinline=True, fastmath={"contract"}, error_model="numpy")
+# What kernels call is always inlined. Otherwise the process that compiles them would call another copy than
+# the cache holds, which rounds differently, and a machine's first run would not resume bit for bit.
+subroutine: Any = numba.njit(forceinline=True, fastmath=_FAST_MATH, error_model="numpy")
 
 RELU, GELU, GELU_TANH = range(3)
 
