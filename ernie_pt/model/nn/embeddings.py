@@ -62,7 +62,10 @@ def embed(
         x = x + model.task_emb.weight[config.task_id]
     x = ops.layer_norm(x, model.ln.weight, model.ln.bias, config.layer_norm_eps)
     x = ops.dropout(x, config.hidden_dropout_prob if model.training else 0.0)
-    return ops.linear(x, model.emb_proj.weight, model.emb_proj.bias) if config.embedding_size else x
+    if not config.embedding_size:
+        return x
+    # Pre-norm blocks add to this in its own type, and half precision would lose their small changes.
+    return ops.linear(x, model.emb_proj.weight, model.emb_proj.bias).astype("float32")
 
 
 def _table(rows: int, width: int) -> nn.Embedding:

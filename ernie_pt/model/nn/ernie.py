@@ -215,7 +215,7 @@ class ErnieModel(nn.Layer):
         return self.pool(encoded[:, 0]), encoded
 
     def finish(self, x: Tensor, ops: Operators = ACTIVE) -> Tensor:
-        """Turn the last block's output into the states that heads read."""
+        """Turn the last block's output into the states that heads read, in fp32."""
         if not self.config.pre_norm:
-            return x
+            return x.astype("float32")
         return ops.layer_norm(x, self.final_ln.weight, self.final_ln.bias, self.config.layer_norm_eps)
