@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ class Optimizer:
         return list(self.parameters)
 
     def squared_gradient_norm(self) -> Tensor:
-        gradients = [each.grad for each in self.parameters.values() if each.grad is not None]
+        gradients = [gradient for each in self.parameters.values() if (gradient := each.grad) is not None]
         return ACTIVE.squared_norm(*gradients) if gradients else paddle.zeros([])
 
     @paddle.no_grad()
@@ -57,21 +58,28 @@ class Optimizer:
         settings, betas = self.settings, (self.settings.betas[0], self.settings.betas[1])
         clip = settings.clip_norm / max(gradient_norm, settings.clip_norm) if settings.clip_norm else 1.0
         rule = RULES[settings.rule]
-        groups: dict[AdamStep, list[Slot]] = defaultdict(list)
-        for path in self.own_paths():
-            parameter = self.parameters[path]
-            if parameter.grad is None:
+        # A GPU stands idle from the wait until the first update is queued, so this loop does little.
+        groups: dict[tuple[int, float, float], list[Slot]] = defaultdict(list)
+        for path, parameter, factor, decay in self._own_parameters:
+            if (gradient := parameter.grad) is None:
                 continue
             if path not in self._moments:
                 self._moments[path] = _Moments(paddle.zeros(parameter.shape), paddle.zeros(parameter.shape))
             moments = self._moments[path]
             moments.updates += 1
-            decay = settings.weight_decay if parameter.ndim > 1 else 0.0  # biases and norms are the vectors
-            own_rate, scale = rate * settings.rate_factors.get(path, 1.0), clip / loss_scale
-            step = AdamStep(moments.updates, own_rate, betas, rule.epsilon, decay, scale)
-            groups[step].append((parameter, parameter.grad, moments.mean, moments.square))
-        for step, slots in groups.items():
-            rule.apply(slots, step)
+            groups[moments.updates, factor, decay].append((parameter, gradient, moments.mean, moments.square))
+        for (updates, factor, decay), slots in groups.items():
+            rule.apply(slots, AdamStep(updates, rate * factor, betas, rule.epsilon, decay, clip / loss_scale))
+
+    @cached_property
+    def _own_parameters(self) -> list[tuple[str, Tensor, float, float]]:
+        """The parameters that this rank updates, each with its path, rate factor and weight decay."""
+        listed = []
+        for path in self.own_paths():
+            parameter = self.parameters[path]
+            decay = self.settings.weight_decay if parameter.ndim > 1 else 0.0  # vectors are biases and norms
+            listed.append((path, parameter, self.settings.rate_factors.get(path, 1.0), decay))
+        return listed
 
     def clear_gradients(self) -> None:
         for parameter in self.parameters.values():
