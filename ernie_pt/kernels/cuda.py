@@ -1,22 +1,44 @@
-"""Paddle's fused CUDA operators. They are untried on a GPU, so `selection` checks each before use."""
+"""Paddle's fused CUDA operators, each behind the conditions that its kernel needs and does not check.
 
-from collections.abc import Callable
+`tests/cuda/` has a stand-in for each kernel, which names the source that these conditions come from.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import paddle
+import paddle.nn.functional as F
 from paddle import Tensor
+from paddle.incubate.nn.attn_bias import LowerTriangularMask
 from paddle.incubate.nn.functional import fused_bias_dropout_residual_layer_norm, fused_linear
-from paddle.nn.functional.flash_attention import flash_attn_unpadded
+from paddle.incubate.nn.memory_efficient_attention import memory_efficient_attention
+from paddle.nn.functional.flash_attention import flash_attn_varlen_qkvpacked
 
+from ernie_pt.kernels import device
+from ernie_pt.kernels.precision import FP32, Precision
 from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 
 HALF_TYPES = (paddle.float16, paddle.bfloat16)
+_ALIGNMENT = 8  # tensor cores read 16 bytes at a time
+_WIDEST_FLASH_HEAD = 192  # wider ones fail in the backward pass on compute capability 8.6 and 8.9
 _ADAM_CHUNK = 65536  # elements for each block of threads
+_MOST_JOINED = 1 << 24  # elements of gradients that are copied together
 
 
 def linear(x: Tensor, weight: reference.Weight, bias: Tensor | None, transposed: bool = False) -> Tensor:
-    return fused_linear(x, reference.joined(weight), bias, transposed)
+    weight = reference.joined(weight)
+    if transposed and bias is not None and (words := weight.shape[0]) % _ALIGNMENT:
+        return linear(x, _aligned(weight, 0), _aligned(bias, 0), transposed)[..., :words]
+    # The bias's gradient comes only with the weight's, and before cuBLASLt 12.3.4 not for one row.
+    has_one_row = math.prod(x.shape[:-1]) <= 1
+    if bias is not None and not bias.stop_gradient and (weight.stop_gradient or has_one_row):
+        return reference.linear(x, weight, bias, transposed)
+    return fused_linear(x, weight, bias, transposed)
 
 
 def linear_activation(x: Tensor, weight: Tensor, bias: Tensor, activation: str) -> Tensor:
@@ -27,20 +49,76 @@ def linear_activation(x: Tensor, weight: Tensor, bias: Tensor, activation: str) 
 def residual_norm(
     x: Tensor, bias: Tensor, residual: Tensor, scale: Tensor, shift: Tensor, epsilon: float, rate: float
 ) -> Tensor:
-    # The operator takes one type, and the residual stream stays in fp32.
-    return fused_bias_dropout_residual_layer_norm(
-        x.astype("float32"), residual.astype("float32"), bias, scale, shift, rate, epsilon
-    )
+    """Stay in the branch's type, which the next matmul needs. The kernels take their statistics in fp32."""
+    bias, residual = bias.astype(x.dtype), residual.astype(x.dtype)
+    # The fused kernel has no bf16 form, and its backward pass segfaults on a frozen input.
+    is_frozen = paddle.is_grad_enabled() and (x.stop_gradient or residual.stop_gradient)
+    with _without_casts():  # which would give all the type of the scale
+        if is_frozen or x.dtype == paddle.bfloat16:
+            return reference.residual_norm(x, bias, residual, scale, shift, epsilon, rate)
+        return fused_bias_dropout_residual_layer_norm(x, residual, bias, scale, shift, rate, epsilon)
+
+
+@contextmanager
+def _without_casts() -> Iterator[None]:
+    """Pause mixed precision. `auto_cast(enable=False)` would take the host as long as three operators."""
+    settings = paddle.base.core._get_amp_attrs()
+    level, settings._amp_level = settings._amp_level, paddle.base.core.AmpLevel.O0
+    try:
+        yield
+    finally:
+        settings._amp_level = level
 
 
 def attention(qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float) -> Tensor:
-    width = heads.key_width
-    if qkv.dtype not in HALF_TYPES or width != heads.value_width or width % 8 or width > 256:
-        return reference.attention(qkv, rows, heads, rate)
-    query, key, value = qkv.reshape([0, 3, heads.count, width]).unbind(axis=1)
+    """Use flash attention where it runs, and else the memory-efficient kind."""
+    fits_flash = heads.key_width == heads.value_width <= _WIDEST_FLASH_HEAD
+    uses_flash = fits_flash and qkv.dtype in HALF_TYPES and device.cuda_capability() >= (8, 0)
+    mixed = (_flash_attention if uses_flash else _efficient_attention)(qkv, rows, heads, rate)
+    return (mixed[..., : heads.value_width] if heads.value_width % _ALIGNMENT else mixed).flatten(1)
+
+
+def _flash_attention(qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float) -> Tensor:
+    packed = _aligned(qkv.reshape([0, 3, heads.count, heads.key_width]), 3)
     bounds = (rows.device_bounds, rows.device_bounds, rows.longest, rows.longest)
-    mixed, _ = flash_attn_unpadded(query, key, value, *bounds, width**-0.5, rate, heads.causal)
-    return mixed.flatten(1)
+    scale = heads.key_width**-0.5
+    return flash_attn_varlen_qkvpacked(packed, *bounds, scale, rate, heads.causal, varlen_padded=False)[0]
+
+
+def _efficient_attention(qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float) -> Tensor:
+    # The rows are padded, because on unpadded ones the kernel's two passes draw different dropout masks.
+    rows, mask = _padded_rows(rows, heads, qkv.dtype)
+    parts = [_aligned(each.reshape([0, 0, heads.count, -1]), 3) for each in heads.split(rows.pad(qkv))]
+    return rows.unpad(memory_efficient_attention(*parts, mask, rate, heads.key_width**-0.5))
+
+
+@lru_cache(maxsize=2)  # so that the layers of a student, and those of its teacher, share one mask
+def _padded_rows(rows: Sequences, heads: AttentionSpec, dtype: paddle.dtype) -> tuple[Sequences, Any]:
+    rows = Sequences(rows.lengths, _ALIGNMENT)
+    if heads.causal:
+        return rows, LowerTriangularMask()
+    shape = [len(rows.lengths), heads.count, rows.longest, rows.longest]  # the kernel does not broadcast
+    return rows, rows.key_bias(False).astype(dtype).expand(shape).contiguous()
+
+
+def _aligned(x: Tensor, axis: int) -> Tensor:
+    """Lengthen an axis with zeros, to a size that tensor cores can read."""
+    extra = -x.shape[axis] % _ALIGNMENT
+    return F.pad(x, [extra * (side == 2 * axis + 1) for side in range(2 * x.ndim)]) if extra else x
+
+
+def squared_norm(*tensors: Tensor) -> Tensor:
+    """Join the tensors of one shape, to take a few norms in place of hundreds."""
+    by_shape: dict[tuple[int, ...], list[Tensor]] = defaultdict(list)
+    for each in tensors:
+        by_shape[tuple(each.shape)].append(each)
+    norms = []
+    for shape, alike in by_shape.items():
+        count = max(_MOST_JOINED // max(math.prod(shape), 1), 1)
+        for start in range(0, len(alike), count):
+            parts = alike[start : start + count]
+            norms.append(paddle._C_ops.squared_l2_norm(paddle.stack(parts) if len(parts) > 1 else parts[0]))
+    return paddle.concat(norms).sum()
 
 
 def adamw_group(slots: list[reference.Slot], step: reference.AdamStep) -> None:
@@ -55,7 +133,7 @@ def adamw_group(slots: list[reference.Slot], step: reference.AdamStep) -> None:
     )
 
 
-def candidates() -> dict[str, Callable[..., Any]]:
+def candidates(precision: Precision = FP32) -> dict[str, Callable[..., Any]]:
     """List the fused operators by name, for `selection` to check."""
-    operators = (linear, linear_activation, residual_norm, attention, adamw_group)
-    return {each.__name__: each for each in operators}
+    dense = () if precision.name == "tf32" else (linear, linear_activation)  # their kernel never uses TF32
+    return {each.__name__: each for each in (*dense, residual_norm, attention, squared_norm, adamw_group)}

@@ -1,6 +1,7 @@
 """The device that Paddle runs on: its threads, its memory, and copies to it."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import paddle
@@ -14,6 +15,12 @@ _threads: int | None = None
 
 def on_cuda() -> bool:
     return paddle.device.get_device().startswith("gpu")
+
+
+@cache
+def cuda_capability() -> tuple[int, int]:
+    """Give the compute capability of this process's GPU."""
+    return paddle.device.cuda.get_device_capability()
 
 
 def set_threads(count: int | None = None) -> int:

@@ -1,25 +1,32 @@
 """Chooses the fused operators that match the reference on this device."""
 
 import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import paddle
+from paddle import nn
 
 from ernie_pt.kernels.device import on_cuda
-from ernie_pt.kernels.operators import PLAIN, Operators
-from ernie_pt.kernels.precision import FP32, Precision
-from ernie_pt.kernels.probes import Operator, brief, find_fault
+from ernie_pt.kernels.operators import PLAIN, Operators, using
+from ernie_pt.kernels.precision import FP32, Precision, choose_precision
+from ernie_pt.kernels.probes import brief, find_fault
+from ernie_pt.kernels.probes.base import SMALL_SHAPES, Operator, Shapes
 
 logger = logging.getLogger(__name__)
 
 _FOR_DISTILLATION = ("soft_cross_entropy", "feature_gaps", "score_divergence")
 
 
-def choose_operators(fused: bool = True, precision: Precision = FP32) -> Operators:
+def choose_operators(
+    fused: bool = True, precision: Precision = FP32, networks: Sequence[nn.Layer] = ()
+) -> Operators:
     """Return the set to pass to `using`: each fused operator that passes its check, and else the plain one.
 
-    The checks take about a second, which only a job with much input wins back.
+    A GPU's are checked at the widths of `networks`; the CPU has one kernel for all widths. The checks take
+    about a second, which only a job with much input wins back.
     """
     if not fused:
         return PLAIN
@@ -28,17 +35,27 @@ def choose_operators(fused: bool = True, precision: Precision = FP32) -> Operato
             return Operators(**_cpu_operators(precision))
         from ernie_pt.kernels.cuda import candidates
 
-        return Operators(**passing(candidates(), precision))
+        return Operators(**passing(candidates(precision), precision, Shapes.of(*networks)))
     except (ImportError, OSError, RuntimeError) as error:
         logger.warning("Fused operators are not available (%s); plain ones run instead.", brief(error))
         return PLAIN
 
 
-def passing(candidates: dict[str, Operator], precision: Precision = FP32) -> dict[str, Operator]:
+@contextmanager
+def inference(network: nn.Layer, wanted_precision: str | None, fused: bool) -> Iterator[None]:
+    """Run `network` without gradients inside the block, in the format and on the operators that suit it."""
+    precision = choose_precision(wanted_precision, fused)
+    with using(choose_operators(fused, precision, [network])), precision.autocast(), paddle.no_grad():
+        yield
+
+
+def passing(
+    candidates: dict[str, Operator], precision: Precision = FP32, shapes: Shapes = SMALL_SHAPES
+) -> dict[str, Operator]:
     """Keep the candidates that match the reference, and warn of the others."""
     kept = {}
     for name, candidate in candidates.items():
-        if fault := find_fault(name, candidate, precision):
+        if fault := find_fault(name, candidate, precision, shapes):
             logger.warning("Fused %s failed its check (%s); the plain one runs instead.", name, fault)
         else:
             kept[name] = candidate
@@ -67,8 +84,7 @@ def _checked_at_first_call(name: str, candidate: Operator) -> Operator:
 
     @cache
     def chosen() -> Operator:
-        with paddle.enable_grad():
-            return passing({name: candidate}).get(name, getattr(PLAIN, name))
+        return passing({name: candidate}).get(name, getattr(PLAIN, name))
 
     def call(*arguments: Any) -> Any:
         return chosen()(*arguments)

@@ -30,11 +30,12 @@ class AttentionSpec:
 class Sequences:
     """The lengths of the rows that lie end to end in a batch, and the indices that pad and unpad them."""
 
-    def __init__(self, lengths: ArrayLike) -> None:
+    def __init__(self, lengths: ArrayLike, multiple: int = 1) -> None:
+        """`longest`, to which rows are padded, is rounded up to a `multiple`."""
         self.lengths = np.asarray(lengths, dtype=np.int64)
         self.bounds = np.concatenate([[0], np.cumsum(self.lengths)])
         self.starts = self.bounds[:-1]
-        self.longest = int(self.lengths.max())
+        self.longest = -(-int(self.lengths.max()) // multiple) * multiple
 
     @cached_property
     def positions(self) -> NDArray[np.int64]:

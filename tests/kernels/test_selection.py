@@ -1,16 +1,18 @@
 """The start-up check, and the CUDA operators as far as they can be tested without a GPU."""
 
-import inspect
 import sys
+from unittest import mock
 
 import paddle
 import paddle.nn.functional as F
 import pytest
 
-from ernie_pt.kernels import cuda, precision, selection
+from ernie_pt.kernels import cuda, selection
 from ernie_pt.kernels.cpu import layers
 from ernie_pt.kernels.operators import ACTIVE, PLAIN, Operators, using
-from ernie_pt.kernels.precision import choose_precision
+from ernie_pt.kernels.precision import FP32, choose_precision
+from ernie_pt.kernels.probes import find_fault
+from ernie_pt.kernels.probes.base import Shapes
 from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.selection import choose_operators
 
@@ -87,55 +89,61 @@ def test_without_the_compiler_plain_operators_run(monkeypatch, caplog):
     assert choose_operators() == PLAIN and "plain ones run instead" in caplog.text
 
 
-def test_cuda_operators_that_have_no_kernel_here_fall_back(monkeypatch, caplog):
-    monkeypatch.setattr(cuda, "HALF_TYPES", (paddle.float32,))
-    assert list(selection.passing(cuda.candidates())) == ["adamw_group"]
+def test_a_frozen_scale_takes_part_in_the_gradient_of_a_norms_input(operators):
+    gradients = []
+    for is_frozen in (False, True):
+        x = paddle.to_tensor([[1.0, -2.0, 0.5, 3.0]], stop_gradient=False)
+        scale = paddle.to_tensor([2.0, -1.0, 0.5, 3.0], stop_gradient=is_frozen)
+        (ACTIVE.layer_norm(x, scale, paddle.zeros([4]), 1e-5) * paddle.arange(4.0)).sum().backward()
+        gradients.append(x.grad.tolist()[0])
+    assert gradients[1] == pytest.approx(gradients[0], abs=1e-6) and scale.grad is None
+
+
+def test_cuda_operators_that_have_no_kernel_here_fall_back(caplog):
+    assert list(selection.passing(cuda.candidates())) == ["squared_norm", "adamw_group"]
     assert caplog.text.count("the plain one runs instead") == 4
 
 
-def test_cuda_operators_call_paddle_as_it_documents(monkeypatch):
-    """Each stand-in takes its arguments by the real operator's signature, and follows its documentation."""
+def test_a_fault_at_one_width_is_found_in_a_model_of_that_width():
+    def wrong_when_wide(x, scale, shift, epsilon):
+        return (wrong_gradient if x.shape[-1] == 96 else reference.layer_norm)(x, scale, shift, epsilon)
 
-    def stand_in(name, compute):
-        signature = inspect.signature(getattr(cuda, name))
+    def passes(width):
+        shapes = Shapes.of(paddle.nn.Sequential(paddle.nn.Linear(8, width), paddle.nn.LayerNorm(width)))
+        return bool(selection.passing({"layer_norm": wrong_when_wide}, shapes=shapes))
 
-        def call(*arguments, **keywords):
-            bound = signature.bind(*arguments, **keywords)
-            bound.apply_defaults()
-            return compute(**bound.arguments)
-
-        monkeypatch.setattr(cuda, name, call)
-
-    def flash(query, key, value, cu_seqlens_q, max_seqlen_q, scale, dropout, causal, **_):
-        assert cu_seqlens_q.dtype == paddle.int32 and max_seqlen_q == 15 and dropout == 0
-        rows = []
-        for start, stop in zip(cu_seqlens_q.tolist(), cu_seqlens_q.tolist()[1:], strict=False):
-            scores = paddle.einsum("qhd,khd->hqk", query[start:stop], key[start:stop]) * scale
-            scores = scores + causal * paddle.triu(paddle.full(scores.shape, -1e9), 1)
-            rows.append(paddle.einsum("hqk,khd->qhd", F.softmax(scores), value[start:stop]))
-        return paddle.concat(rows), None
-
-    def norm(x, residual, bias, ln_scale, ln_bias, dropout_rate, ln_epsilon, **_):
-        summed = residual + F.dropout(x + bias, dropout_rate)
-        return F.layer_norm(summed, x.shape[-1], weight=ln_scale, bias=ln_bias, epsilon=ln_epsilon)
-
-    def linear(x, weight, bias, transpose_weight, **_):
-        return x @ (weight.T if transpose_weight else weight) + (0 if bias is None else bias)
-
-    stand_in("flash_attn_unpadded", flash)
-    stand_in("fused_bias_dropout_residual_layer_norm", norm)
-    stand_in("fused_linear", linear)
-    monkeypatch.setattr(cuda, "HALF_TYPES", (paddle.float32,))
-    assert list(selection.passing(cuda.candidates())) == list(cuda.candidates())
+    assert passes(64) and not passes(96)
 
 
-def test_an_old_gpu_runs_fp16_for_bf16(monkeypatch, caplog):
-    monkeypatch.setattr(precision, "on_cuda", lambda: True)
-    monkeypatch.setattr(paddle.device.cuda, "get_device_capability", lambda: (7, 5))
-    assert choose_precision("bf16").name == "fp16" and "fp16 with loss scaling" in caplog.text
+def two_masks(x, rate):
+    """The backward pass draws a mask of its own."""
+    other = F.dropout(x, rate)
+    return F.dropout(x, rate).detach() + (other - other.detach())
+
+
+@pytest.mark.parametrize("name", ["dropout", "residual_norm", "attention"])
+@pytest.mark.parametrize(
+    "dropout, words",
+    [
+        (F.dropout, None),
+        (two_masks, "with dropout"),
+        (lambda x, rate: F.dropout(x, rate) * (1 - rate), "with dropout"),
+        (lambda x, rate: x * 1, "it dropped 0%"),
+        (lambda x, rate: F.dropout(x, rate and 1 - rate), "at a dropout rate of 30%"),
+    ],
+    ids=["sound", "two masks", "unscaled", "none", "inverted"],
+)
+def test_faulty_dropout_is_found(name, dropout, words):
+    def candidate(*arguments):
+        with mock.patch.object(reference, "dropout", dropout):
+            return getattr(reference, name)(*arguments)
+
+    fault = find_fault(name, candidate, FP32)
+    assert fault is None if words is None else words in fault
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ["fp32", "fp16", "bf16"])
+@pytest.mark.parametrize("name", ["fp32", "tf32", "fp16", "bf16"])
 def test_every_cuda_operator_passes_its_check(name):
-    assert set(choose_operators(precision=choose_precision(name)).fused()) == set(cuda.candidates())
+    precision = choose_precision(name)
+    assert set(choose_operators(precision=precision).fused()) == set(cuda.candidates(precision))

@@ -55,6 +55,10 @@ def dropout(x: Tensor, rate: float) -> Tensor:
 
 
 def layer_norm(x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> Tensor:
+    if scale.stop_gradient and not x.stop_gradient:
+        # Paddle's CPU kernel leaves the scale out of the input's gradient, unless the scale gets one too.
+        scale = scale.detach()
+        scale.stop_gradient = False
     return F.layer_norm(x, scale.shape, weight=scale, bias=shift, epsilon=epsilon)
 
 
@@ -76,7 +80,12 @@ def padded_attention(
 ) -> Tensor:
     """Attend over [rows, length, width] arrays, with `bias` as the mask."""
     weights = dropout(F.softmax(attention_scores(query, key, bias, heads.count)), rate)
-    return paddle.matmul(weights, _by_head(value, heads.count)).transpose([0, 2, 1, 3]).flatten(2)
+    return mix_values(weights, value, heads.count)
+
+
+def mix_values(weights: Tensor, value: Tensor, head_count: int) -> Tensor:
+    """Sum [rows, length, width] values by weights of [rows, heads, queries, keys]."""
+    return paddle.matmul(weights, _by_head(value, head_count)).transpose([0, 2, 1, 3]).flatten(2)
 
 
 def attention_scores(query: Tensor, key: Tensor, bias: Tensor, head_count: int) -> Tensor:

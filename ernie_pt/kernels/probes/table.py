@@ -1,0 +1,100 @@
+"""The calls that probe each operator."""
+
+import paddle
+from paddle import Tensor
+
+from ernie_pt.kernels.probes import dropout
+from ernie_pt.kernels.probes.base import Draw, Operator, Probe, Shapes
+from ernie_pt.kernels.reference.distill import ScoreMaps
+from ernie_pt.kernels.reference.layers import AdamStep
+from ernie_pt.kernels.sequences import AttentionSpec, Sequences
+
+_TOKENS = 21
+_ADAM_STEP = AdamStep(3, 0.5, (0.8, 0.9), 1e-8, 0.1, 0.5)
+_MAP_PAIRS = [(ScoreMaps(0, 16, 2, 8), ScoreMaps(0, 8, 2, 4)), (ScoreMaps(8, 8, 4, 2), ScoreMaps(4, 4, 4, 3))]
+
+
+def probes_for(shapes: Shapes) -> dict[str, list[Probe]]:
+    """List the probes of each operator, by its name."""
+    return {
+        "linear": [
+            *(_linear(*shape) for shape in shapes.dense),
+            *(_word_head(*shape) for shape in shapes.tables),
+            Probe(lambda op, draw: op(draw(_TOKENS, 64), [draw(64, 32), draw(64, 16)], None)),
+        ],
+        "linear_activation": [_linear(*shape, "gelu") for shape in shapes.dense],
+        "dropout": [dropout.dropout_probe(width) for width in shapes.norms],
+        "squared_norm": [
+            Probe(lambda op, draw: op(*(draw.constant(*size) for size in ((21, 64), (7,), (21, 64), (3,)))))
+        ],
+        "layer_norm": [_layer_norm(width) for width in shapes.norms],
+        "residual_norm": [
+            make(width) for width in shapes.norms for make in (_residual_norm, dropout.residual_norm_probe)
+        ],
+        "attention": [
+            *(_attention(heads, shapes.long_row) for heads in shapes.heads),
+            *map(dropout.attention_probe, shapes.heads),
+        ],
+        "cross_entropy": [Probe(lambda op, draw: op(draw(_TOKENS, 64), paddle.arange(_TOKENS)))],
+        "adamw": [Probe(_adamw)],
+        "adamw_group": [Probe(_adamw_group)],
+        "soft_cross_entropy": [_soft_cross_entropy(temperature) for temperature in (1.0, 2.0)],
+        "feature_gaps": [Probe(lambda op, draw: op(draw(_TOKENS, 64), draw.constant(_TOKENS, 64)))],
+        "score_divergence": [_score_divergence(causal) for causal in (False, True)],
+    }
+
+
+def _linear(inputs: int, outputs: int, *activation: str) -> Probe:
+    def call(operator: Operator, draw: Draw) -> Tensor:
+        return operator(
+            draw(_TOKENS, inputs), draw(inputs, outputs) / inputs**0.5, draw(outputs), *activation
+        )
+
+    return Probe(call)
+
+
+def _word_head(words: int, width: int) -> Probe:
+    return Probe(lambda op, draw: op(draw(_TOKENS, width), draw(words, width), draw(words), transposed=True))
+
+
+def _layer_norm(width: int) -> Probe:
+    return Probe(lambda op, draw: op(draw(_TOKENS, width), draw(width), draw(width), 1e-5))
+
+
+def _residual_norm(width: int) -> Probe:
+    def call(operator: Operator, draw: Draw) -> Tensor:
+        branch = draw.activation(_TOKENS, width)
+        return operator(branch, draw(width), draw(_TOKENS, width), draw(width), draw(width), 1e-5, 0.0)
+
+    return Probe(call)
+
+
+def _attention(heads: AttentionSpec, long_row: int) -> Probe:
+    rows, columns = Sequences([5, 1, long_row]), heads.count * (2 * heads.key_width + heads.value_width)
+    return Probe(lambda op, draw: op(draw.activation(len(rows.positions), columns), rows, heads, 0.0))
+
+
+def _adamw(operator: Operator, draw: Draw) -> Tensor:
+    weight, gradient, mean, square = (draw.constant(7, 9) for _ in range(4))
+    square = square.abs()
+    operator(weight, gradient, mean, square, _ADAM_STEP)
+    return paddle.stack([weight, mean, square])
+
+
+def _adamw_group(operator: Operator, draw: Draw) -> Tensor:
+    groups = [[draw.constant(*shape) for _ in range(4)] for shape in ((7, 9), (70,))]
+    slots = [(weight, gradient, mean, square.abs()) for weight, gradient, mean, square in groups]
+    operator(slots, _ADAM_STEP)
+    return paddle.concat([each.flatten() for weight, _, *moments in slots for each in (weight, *moments)])
+
+
+def _soft_cross_entropy(temperature: float) -> Probe:
+    def call(operator: Operator, draw: Draw) -> Tensor:
+        return operator(draw(_TOKENS, 64), draw.constant(_TOKENS, 64), paddle.arange(_TOKENS), temperature)
+
+    return Probe(call)
+
+
+def _score_divergence(causal: bool) -> Probe:
+    rows = Sequences([5, 1, 15])
+    return Probe(lambda op, draw: op(draw(_TOKENS, 32), draw.constant(_TOKENS, 16), rows, _MAP_PAIRS, causal))
