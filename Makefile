@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup demo test test-soak test-interop lint
+.PHONY: setup demo test test-cuda test-soak test-interop lint
 
 setup: $(INSTALLED)
 
@@ -18,6 +18,10 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
+
+test-cuda: setup
+	$(BIN)/python -c "from tests.cuda.stand_ins import load; load()"
+	$(BIN)/pytest --quiet -m stand_in --numprocesses 2 --dist worksteal tests/cuda
 
 test-soak: setup
 	$(BIN)/pytest --quiet -m soak --numprocesses 2 --dist worksteal

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import paddle
 import pytest
@@ -19,6 +19,7 @@ from ernie_pt.train import loop
 from ernie_pt.train.parallel import ranks
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.update import Updater
+from tests.support.counting import counting_operators
 from tests.support.distilling import write_inputs
 from tests.support.pretraining import column, options, settings, write_shard
 
@@ -98,20 +99,6 @@ def test_ranks_meet_once_a_step_besides_the_gradients(shard, tmp_path, monkeypat
     monkeypatch.setattr(paddle, "DataParallel", lambda layer: layer)
     traffic = traffic_of_last_step(monkeypatch, lambda: loop.train(plan_run(asked)))
     assert traffic == {"waits": 1, "meetings": 1, "queued copies": 2}  # the batch, and the next one's counts
-
-
-@contextmanager
-def counting_operators():
-    """Paddle counts the calls outside the backward pass."""
-    calls = Counter()
-    paddle.set_flags({"FLAGS_low_precision_op_list": 1})
-    paddle.base.core.clear_low_precision_op_list()
-    try:
-        yield calls
-        for name, by_type in paddle.base.core.get_low_precision_op_list().items():
-            calls[name] = sum(map(int, by_type.split(",")))
-    finally:
-        paddle.set_flags({"FLAGS_low_precision_op_list": 0})
 
 
 def test_operator_calls_do_not_grow_with_the_batch_and_two_update_all_weights(shard, tmp_path, gpu_operators):
