@@ -24,6 +24,7 @@ _SMALL_FILES = (
     "config.json",
     "ernie_config.json",
     "model_config.json",
+    "bert_config.json",
     "tokenizer_config.json",
     "tokenizer.json",
     "tokenizer_rules.json",
@@ -33,6 +34,7 @@ _SMALL_FILES = (
     "spiece.model",
     "sentencepiece.bpe.model",
 )
+MODEL_FILES = (*_SMALL_FILES, *WEIGHT_FILES)
 _SHORT_NAMES = {
     "ernie-1.0": "nghuyong/ernie-1.0-base-zh",
     "ernie-2.0-en": "nghuyong/ernie-2.0-base-en",

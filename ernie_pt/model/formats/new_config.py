@@ -29,6 +29,8 @@ _MAX_PARAMETERS = 20 * 10**9
 def read_new_config(path: Path, vocab_size: int) -> ErnieConfig:
     """Read `ErnieConfig`'s fields, or upstream's or Hugging Face's config. `vocab_size` is a default."""
     settings = {"vocab_size": vocab_size} | read_json_object(Path(path))
+    if "directionality" in settings:  # Google's bert_config.json, which names no model_type
+        settings.setdefault("model_type", "bert")
     with blame(path):
         _check_spelling(settings)
         if "model_type" in settings:

@@ -22,7 +22,7 @@ from propeller_data.json_file import read_json_object
 
 logger = logging.getLogger(__name__)
 
-_CONFIG_FILES = (upstream.CONFIG_FILE, "config.json", "model_config.json")
+_CONFIG_FILES = (upstream.CONFIG_FILE, "config.json", "model_config.json", "bert_config.json")
 _RUN_WEIGHTS = "ckpt.bin"
 
 
@@ -78,6 +78,11 @@ def _find_weights(folder: Path) -> Path:
     for name in (*WEIGHT_FILES, _RUN_WEIGHTS):
         if (folder / name).is_file():
             return folder / name
+    if any(folder.glob("*.ckpt.index")) or (folder / "tf_model.h5").is_file():
+        raise InputError(
+            f"{folder} has only TensorFlow's weights, which ernie-pt does not read. "
+            "Fetch the model's PyTorch release, or convert them with transformers."
+        )
     raise InputError(
         f"{folder} has no weights: none of {', '.join(n for n in WEIGHT_FILES if 'index' not in n)}. "
         "To train a new model of this shape, give its config file to --model."

@@ -141,9 +141,18 @@ def tidy_spaces(text: str) -> str:
     return _NEEDLESS_SPACE.sub("", text)
 
 
-def added_tokens(spec: TokenizerSpec) -> list[AddedToken]:
-    """List the added words as the `tokenizers` library takes them."""
-    return [AddedToken(word, single_word=whole, normalized=True) for word, whole in spec.added.items()]
+def added_tokens(spec: TokenizerSpec, pipeline: Tokenizer) -> list[AddedToken]:
+    """List the added words as the `tokenizers` library takes them.
+
+    A word that `pipeline` normalises to nothing would match everywhere, so it is only given its id.
+    """
+    normalise = pipeline.normalizer.normalize_str if pipeline.normalizer else str
+    tokens = []
+    for word, whole in spec.added.items():
+        is_visible = bool((normalised := normalise(word)).strip() or (normalised and word.isspace()))
+        if is_visible or pipeline.token_to_id(word) is None:
+            tokens.append(AddedToken(word, single_word=whole, normalized=is_visible))
+    return tokens
 
 
 def class_config(spec: TokenizerSpec, name: str = "PreTrainedTokenizerFast") -> dict[str, Any]:

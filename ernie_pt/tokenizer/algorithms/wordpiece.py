@@ -79,7 +79,7 @@ def bert_pipeline(spec: TokenizerSpec, vocab: dict[str, int]) -> Tokenizer:
         handle_chinese_chars=spec.split_chinese, strip_accents=spec.strip_accents, lowercase=spec.lower
     )
     pipeline.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    pipeline.add_tokens(added_tokens(spec))
+    pipeline.add_tokens(added_tokens(spec, pipeline))
     return pipeline
 
 

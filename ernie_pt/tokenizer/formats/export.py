@@ -100,7 +100,10 @@ def _add_special_tokens(pipeline: Tokenizer, tokenizer: ErnieTokenizer) -> None:
     """Make the pipeline keep special tokens and added words whole, and put CLS and SEP around a row."""
     spec = tokenizer.spec
     specials = {*spec.specials.values(), *spec.extra_specials} & tokenizer.vocab.keys()
-    tokens = [*(AddedToken(token, special=True, normalized=False) for token in specials), *added_tokens(spec)]
+    tokens = [
+        *(AddedToken(token, special=True, normalized=False) for token in specials),
+        *added_tokens(spec, pipeline),
+    ]
     pipeline.add_tokens(sorted(tokens, key=lambda token: tokenizer.vocab[token.content]))
     cls, sep = (tokenizer.cls_token, tokenizer.cls_id), (tokenizer.sep_token, tokenizer.sep_id)
     pipeline.post_processor = processors.BertProcessing(sep, cls)

@@ -109,7 +109,8 @@ def _read_folder(folder: Path) -> TokenizerSpec:
     elif config.get("tokenizer_class") in _GENERAL_CLASSES and (folder / "tokenizer.json").exists():
         return read_pipeline(folder / "tokenizer.json", config)
     elif (folder / VOCAB).exists():
-        pieces = read_vocab(folder / VOCAB, numbered=bool(config) or (folder / "config.json").exists())
+        has_model = any((folder / name).exists() for name in ("config.json", "bert_config.json"))
+        pieces = read_vocab(folder / VOCAB, numbered=bool(config) or has_model)
         return append_added(wordpiece_spec(pieces, config), _added_in(folder, config), folder)
     elif (folder / "tokenizer.json").exists():
         return read_pipeline(folder / "tokenizer.json", config)
