@@ -12,15 +12,21 @@ from numpy import int32 as i32
 from numpy import uint16 as u16
 from numpy import uint32 as u32
 
+from ernie_pt.kernels.cpu.jit.cache import cached
+
 # Sums may be reordered, but NaN and infinity must survive: the loop skips a step by them.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
-kernel: Any = numba.njit(nogil=True, cache=True, fastmath=_FAST_MATH, error_model="numpy")
 inlined: Any = numba.njit(forceinline=True, fastmath={"contract"}, error_model="numpy")
 # What kernels call is always inlined. Otherwise the process that compiles them would call another copy than
 # the cache holds, which rounds differently, and a machine's first run would not resume bit for bit.
 subroutine: Any = numba.njit(forceinline=True, fastmath=_FAST_MATH, error_model="numpy")
 
 RELU, GELU, GELU_TANH = range(3)
+
+
+def kernel(function: Any) -> Any:
+    """Compile a function at its first call, or load it from the cache."""
+    return cached(numba.njit(function, nogil=True, fastmath=_FAST_MATH, error_model="numpy"))
 
 
 @inlined
