@@ -4,6 +4,7 @@ import json
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.options import EncodeOptions as Options
+from ernie_pt.text.printing import visible
 
 
 def run(options: Options) -> None:
@@ -17,4 +18,4 @@ def run(options: Options) -> None:
         summary = {"shape": shape, "texts": texts, "tokens": tokens, "truncated": result.truncated}
         print(json.dumps({"out": str(options.out), **summary}))
     else:
-        print(f"{options.out}: {shape[0]:,} vectors of width {shape[1]}, from {texts:,} texts.")
+        print(visible(f"{options.out}: {shape[0]:,} vectors of width {shape[1]}, from {texts:,} texts."))

@@ -1,14 +1,19 @@
 """`ernie-pt COMMAND ...`: finds the command, and turns a user's mistake into a short message."""
 
+import io
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module, metadata
 
 from ernie_pt.cli.flags import parse_flags
+from ernie_pt.cli.signals import exiting_on_sigterm
 from ernie_pt.errors import InputError, did_you_mean
+from ernie_pt.text.printing import ESCAPE_AS_JSON, inert
+from propeller_data.atomic import naming
 
 COMMANDS = {
     "demo": "run the whole job on text that every Python has",
@@ -29,6 +34,8 @@ COMMANDS = {
     "report": "draw the curves of runs on one HTML page",
     "doctor": "check the install, the devices, the launcher and the disk",
 }
+_EXIT_ON_SIGTERM = ("predict", "fill_mask", "evaluate", "encode", "generate", "extend", "export", "report")
+"""The others save first, or wait in native code, where a handler in Python would never run."""
 NO_PADDLE = (
     "this command needs PaddlePaddle: install ernie-pt with its [cpu] or [gpu] extra, "
     "as in pip install '.[cpu]'"
@@ -52,22 +59,27 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def run_command(name: str, arguments: Sequence[str] | None = None, program: str | None = None) -> None:
     """Run the module `ernie_pt.cli.<name>`; the scripts in `tools/` enter here."""
     _log_to_stderr()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors=ESCAPE_AS_JSON)
     warnings.filterwarnings(
         "ignore", "No ccache found"
     )  # Paddle's import says so; we compile nothing with it
     try:
         module = import_module(f"ernie_pt.cli.{name}")
         flags = sys.argv[1:] if arguments is None else arguments
-        module.run(parse_flags(module.Options, flags, program, module.__doc__))
-        sys.stdout.flush()
+        options = parse_flags(module.Options, flags, program, module.__doc__)
+        with _naming_output(options), exiting_on_sigterm() if name in _EXIT_ON_SIGTERM else nullcontext():
+            module.run(options)
+        with naming("standard output"):
+            sys.stdout.flush()
     except BrokenPipeError:  # as in `... | head`; the flush at exit would complain again
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except InputError as error:
-        sys.exit(f"error: {error}")
+        sys.exit(inert(f"error: {error}"))
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"error: {place}{error.strerror or error}")
+        sys.exit(inert(f"error: {place}{error.strerror or error}"))
     except ModuleNotFoundError as error:
         if error.name != "paddle":
             raise
@@ -77,9 +89,15 @@ def run_command(name: str, arguments: Sequence[str] | None = None, program: str 
         sys.exit(130)
 
 
+def _naming_output(options: object) -> AbstractContextManager[None]:
+    """Blame the command's output for a full disk, where the error names no file."""
+    flag = next((name for name in ("out", "save_dir") if hasattr(options, name)), None)
+    return naming(getattr(options, flag) or "standard output") if flag else nullcontext()
+
+
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+        return ("warning: " if record.levelno >= logging.WARNING else "") + inert(record.getMessage())
 
 
 def _log_to_stderr() -> None:

@@ -18,7 +18,7 @@ class Kind(NamedTuple):
 
 _SAVE = "Save its text as plain text or JSON lines."
 _UNPACK = "Unpack it, and give the folder."
-_INSIST = "For a corpus or `encode`, --format text reads it as it is."
+_INSIST = "To read it as it is, give --format text for a corpus, or --format lines to `encode`."
 _RECORDS = "It holds records, and plain text is needed here."
 
 KINDS = {

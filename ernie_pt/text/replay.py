@@ -4,9 +4,10 @@ import io
 import weakref
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
+from tempfile import SpooledTemporaryFile, gettempdir
 from typing import Any
 
+from ernie_pt.errors import InputError
 from ernie_pt.text.lines import open_stored
 
 _MEMORY_BYTES = 1 << 24
@@ -41,8 +42,16 @@ class Replay:
             self._taken += len(fresh)
             self._ended = len(block) < size  # a terminal would wait for a second Ctrl-D
             if keep:
-                self._kept += self._copy.write(fresh)
+                self._keep(fresh)
         return block
+
+    def _keep(self, block: bytes) -> None:
+        try:
+            self._kept += self._copy.write(block)
+        except OSError as error:
+            raise InputError(
+                f"{gettempdir()}: {error.strerror}. A pipe is copied there: give a file, or set TMPDIR."
+            ) from None
 
 
 class _Pass(io.RawIOBase):

@@ -106,6 +106,14 @@ class Source:
         return f"{self.name}, line {line}"
 
 
+class MissingColumnError(InputError):
+    """A file that can only be a table lacks a wanted column."""
+
+    def __init__(self, message: str, names: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.names = names
+
+
 @dataclass(frozen=True)
 class Header:
     """The column names of a delimited table, and where they were found."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ernie_pt.errors import InputError
 from ernie_pt.text.extras import import_extra
-from ernie_pt.text.source import Columns, Record, Records, Source, column_key, listing
+from ernie_pt.text.source import Columns, MissingColumnError, Record, Records, Source, column_key, listing
 from ernie_pt.text.tables import LINES_SEARCHED, named_rows
 
 MAX_WORKBOOK_BYTES = 1 << 29
@@ -77,9 +77,10 @@ def _find_table(source: Source, book: Any, columns: Columns) -> _Table:
     if not found:
         first = filled[0]
         missing = [name for name in columns.wanted if column_key(name) not in map(column_key, first.names)]
-        raise InputError(
+        raise MissingColumnError(
             f"{source.name}, row {first.line}: there is no column {listing(missing)}, "
-            f"only {listing(first.names)}."
+            f"only {listing(first.names)}.",
+            first.names,
         )
     if len(found) > 1:
         raise InputError(

@@ -2,6 +2,7 @@
 
 import json
 import math
+import tracemalloc
 from html.parser import HTMLParser
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ernie_pt import InputError, ReportOptions, report
+from ernie_pt.jobs.report import curves, kept_lines
 from ernie_pt.jobs.report.curves import MOST_POINTS, curves_of
 from tests.support import run_python
 from tests.support.reporting import CLOSING, MARKUP, held_out, line, write_run
@@ -71,6 +73,32 @@ def test_a_long_run_is_thinned_but_keeps_its_spike():
     run = curves_of([line(step, loss=102.0 if step == 777 else 2.0) for step in steps])
     assert points(run, "loss") == [(step, 12 if step == 780 else 2) for step in steps[9::10]]
     assert dict(points(run, "loss", column="high"))[780] == 102
+
+
+def test_a_resume_may_go_back_past_lines_that_are_already_on_disk(monkeypatch):
+    clean = [
+        each for step in range(1, 41) for each in (line(step), held_out(step, 1.0))[: 1 + (step % 7 == 0)]
+    ]
+    expected = curves_of(clean)
+    for module in (curves, kept_lines):
+        monkeypatch.setattr(module, "BLOCK_LINES", 3)
+    lost = [line(step, loss=9.0, tokens_per_s=1.0) for step in range(6, 35)]
+    assert curves_of(iter([*clean[:5], *lost, *clean[5:]])) == expected
+    assert points(expected, "eval_mlm_loss", "time") == [(2 * step, 1) for step in range(7, 41, 7)]
+
+
+def test_memory_does_not_grow_with_the_log(tmp_path, monkeypatch):
+    monkeypatch.setattr(curves, "MOST_POINTS", 50)
+    for module in (curves, kept_lines):
+        monkeypatch.setattr(module, "BLOCK_LINES", 100)
+    peaks = []
+    for count in (600, 6000):
+        folder = write_run(tmp_path / str(count), map(line, range(1, count + 1)))
+        tracemalloc.start()
+        report(ReportOptions(runs=folder, out=tmp_path / "a.html"))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.25 * peaks[0]
 
 
 def test_stages_and_the_planned_length(tmp_path, page):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ernie_pt.errors import InputError
-from propeller_data.atomic import atomic_path
+from propeller_data.atomic import atomic_path, remove_stale
 
 
 def require_empty(out: Path) -> None:
@@ -20,6 +20,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     """Yield a scratch folder that becomes `path` if the block succeeds."""
     path = Path(path).resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
+    remove_stale(path)
     with atomic_path(path) as scratch:
         scratch.mkdir()
         yield scratch

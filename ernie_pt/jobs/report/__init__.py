@@ -13,8 +13,8 @@ from typing import Any
 from tyro.conf import Positional
 
 from ernie_pt.errors import InputError
-from ernie_pt.jobs.report.runs import describe_runs, option_rows
-from propeller_data.atomic import write_text
+from ernie_pt.jobs.common.out_file import is_stream, out_file, refuse_inputs
+from ernie_pt.jobs.report.runs import describe_runs, find_runs, option_rows
 
 
 @dataclass(kw_only=True)
@@ -29,18 +29,20 @@ class ReportOptions:
         self.runs, self.out = [Path(run) for run in runs], Path(self.out)
         if not self.runs:
             raise InputError("Name at least one run: ernie-pt report RUN...")
-        if self.out.suffix.lower() not in (".html", ".htm") or self.out.is_dir():
+        if self.out.is_dir() or not (self.out.suffix.lower() in (".html", ".htm") or is_stream(self.out)):
             raise InputError(f"--out is {self.out}, but must name an .html file.")
 
 
 def report(options: ReportOptions) -> Path:
     """Write the page, and give its path. The runs are only read."""
-    runs = describe_runs(options.runs)
+    folders = find_runs(options.runs)
+    refuse_inputs(options.out, [file for folder in folders for file in folder.glob("*.json*")])
+    runs = describe_runs(folders)
     rows = option_rows([run.pop("options") for run in runs])
-    options.out.parent.mkdir(parents=True, exist_ok=True)
-    write_text(
-        options.out, _page({"runs": runs, "options": rows, "made": f"{datetime.now():%Y-%m-%d %H:%M}"})
-    )
+    with out_file(options.out) as file:
+        file.write(
+            _page({"runs": runs, "options": rows, "made": f"{datetime.now():%Y-%m-%d %H:%M}"}).encode()
+        )
     return options.out
 
 

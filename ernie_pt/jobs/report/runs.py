@@ -3,7 +3,9 @@
 import json
 import logging
 import os
+from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +14,12 @@ from ernie_pt.jobs.report.curves import curves_of
 from ernie_pt.runs.metrics import METRICS_FILE, Metrics, parse_record
 from ernie_pt.runs.options import FREE_ON_RESUME
 from ernie_pt.runs.record import read_run
+from ernie_pt.text.lines import MAX_LINE_CHARACTERS
 
 logger = logging.getLogger(__name__)
 
 
-def describe_runs(paths: list[Path]) -> list[dict[str, Any]]:
-    folders = _find(paths)
+def describe_runs(folders: list[Path]) -> list[dict[str, Any]]:
     return [
         {"name": name, **_describe(folder)} for name, folder in zip(_names(folders), folders, strict=True)
     ]
@@ -32,7 +34,7 @@ def option_rows(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: row["name"] in FREE_ON_RESUME)  # first those that alter the result
 
 
-def _find(paths: list[Path]) -> list[Path]:
+def find_runs(paths: list[Path]) -> list[Path]:
     """Find the run folders. What is no run is passed over, since a shell's `runs/*` names that too."""
     found, others = [], []
     for path in paths:
@@ -72,25 +74,26 @@ def _describe(folder: Path) -> dict[str, Any]:
     }
 
 
-def _read(log: Path) -> list[Metrics]:
+def _read(log: Path) -> Iterator[Metrics]:
     if not log.is_file():
         raise InputError(f"{log} is not a file.")
-    records, unreadable = [], []
-    for number, line in enumerate(log.read_bytes().splitlines(keepends=True), 1):
-        record = parse_record(line)
-        if record and 0 <= record["step"] < 2**53:
-            records.append(record)
-        elif line.strip() and line.endswith(b"\n"):  # a live run may be halfway through its last line
-            unreadable.append(number)
-    if unreadable and not records:
-        raise InputError(
-            f'{log}, line {unreadable[0]}: expected a JSON object with a whole "step", in UTF-8.'
-        )
+    unreadable = first = 0
+    found = False
+    # Latin-1 hands each byte on as it is, and still ends a line at a carriage return.
+    with log.open(encoding="latin-1") as file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS), ""), 1):
+            record = parse_record(line.encode("latin-1"))
+            if record and 0 <= record["step"] < 2**53:
+                found = True
+                yield record
+            elif len(line) == MAX_LINE_CHARACTERS:
+                raise InputError(f"{log}, line {number}: the line has over {MAX_LINE_CHARACTERS:,} bytes.")
+            elif line.strip() and line.endswith("\n"):  # a live run may be halfway through its last line
+                unreadable, first = unreadable + 1, first or number
+    if unreadable and not found:
+        raise InputError(f'{log}, line {first}: expected a JSON object with a whole "step", in UTF-8.')
     if unreadable:
-        logger.warning(
-            f"{log}: lines left out as unreadable: {len(unreadable):,}, first line {unreadable[0]}."
-        )
-    return records
+        logger.warning(f"{log}: lines left out as unreadable: {unreadable:,}, first line {first}.")
 
 
 def _planned_steps(options: dict[str, Any]) -> int | None:

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.options import EncodeOptions, Pooling
+from ernie_pt.jobs.common.out_file import refuse_inputs
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.use.vector_file import growing_array
 from ernie_pt.kernels.operators import using
@@ -20,8 +21,8 @@ from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.prepare.corpus import find_files
-from ernie_pt.prepare.line_texts import line_texts
 from ernie_pt.text.lines import display_name
+from ernie_pt.text.texts import read_texts
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 logger = logging.getLogger(__name__)
@@ -46,7 +47,12 @@ class Encoding:
 
 def encode(options: EncodeOptions) -> Encoding:
     """Turn texts into vectors. With `options.out`, only the lengths grow in memory with the input."""
-    texts = options.texts or _read(find_files(options.inputs, None), options)
+    files = [] if options.texts else find_files(options.inputs, None)
+    lengths_file = options.out and options.pooling == "tokens" and options.out.with_suffix(".lengths.npy")
+    for out in (options.out, lengths_file):
+        if out:
+            refuse_inputs(out, [*files, options.model, options.weights])
+    texts = options.texts or _read(files, options)
     model = TrainedModel.open(options.model, options.weights)
     if options.pooling == "pooled" and (model.stored.config.causal or not model.stored.has("pooler")):
         cause = "is causal, so [CLS] sees no text" if model.stored.config.causal else "has no pooler"
@@ -59,7 +65,8 @@ def encode(options: EncodeOptions) -> Encoding:
         append: Callable[[Vectors], None] = held.append
         if options.out:
             shape = (model.stored.config.hidden_size,)
-            append = stack.enter_context(growing_array(options.out, shape, np.float32))
+            written = stack.enter_context(growing_array(options.out, shape, np.float32))
+            append = written.append
         total = len(options.texts) or None
         bar = stack.enter_context(tqdm(total=total, unit=" texts", disable=None, leave=False))
         for rows in _groups(maker.rows(texts), _BATCHES_SORTED_TOGETHER * options.batch_tokens, len):
@@ -69,16 +76,16 @@ def encode(options: EncodeOptions) -> Encoding:
         if not each_length:
             raise InputError(f"There is no text in {', '.join(map(display_name, options.inputs[:5]))}.")
         lengths = np.concatenate(each_length)
-        if options.out and options.pooling == "tokens":
-            stack.enter_context(growing_array(options.out.with_suffix(".lengths.npy"), (), np.int64))(lengths)
+        if lengths_file:
+            stack.enter_context(growing_array(lengths_file, (), np.int64)).append(lengths)
     _warn(lengths, maker)
-    vectors = np.load(options.out, mmap_mode="r") if options.out else np.concatenate(held)
+    vectors = written.mapped if options.out else np.concatenate(held)
     return Encoding(vectors, lengths, maker.truncated)
 
 
 def _read(files: list[str], options: EncodeOptions) -> Iterator[str]:
     for file in files:
-        yield from line_texts(file, options.format, options.text_key, options.encoding)
+        yield from read_texts(file, options.format, options.text_key, options.encoding)
 
 
 @dataclass

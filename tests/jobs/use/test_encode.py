@@ -1,5 +1,8 @@
 import gzip
+import io
 import json
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -61,9 +64,30 @@ def test_vectors_reach_the_disk_while_the_input_is_still_being_read(model, tmp_p
         yield from ["there".ljust(100)] * 2000
         written.extend(path.stat().st_size for path in tmp_path.iterdir())
 
-    monkeypatch.setattr("ernie_pt.jobs.use.encode.line_texts", long_input)
+    monkeypatch.setattr("ernie_pt.jobs.use.encode.read_texts", long_input)
     result = run(model, inputs="-", out=tmp_path / "v.npy", batch_tokens=100)
     assert result.vectors.shape == (2000, 32) and sum(written) > result.vectors.nbytes / 2
+
+
+def test_a_table_gives_a_vector_for_each_row(model, tmp_path):
+    texts = random_texts(50, 10)
+    (tmp_path / "dev.tsv").write_text("sentence\tlabel\n" + "".join(f"{text}\t1\n" for text in texts))
+    found = run(model, inputs=tmp_path / "dev.tsv").vectors
+    np.testing.assert_array_equal(found, run(model, texts=texts).vectors)
+
+
+def test_vectors_go_through_a_pipe_and_never_over_the_input(model, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe.npy")
+    with ThreadPoolExecutor() as pool:
+        received = pool.submit(pipe.read_bytes)
+        vectors = run(model, texts=["red cat", "猫"], out=pipe).vectors
+    np.testing.assert_array_equal(np.load(io.BytesIO(received.result())), vectors)
+    np.testing.assert_array_equal(vectors, run(model, texts=["red cat", "猫"]).vectors)
+    assert pipe.is_fifo()
+    (tmp_path / "in.txt").write_text("red\n")
+    (tmp_path / "v.lengths.npy").symlink_to("in.txt")
+    with pytest.raises(InputError, match=r"is the input file .*in\.txt"):
+        run(model, inputs=tmp_path / "in.txt", out=tmp_path / "v.npy", pooling="tokens")
 
 
 def test_a_bad_line_is_named_and_an_earlier_output_survives(model, tmp_path):
