@@ -17,3 +17,5 @@ def run(options: BuildOptions) -> None:
             )
     notes = manifest.build
     print(f"{notes['unknown_rate']:.3%} unknown tokens, {notes['duplicates_dropped']:,} duplicates dropped")
+    if options.lexicon:
+        print(f"{notes['lexicon_entries']:,} lexicon entries read, {notes['lexicon_matched']:,} matched")

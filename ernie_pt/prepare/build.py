@@ -8,9 +8,11 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from tqdm import tqdm
 
 from ernie_pt.errors import InputError, require_range
 from ernie_pt.host.cpu import usable_cores
@@ -21,7 +23,9 @@ from ernie_pt.prepare.documents import RawDocument
 from ernie_pt.prepare.holdout import HeldOutSplitter
 from ernie_pt.prepare.out_folder import OutFolder
 from ernie_pt.prepare.phrases import mine_phrases
-from ernie_pt.prepare.segment.lexicon import Lexicon, read_lexicon
+from ernie_pt.prepare.preview import log_example
+from ernie_pt.prepare.readers.lexicons import read_lexicon
+from ernie_pt.prepare.segment.lexicon import Lexicon
 from ernie_pt.prepare.segment.words import ChineseWords
 from ernie_pt.tokenizer.bulk import BulkEncoder
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
@@ -52,7 +56,7 @@ class BuildOptions(CleaningOptions, CorpusOptions):
     chinese_words: ChineseWords = "auto"
     """Cut Chinese into words with jieba, or at the spaces that it has. auto looks at each document."""
     lexicon: list[Path] = field(default_factory=list)
-    """Files of phrases and entities, one a line, that are each masked whole."""
+    """Files of phrases and entities that are each masked whole: lists, tables or jieba dictionaries."""
     mine_phrases: int = 0
     """Find up to this many phrases in the corpus itself, and mask each whole."""
     num_workers: int | None = None
@@ -78,10 +82,10 @@ def build_shards(options: BuildOptions) -> Manifest:
     cleaner, splitter = Cleaner(options), HeldOutSplitter(options.valid_ratio)
     with out.building(tokenizer) as scratch:
         phrases, documents = _mine(corpus, options) if options.mine_phrases else ([], corpus)
-        documents = cleaner(documents, scratch if corpus.is_stream else None)
+        documents = _showing_first(cleaner(documents, scratch if corpus.is_stream else None), tokenizer)
         packer = _Packer(tokenizer, entries + phrases, options.chinese_words)
         with closing(map_in_order(packer, _batches(splitter.split(documents), shards), processes)) as results:
-            manifest = _write_shards(results, scratch, shards, tokenizer)
+            manifest, matched = _write_shards(results, scratch, shards, tokenizer)
         if not manifest.train:
             cause = "all were held out. Lower --valid_ratio" if manifest.valid else "none has any tokens"
             raise InputError(f"there are no documents to train on: {cause}.")
@@ -90,6 +94,7 @@ def build_shards(options: BuildOptions) -> Manifest:
             "valid_ratio": options.valid_ratio,
             "chinese_words": options.chinese_words,
             "lexicon_entries": len(entries),
+            "lexicon_matched": sum(number < len(entries) for number in matched),
             "mined_phrases": len(phrases),
             **cleaner.counts(),
             "bad_lines_skipped": corpus.bad_lines,
@@ -101,6 +106,14 @@ def build_shards(options: BuildOptions) -> Manifest:
     cleaner.report()
     _warn(manifest, options)
     return manifest
+
+
+def _showing_first(documents: Iterator[RawDocument], tokenizer: ErnieTokenizer) -> Iterator[RawDocument]:
+    for document in itertools.islice(documents, 1):
+        with tqdm.external_write_mode():
+            log_example(document, tokenizer)
+        yield document
+    yield from documents
 
 
 def _mine(corpus: Corpus, options: BuildOptions) -> tuple[list[str], Iterable[RawDocument]]:
@@ -145,12 +158,17 @@ def _batches(documents: Iterable[tuple[str, RawDocument]], shards: int) -> Itera
     yield from (batch for batch in filling.values() if batch.documents)
 
 
-_Packed = tuple[str, list[PackedBlock], NDArray[np.int64]]
+class _Packed(NamedTuple):
+    split: str
+    blocks: list[PackedBlock]
+    token_counts: NDArray[np.int64]
+    matched: set[int]
+    """The indices of the lexicon's entries that the batch has."""
 
 
 @dataclass
 class _Packer:
-    """A worker's job: it turns a batch into its split's name, its blocks and the count of each token."""
+    """A worker's job: it turns a batch into blocks of a shard."""
 
     tokenizer: ErnieTokenizer
     entries: list[str]
@@ -169,25 +187,30 @@ class _Packer:
             block for start, end in itertools.pairwise(cuts) for block in pack_blocks(documents[start:end])
         ]
         ids = np.concatenate([np.zeros(0, np.int32), *(document.token_ids for document in documents)])
-        return batch.split, blocks, np.bincount(ids, minlength=len(self.tokenizer))
+        matched: set[int] = set()
+        if lexicon:
+            matched, lexicon.matched = lexicon.matched, matched
+        return _Packed(batch.split, blocks, np.bincount(ids, minlength=len(self.tokenizer)), matched)
 
 
 def _write_shards(
     results: Iterable[_Packed], folder: Path, shards: int, tokenizer: ErnieTokenizer
-) -> Manifest:
-    """Deal the blocks out to the shards in turn, and describe the result in a manifest."""
+) -> tuple[Manifest, set[int]]:
+    """Deal the blocks out to the shards in turn. Return a manifest, and the entries that matched."""
+    matched: set[int] = set()
     token_counts = np.zeros(len(tokenizer), np.int64)
     turns = {"train": itertools.cycle(range(shards)), "valid": itertools.cycle([0])}
     writers: dict[str, list[ShardWriter]] = {"train": [], "valid": []}
     with ExitStack() as stack:
-        for split, blocks, counts in results:
+        for split, blocks, counts, found in results:
+            matched |= found
             if split == "train":
                 token_counts += counts
             for block, turn in zip(blocks, turns[split], strict=False):
                 if turn == len(writers[split]):
                     writers[split].append(stack.enter_context(ShardWriter(folder / f"{split}-{turn:05}.gz")))
                 writers[split][turn].add(block)
-    return Manifest(
+    manifest = Manifest(
         train=[writer.entry for writer in writers["train"]],
         valid=[writer.entry for writer in writers["valid"]],
         token_counts=token_counts,
@@ -195,6 +218,7 @@ def _write_shards(
         vocab_size=len(tokenizer),
         rules=tokenizer.rules,
     )
+    return manifest, matched
 
 
 def _warn(manifest: Manifest, options: BuildOptions) -> None:
@@ -208,5 +232,7 @@ def _warn(manifest: Manifest, options: BuildOptions) -> None:
         log.warning(f"there are documents for only {len(manifest.train)} of the {options.num_shards} shards.")
     if (rate := manifest.build["unknown_rate"]) > _HIGH_UNKNOWN_RATE:
         log.warning(f"{rate:.0%} of tokens are unknown. Check that --vocab and --encoding suit this text.")
+    if options.lexicon and not manifest.build["lexicon_matched"]:
+        log.warning("no entry of --lexicon occurs in the text. Check that the entries above were read right.")
     if not train.pairable_documents:
         log.warning("no document has two sentences, so pretraining will need --pair_task none.")

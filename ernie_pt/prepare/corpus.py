@@ -1,187 +1,176 @@
-"""Finds a corpus's files, tells their format and reads their documents."""
+"""Reads the documents of a corpus, and says what it read."""
 
 import dataclasses
 import hashlib
 import heapq
-import itertools
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 from tqdm import tqdm
-from tyro.conf import Positional
+from tyro.conf import Positional, Suppress
 
-from ernie_pt.errors import InputError
-from ernie_pt.prepare.documents import MAX_DOCUMENT_CHARACTERS, RawDocument, parse_json_line
+from ernie_pt.errors import InputError, require_choices
+from ernie_pt.prepare.documents import MAX_DOCUMENT_CHARACTERS, RawDocument, Reading
+from ernie_pt.prepare.readers.detect import detect_format
 from ernie_pt.prepare.readers.files import find_files
-from ernie_pt.prepare.segment.sentences import sentence_starts, wrapped_lines
-from ernie_pt.text.lines import STDIN, display_name, read_lines
+from ernie_pt.prepare.readers.options import ReadingOptions, text_keys
+from ernie_pt.prepare.readers.plain import read_plain
+from ernie_pt.prepare.readers.rows import read_json_corpus, read_objects, read_table
+from ernie_pt.prepare.readers.wiki import read_wiki
+from ernie_pt.text.lines import STDIN, display_name
+from ernie_pt.text.source import Source
 
 log = logging.getLogger(__name__)
 
-Lines = Iterator[tuple[int, str]]
-OnFault = Callable[[int, InputError], None]
-"""Is told the number of a line that cannot be parsed, and why."""
-_DETECTION_LINES, _DETECTION_CHARACTERS = 200, 200_000
 _BAD_LINES_SHOWN = 5
 
-
-@dataclass(kw_only=True)
-class ReadingOptions:
-    format: Literal["auto", "lines", "text", "jsonl"] = "auto"
-    """A sentence a line, running paragraphs, or a JSON object a line. auto looks at each file."""
-    document_break: Literal["blank_line", "line", "file"] = "blank_line"
-    """What ends a document in plain text."""
-    text_key: str = "text"
-    """The key of the text in a JSON line."""
-    encoding: str | None = None
-    """The files' encoding, such as gb18030 or big5. UTF-8 and UTF-16 need no flag."""
-    skip_bad_lines: bool = False
-    """Count and skip lines with bad bytes or bad JSON, instead of stopping."""
-
-
-@dataclass(kw_only=True)
-class CorpusOptions(ReadingOptions):
-    inputs: Positional[list[str]]
-    """Files, folders or globs, plain or as gz, bz2, xz or zstd; - is standard input."""
-
-
-def _plain_documents(
-    lines: Lines, options: ReadingOptions, on_fault: OnFault, split: bool
-) -> Iterator[RawDocument]:
-    """Gather lines into documents. `split` says whether their sentences are still to be found."""
-    ends_at = options.document_break
-    held: list[str] = []
-    size = 0
-    for _, line in _without_repeated_blanks(lines):
-        line = line.strip()
-        ended = ends_at == "line" or (ends_at == "blank_line" and not line)
-        if size and (ended or size + len(line) > MAX_DOCUMENT_CHARACTERS):
-            yield RawDocument("\n".join(held).strip(), split)
-            held, size = [], 0
-        if line or size:
-            held.append(line)
-            size += len(line) + 1
-    if size:
-        yield RawDocument("\n".join(held).strip(), split)
-
-
-def _json_documents(lines: Lines, options: ReadingOptions, on_fault: OnFault) -> Iterator[RawDocument]:
-    for number, line in lines:
-        try:
-            if line.strip() and (document := parse_json_line(line, options.text_key)):
-                yield document
-        except InputError as cause:
-            on_fault(number, cause)
-
-
-@dataclass(frozen=True)
-class CorpusFormat:
-    """A way in which a file lays out its documents."""
-
-    description: str
-    read: Callable[[Lines, ReadingOptions, OnFault], Iterator[RawDocument]]
-
-
-FORMATS = {
-    "lines": CorpusFormat("a sentence a line", partial(_plain_documents, split=False)),
-    "text": CorpusFormat("running paragraphs", partial(_plain_documents, split=True)),
-    "jsonl": CorpusFormat("JSON lines", _json_documents),
+FORMATS: dict[str, Callable[[Source, ReadingOptions], Reading]] = {
+    "lines": partial(read_plain, split=False),
+    "text": partial(read_plain, split=True),
+    "jsonl": read_json_corpus,
+    "table": read_table,
+    "wiki": read_wiki,
 }
 """By the value of --format."""
 
 
+@dataclass(kw_only=True)
+class CorpusOptions(ReadingOptions):
+    inputs: Positional[list[str]] = field(default_factory=list)
+    """Files, folders or globs, plain or as gz, bz2, xz or zstd; - is standard input."""
+    documents: Suppress[Iterable[str | Mapping[str, Any]] | None] = None
+    """From Python, instead of files: any iterable of strings, or of dicts like JSON lines."""
+
+
+@dataclass
+class _Tally:
+    """What one pass over a corpus has met."""
+
+    documents: int = 0
+    characters: int = 0
+    empty: int = 0
+    cut: int = 0
+    """Plain-text documents that had not ended at the limit."""
+    long: int = 0
+    """Other documents over the limit."""
+    bad_lines: int = 0
+
+    def add(self, document: RawDocument) -> None:
+        self.documents += 1
+        self.characters += len(document.text)
+        self.cut += document.is_cut
+        self.long += len(document.text) > MAX_DOCUMENT_CHARACTERS
+
+
 class Corpus:
-    """The documents of some raw text files. Iterating reads them, with a progress bar on a terminal."""
+    """The documents of files or of an iterable. Iterating reads them, with a progress bar on a terminal."""
 
     def __init__(self, options: CorpusOptions, out: Path | None = None) -> None:
         """Find the files. A folder or a glob never includes `out`, the command's own output."""
-        if options.format not in ("auto", *FORMATS):
-            raise InputError(
-                f"--format is {options.format!r}, but must be one of auto, {', '.join(FORMATS)}."
-            )
+        require_choices(options)
+        if not options.text_key or not all(text_keys(options.text_key)):
+            raise InputError(f"--text_key is {options.text_key!r}. Give a name, or several as in title,body.")
+        if options.documents is not None and options.inputs:
+            raise InputError("give either inputs or documents, but not both.")
         self._options = options
-        self.files = find_files(options.inputs, out)
+        self.files = find_files(options.inputs, out) if options.documents is None else []
         self.size = sum(os.path.getsize(file) for file in self.files if _is_regular(file))
-        self.is_stream = not all(map(_is_regular, self.files))
+        self.is_stream = not all(map(_is_regular, self.files)) or not isinstance(
+            options.documents, Sized | None
+        )
+        """Whether it can be read only once."""
         self.formats: Counter[str] = Counter()
-        self.bad_lines = 0
+        self._announced: set[tuple[str, str]] = set()
+        self._tally, self._is_first_pass = _Tally(), True
+
+    @property
+    def bad_lines(self) -> int:
+        return self._tally.bad_lines
 
     def __iter__(self) -> Iterator[RawDocument]:
-        found, self.bad_lines = False, 0
-        total = None if self.is_stream else self.size
+        tally = self._tally = _Tally()
+        total = self.size if self.files and not self.is_stream else None
         with tqdm(total=total, unit="B", unit_scale=True, disable=None, leave=False) as bar:
-            for number, file in enumerate(self.files):
-                on_bad_line = self._bad_line if self._options.skip_bad_lines else None
-                lines = read_lines(file, self._options.encoding, on_bad_line=on_bad_line, on_bytes=bar.update)
-                with bar.external_write_mode():
-                    kind, lines = self._detect(number, lines)
-                for document in FORMATS[kind].read(lines, self._options, partial(self._fault, file)):
-                    found = True
+            for document in self._documents(bar):
+                if document:
+                    tally.add(document)
                     yield document
-        if self.bad_lines:
-            log.warning(f"Skipped {self.bad_lines:,} bad lines.")
-        if not found:
-            raise InputError(f"there is no text in {', '.join(map(display_name, self._options.inputs[:5]))}.")
+                else:
+                    tally.empty += 1
+        if self._is_first_pass:
+            self._report()
+        self._is_first_pass = False
 
-    def _detect(self, number: int, lines: Lines) -> tuple[str, Lines]:
-        """Name the format of file `number`, and give its lines back from the start."""
-        kind: str = self._options.format
-        name = display_name(self.files[number])
-        if kind == "auto":
-            head, size = [], 0
-            for entry in _without_repeated_blanks(lines):
-                head.append(entry)
-                size += len(entry[1])
-                if len(head) >= _DETECTION_LINES or size >= _DETECTION_CHARACTERS:
-                    break
-            kind = detect_format(name, [line.strip() for _, line in head])
-            lines = itertools.chain(head, lines)
-            if head and kind not in self.formats:
-                log.info(f"{name}: detected {FORMATS[kind].description} (--format {kind}).")
-            elif not head:
-                return kind, lines
-        if self.formats.total() <= number:  # not again on a second pass
-            self.formats[kind] += 1
-        return kind, lines
+    def _documents(self, bar: tqdm) -> Iterator[RawDocument | None]:
+        options = self._options
+        if options.documents is not None:
+            reading = read_objects(options.documents, options, self._bad_line)
+            self._announce("documents", "python", reading)
+            yield from reading.documents
+        for file in self.files:
+            is_forced = options.format != "auto"
+            on_bad_line = self._bad_line if options.skip_bad_lines else None
+            source = _CorpusFile(
+                file, options.encoding, on_bad_line, bar.update, force_text=is_forced, once=True
+            )
+            kind = options.format if is_forced else detect_format(source, text_keys(options.text_key))
+            # A file that seems empty is read too, as all its lines may be bad ones, which are counted.
+            reading = FORMATS[kind or "lines"](source, options)
+            if kind:
+                with bar.external_write_mode():
+                    self._announce(source.name, kind, reading)
+            yield from reading.documents
 
-    def _fault(self, file: str, number: int, cause: InputError) -> None:
-        """Refuse a line that cannot be parsed, or skip it if the options say so."""
-        error = InputError(f"{display_name(file)}, line {number}: {cause}")
-        if not self._options.skip_bad_lines:
-            raise InputError(f"{error} --skip_bad_lines skips such lines.") from None
-        self._bad_line(error)
+    def _announce(self, name: str, kind: str, reading: Reading) -> None:
+        """Count a file's format, and log each layout when it is first met."""
+        self.formats[kind] += self._is_first_pass
+        if (reading.layout, reading.note) not in self._announced:
+            self._announced.add((reading.layout, reading.note))
+            verb = "detected" if self._options.format == "auto" and self.files else "read as"
+            flag = f" (--format {kind})" if self.files else ""
+            log.info(f"{name}: {verb} {reading.layout}{flag}{'; ' * bool(reading.note)}{reading.note}.")
 
     def _bad_line(self, error: InputError) -> None:
-        self.bad_lines += 1
-        if self.bad_lines <= _BAD_LINES_SHOWN:
+        if not self._options.skip_bad_lines:
+            raise _with_remedy(error) from None
+        self._tally.bad_lines += 1
+        if self._is_first_pass and self.bad_lines <= _BAD_LINES_SHOWN:
             log.warning(f"skipped {error}")
 
+    def _report(self) -> None:
+        tally = self._tally
+        if tally.bad_lines:
+            log.warning(f"Skipped {tally.bad_lines:,} bad lines.")
+        if not tally.documents and not self.files:
+            raise InputError("there is no text in documents. An iterator can be read only once.")
+        if not tally.documents:
+            raise InputError(f"there is no text in {', '.join(map(display_name, self.files[:5]))}.")
+        files = f" from {len(self.files):,} files" if len(self.files) > 1 else ""
+        empty = f", and left out {tally.empty:,} with no text" if tally.empty else ""
+        log.info(f"Read {tally.documents:,} documents of {tally.characters:,} characters{files}{empty}.")
+        limit = f"{MAX_DOCUMENT_CHARACTERS:,} characters"
+        if tally.cut:
+            log.warning(
+                f"{tally.cut:,} documents were cut at {limit}, as nothing had ended them. "
+                "If each line is a document, give --document_break line."
+            )
+        if tally.long:
+            log.info(f"{tally.long:,} documents have over {limit}, and are each cut into several.")
 
-def _without_repeated_blanks(lines: Lines) -> Lines:
-    after_blank = True
-    for entry in lines:
-        blank = not entry[1].strip()
-        if not (blank and after_blank):
-            yield entry
-        after_blank = blank
+
+class _CorpusFile(Source):
+    def refuse(self, error: InputError) -> None:
+        super().refuse(error if self.on_bad_line else _with_remedy(error))
 
 
-def detect_format(name: str, head: list[str]) -> str:
-    """Tell the format from a file's name and its first lines."""
-    lines = [line[:5000] for line in head if line]
-    objects = sum(line.startswith(('{"', '{ "', '[{"')) for line in lines)
-    if {".jsonl", ".ndjson", ".json"} & set(Path(name.lower()).suffixes) or 2 * objects > len(lines):
-        return "jsonl"
-    if not lines:
-        return "lines"
-    several = sum(len(sentence_starts(line)) > 1 for line in lines)
-    return "text" if several > 0.15 * len(lines) or sum(wrapped_lines(head)) > 0.5 * len(lines) else "lines"
+def _with_remedy(error: InputError) -> InputError:
+    return InputError(f"{error} --skip_bad_lines skips such lines.")
 
 
 def _is_regular(file: str) -> bool:

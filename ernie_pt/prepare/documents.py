@@ -1,17 +1,14 @@
-"""A document as it is read, and its form as a JSON line."""
+"""A document as it is read."""
 
 import hashlib
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
-from ernie_pt.errors import InputError
 from ernie_pt.prepare.segment.sentences import gentle_cut
 
 MAX_DOCUMENT_CHARACTERS = 250_000
-_PAIR_KEYS = [("text_a", "text_b"), ("sentence1", "sentence2")]
 
 
 @dataclass(frozen=True)
@@ -25,6 +22,8 @@ class RawDocument:
     """Stretches of the text that are each one masking unit."""
     pair_label: int | None = None
     """If given, the text has exactly two lines."""
+    is_cut: bool = False
+    """Whether it ends only because it reached the limit."""
 
     @cached_property
     def key(self) -> int:
@@ -46,57 +45,11 @@ class RawDocument:
             start = end
 
 
-def parse_json_line(line: str, text_key: str) -> RawDocument | None:
-    """Parse a line into a document, or None if its text is empty. The caller adds the place to errors."""
-    try:
-        record = json.loads(line, strict=False)
-    except (ValueError, RecursionError) as error:
-        cause = (
-            f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else "too large"
-        )
-        raise InputError(f"not valid JSON ({cause}). Each line must be one whole object.") from None
-    if not isinstance(record, dict):
-        raise InputError(f'expected one object a line, such as {{"{text_key}": "..."}}.')
-    document = _document(record, text_key) if text_key in record else _pair(record, text_key)
-    if not document.text.isascii():
-        try:
-            document.text.encode()
-        except UnicodeEncodeError:
-            raise InputError("the text has half of a surrogate pair, so it is not valid Unicode.") from None
-    return document if document.text.strip() else None
+class Reading(NamedTuple):
+    """The documents of one file, and how they are found."""
 
-
-def _document(record: dict[str, Any], text_key: str) -> RawDocument:
-    text = record[text_key]
-    if isinstance(text, list) and all(isinstance(sentence, str) for sentence in text):
-        return RawDocument("\n".join(" ".join(sentence.split()) for sentence in text), split=False)
-    if not isinstance(text, str):
-        raise InputError(f"{text_key!r} must be a string or a list of sentences.")
-    if spans := record.get("spans"):
-        given = spans if isinstance(spans, list) else [spans]
-        return RawDocument(text, spans=tuple(_span(span, len(text)) for span in given))
-    return RawDocument(text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
-
-
-def _span(span: Any, length: int) -> tuple[int, int]:
-    edges = [span.get("start"), span.get("end")] if isinstance(span, dict) else span
-    match edges:
-        case [int(start), int(end), *_] if 0 <= start < end <= length:
-            return start, end
-    raise InputError(f"the span {span!r:.60} is not [start, end] within the text's {length:,} characters.")
-
-
-def _pair(record: dict[str, Any], text_key: str) -> RawDocument:
-    keys = next((keys for keys in _PAIR_KEYS if keys[0] in record and keys[1] in record), None)
-    if not keys:
-        raise InputError(
-            f"there is no key {text_key!r}, only {list(record)!r:.200}. Name one with --text_key."
-        )
-    if not all(isinstance(record[key], str) and record[key].strip() for key in keys):
-        raise InputError(f"{keys[0]!r} and {keys[1]!r} must both be text.")
-    if (label := record.get("label")) not in (0, 1, "0", "1"):
-        raise InputError(f"the 'label' of a pair must be 0 or 1, not {label!r:.60}.")
-    text = "\n".join(" ".join(record[key].split()) for key in keys)
-    if len(text) > MAX_DOCUMENT_CHARACTERS:
-        raise InputError(f"a pair may have at most {MAX_DOCUMENT_CHARACTERS:,} characters.")
-    return RawDocument(text, split=False, pair_label=int(record["label"]))
+    layout: str
+    documents: Iterator[RawDocument | None]
+    """None stands for a record with no text."""
+    note: str = ""
+    """Which columns hold the text, or what ends a document."""

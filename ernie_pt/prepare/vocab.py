@@ -20,6 +20,7 @@ from ernie_pt.prepare.annotate import annotate
 from ernie_pt.prepare.corpus import Corpus, CorpusOptions, sample_documents
 from ernie_pt.prepare.documents import RawDocument
 from ernie_pt.prepare.out_folder import OutFolder
+from ernie_pt.prepare.preview import log_example
 from ernie_pt.prepare.segment.sentences import MAX_SENTENCE_CHARACTERS, sentence_starts, unwrap
 from ernie_pt.text.characters import CHINESE
 from ernie_pt.tokenizer.algorithms import MAX_WORD_CHARACTERS, bert_pipeline
@@ -78,6 +79,7 @@ def train_vocab(options: VocabOptions) -> VocabReport:
     tokenizer = ErnieTokenizer.from_spec(train(sample, options))
     if len(tokenizer) < options.size:
         log.warning(f"the text has only enough for {len(tokenizer):,} of the {options.size:,} entries.")
+    log_example(sample[0], tokenizer)
     report = _measure(tokenizer, sample)
     out.save_vocabulary(tokenizer)
     return report

@@ -9,6 +9,7 @@ import tyro
 from ernie_pt.errors import InputError, require_range
 from ernie_pt.jobs.language.recipes import RECIPES
 from ernie_pt.objectives.pretraining import OBJECTIVES
+from ernie_pt.prepare.readers.options import ReadingOptions, reading_given
 from ernie_pt.runs.options import LoopOptions, OptimizerOptions
 from propeller_data.options import DamageOptions, ExampleOptions
 
@@ -32,7 +33,7 @@ _USUAL_BSZ, _USUAL_LENGTH, _USUAL_VOCAB_SIZE = (
 
 
 @dataclass(kw_only=True)
-class DataOptions(DamageOptions, ExampleOptions):
+class DataOptions(ReadingOptions, DamageOptions, ExampleOptions):
     objective: ObjectiveName = "mlm"  # type: ignore[assignment]
     """mlm predicts masked tokens. causal predicts each next token, with no masks and no pairs. rtd detects
     the tokens that a small generator has replaced, and gives a model that cannot fill masks."""
@@ -66,6 +67,8 @@ class DataOptions(DamageOptions, ExampleOptions):
         self.data_dir, self.text, self.eval_data = map(_names, (self.data_dir, self.text, self.eval_data))
         if bool(self.data_dir) == bool(self.text):
             raise InputError("Give either --data_dir with shards, or --text with text files.")
+        if self.data_dir and (given := reading_given(self)):
+            raise InputError(f"--{next(iter(given))} is for --text, and not for shards. Leave it out.")
         require_range(self, "eval_examples", "num_workers", low=0)
         require_range(self, "check", low=0, high=1)
 

@@ -1,38 +1,13 @@
 """Lists of phrases and entities, and their longest matches in a text."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 from ahocorasick_rs import AhoCorasick
 from numpy.typing import NDArray
 
-from ernie_pt.errors import InputError
-from ernie_pt.text.characters import ALPHANUMERIC, CHINESE, SPACE, code_points, kinds_of, text_of
-from ernie_pt.text.lines import read_lines
-
-MAX_ENTRY_CHARACTERS = 200
-_JIEBA_ENTRY = re.compile(rf"(\S*[{CHINESE}]\S*) +\d+( +[a-z]+)?")
-
-
-def read_lexicon(path: Path, encoding: str | None) -> Iterator[str]:
-    """Yield an entry for each line, without what follows a tab, or a jieba dictionary's count and tag."""
-    try:
-        lines = list(read_lines(path))
-    except InputError:
-        if not encoding:
-            raise
-        lines = list(read_lines(path, encoding))  # a list need not be in its corpus's encoding
-    for number, line in lines:
-        entry = line.strip().partition("\t")[0].strip()
-        if len(entry) > MAX_ENTRY_CHARACTERS:
-            raise InputError(
-                f"{path}, line {number}: over {MAX_ENTRY_CHARACTERS} characters. Give one entry a line."
-            )
-        if entry:
-            yield columns[1] if (columns := _JIEBA_ENTRY.fullmatch(entry)) else entry
+from ernie_pt.text.characters import ALPHANUMERIC, SPACE, code_points, kinds_of, text_of
 
 
 class Lexicon:
@@ -41,8 +16,15 @@ class Lexicon:
     def __init__(self, entries: Iterable[str]) -> None:
         listed = "\n".join(entries)
         spellings = {listed, unicodedata.normalize("NFC", listed), unicodedata.normalize("NFD", listed)}
-        patterns = [pattern for spelling in spellings for pattern in _canonical(spelling)[0].split("\n")]
-        self._matcher = AhoCorasick(sorted({pattern for pattern in patterns if len(pattern) > 1}))
+        numbers: dict[str, int] = {}
+        for spelling in spellings:
+            for number, pattern in enumerate(_canonical(spelling)[0].split("\n")):
+                if len(pattern) > 1:
+                    numbers[pattern] = min(number, numbers.get(pattern, number))
+        self._matcher = AhoCorasick(list(numbers))
+        self._numbers = np.fromiter(numbers.values(), np.int64)
+        self.matched: set[int] = set()
+        """The indices of the entries that `find` has yielded."""
 
     def find(self, text: str) -> Iterator[tuple[int, int]]:
         """Yield the span of the longest match at each place, from the left. None cuts a Latin word."""
@@ -55,11 +37,11 @@ class Lexicon:
         found = found[~inside_word[found[:, 1]] & ~inside_word[found[:, 2]]]
         found = found[np.lexsort((-found[:, 2], found[:, 1]))]
         taken = 0
-        for start, end in zip(
-            origins[found[:, 1]].tolist(), (origins[found[:, 2] - 1] + 1).tolist(), strict=True
-        ):
+        matches = (self._numbers[found[:, 0]], origins[found[:, 1]], origins[found[:, 2] - 1] + 1)
+        for number, start, end in zip(*(column.tolist() for column in matches), strict=True):
             if start >= taken:
                 taken = end
+                self.matched.add(number)
                 yield start, end
 
 
