@@ -41,20 +41,21 @@ def linear(x: Tensor, weight: reference.Weight, bias: Tensor | None, transposed:
     return fused_linear(x, weight, bias, transposed)
 
 
-def linear_activation(x: Tensor, weight: Tensor, bias: Tensor, activation: str) -> Tensor:
+def linear_activation(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str) -> Tensor:
     # cuBLAS's own GELU epilogue is the tanh form, which is not the model's maths.
     return reference.activate(linear(x, weight, bias), activation)
 
 
 def residual_norm(
-    x: Tensor, bias: Tensor, residual: Tensor, scale: Tensor, shift: Tensor, epsilon: float, rate: float
-) -> Tensor:
+    x: Tensor, bias: Tensor | None, residual: Tensor, scale: Tensor, shift: Tensor | None,
+    epsilon: float, rate: float,
+) -> Tensor:  # fmt: skip
     """Stay in the branch's type, which the next matmul needs. The kernels take their statistics in fp32."""
-    bias, residual = bias.astype(x.dtype), residual.astype(x.dtype)
+    bias, residual = None if bias is None else bias.astype(x.dtype), residual.astype(x.dtype)
     # The fused kernel has no bf16 form, and its backward pass segfaults on a frozen input.
     is_frozen = paddle.is_grad_enabled() and (x.stop_gradient or residual.stop_gradient)
     with _without_casts():  # which would give all the type of the scale
-        if is_frozen or x.dtype == paddle.bfloat16:
+        if is_frozen or x.dtype == paddle.bfloat16 or bias is None or shift is None:
             return reference.residual_norm(x, bias, residual, scale, shift, epsilon, rate)
         return fused_bias_dropout_residual_layer_norm(x, residual, bias, scale, shift, rate, epsilon)
 
@@ -70,8 +71,12 @@ def _without_casts() -> Iterator[None]:
         settings._amp_level = level
 
 
-def attention(qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float) -> Tensor:
+def attention(
+    qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float, bias: Tensor | None = None
+) -> Tensor:
     """Use flash attention where it runs, and else the memory-efficient kind."""
+    if bias is not None or heads.window is not None:
+        return reference.attention(qkv, rows, heads, rate, bias)
     fits_flash = heads.key_width == heads.value_width <= _WIDEST_FLASH_HEAD
     uses_flash = fits_flash and qkv.dtype in HALF_TYPES and device.cuda_capability() >= (8, 0)
     mixed = (_flash_attention if uses_flash else _efficient_attention)(qkv, rows, heads, rate)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from paddle import Tensor
 
 from ernie_pt.kernels.precision import ROUNDED_WEIGHTS
-from ernie_pt.kernels.reference import distill, layers
+from ernie_pt.kernels.reference import distill, layers, rotary
 
 
 @dataclass
@@ -27,6 +27,8 @@ class Operators:
     adamw_group: Callable[..., None] = layers.adamw_group
     dropout: Callable[..., Tensor] = layers.dropout
     squared_norm: Callable[..., Tensor] = layers.squared_norm
+    linear_gated: Callable[..., Tensor] = layers.linear_gated
+    rotate: Callable[..., Tensor] = rotary.rotate
 
     def fused(self) -> list[str]:
         """Name the operators that are not the plain ones."""

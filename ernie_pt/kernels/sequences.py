@@ -15,12 +15,14 @@ HIDDEN_KEY_BIAS = -10000.0  # upstream's value; finite in fp16, so a row with no
 
 @dataclass(frozen=True)
 class AttentionSpec:
-    """The heads of an attention layer: their number and widths, and whether they are causal."""
+    """The heads of an attention layer: their number and widths, and which keys a query sees."""
 
     count: int
     key_width: int
     value_width: int
     causal: bool = False
+    window: int | None = None
+    """If given, the query at i sees only the keys at j with |i - j| <= window."""
 
     def split(self, qkv: Tensor) -> list[Tensor]:
         """Split a joined array's last axis into queries, keys and values."""
@@ -50,6 +52,10 @@ class Sequences:
     @cached_property
     def device_bounds(self) -> Tensor:
         return upload(self.bounds.astype(np.int32))
+
+    @cached_property
+    def device_positions(self) -> Tensor:
+        return upload(self.positions)
 
     def pad(self, flat: Tensor) -> Tensor:
         """Pad to [rows, longest, width]. Padding repeats a real token, so it is finite but needs a mask."""

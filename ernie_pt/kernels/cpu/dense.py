@@ -16,6 +16,11 @@ from ernie_pt.kernels.reference.layers import Weight
 _ACTIVATIONS = {"relu": scalar.RELU, "gelu": scalar.GELU, "gelu_tanh": scalar.GELU_TANH}
 
 
+def or_zeros(bias: Tensor | None, width: int) -> Tensor:
+    """Give zeros for a missing bias, so that one kernel serves layers with and without it."""
+    return paddle.zeros([width], "float32") if bias is None else bias
+
+
 class Dense:
     """The operators in fp32, on MKL. `bf16.py` overrides how operands are stored and multiplied."""
 
@@ -24,7 +29,7 @@ class Dense:
     def linear(self, x: Tensor, weight: Weight, bias: Tensor | None, transposed: bool = False) -> Tensor:
         return self._apply(x, weight, bias, transposed, None)
 
-    def linear_activation(self, x: Tensor, weight: Weight, bias: Tensor, activation: str) -> Tensor:
+    def linear_activation(self, x: Tensor, weight: Weight, bias: Tensor | None, activation: str) -> Tensor:
         return self._apply(x, weight, bias, False, _ACTIVATIONS[activation])
 
     def _apply(
@@ -103,6 +108,7 @@ class _Product(PyLayer):
         out = _shaped(out, [*ctx.shape[:-1], weight.shape[1]])
         if kind is not None:
             values = matrix(out)
+            bias = np.zeros(weight.shape[1], np.float32) if bias is None else bias
             saved.append(paddle.empty([len(values) if for_training else 0, weight.shape[1]], dense.dtype))
             run_parts(rowwise.activate, parts_for(out), values, bias, kind, dense.array(saved[-1]))
         ctx.save_for_backward(*saved)

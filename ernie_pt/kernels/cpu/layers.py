@@ -10,7 +10,7 @@ from paddle import Tensor
 from paddle.autograd import PyLayer
 
 from ernie_pt.kernels.cpu import distill
-from ernie_pt.kernels.cpu.dense import Dense
+from ernie_pt.kernels.cpu.dense import Dense, or_zeros
 from ernie_pt.kernels.cpu.jit import attention as attention_kernels
 from ernie_pt.kernels.cpu.jit import rowwise
 from ernie_pt.kernels.cpu.native import (
@@ -22,6 +22,7 @@ from ernie_pt.kernels.cpu.native import (
     run_parts,
     view,
 )
+from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.reference.layers import AdamStep, Slot
 from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 
@@ -162,17 +163,23 @@ def dropout(x: Tensor, rate: float) -> Tensor:
     return _Dropout.apply(x.contiguous(), rate) if rate else x
 
 
-def layer_norm(x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> Tensor:
-    return _LayerNorm.apply(x.contiguous(), scale, shift, epsilon)
+def layer_norm(x: Tensor, scale: Tensor, shift: Tensor | None, epsilon: float) -> Tensor:
+    return _LayerNorm.apply(x.contiguous(), scale, or_zeros(shift, x.shape[-1]), epsilon)
 
 
 def residual_norm(
-    x: Tensor, bias: Tensor, residual: Tensor, scale: Tensor, shift: Tensor, epsilon: float, rate: float
-) -> Tensor:
+    x: Tensor, bias: Tensor | None, residual: Tensor, scale: Tensor, shift: Tensor | None,
+    epsilon: float, rate: float,
+) -> Tensor:  # fmt: skip
+    bias, shift = or_zeros(bias, x.shape[-1]), or_zeros(shift, x.shape[-1])
     return _ResidualNorm.apply(x.contiguous(), bias, residual.contiguous(), scale, shift, epsilon, rate)
 
 
-def attention(qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float) -> Tensor:
+def attention(
+    qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float, bias: Tensor | None = None
+) -> Tensor:
+    if bias is not None or heads.window is not None:
+        return reference.attention(qkv, rows, heads, rate, bias)
     return _Attention.apply(qkv.contiguous(), rows, heads, rate)
 
 

@@ -5,6 +5,7 @@ also finds a kernel whose backward pass draws another mask than its forward pass
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import paddle
@@ -46,6 +47,7 @@ def residual_norm_probe(width: int) -> Probe:
 
 def attention_probe(heads: AttentionSpec) -> Probe:
     """Give each position a value of its own, so that the output shows the attention weights."""
+    heads = replace(heads, window=None)
     rows = Sequences(np.minimum([5, 1, 15] * 4, heads.value_width))
     tokens, columns = len(rows.positions), heads.count * heads.value_width
 

@@ -23,6 +23,8 @@ def probes_for(shapes: Shapes) -> dict[str, list[Probe]]:
             Probe(lambda op, draw: op(draw(_TOKENS, 64), [draw(64, 32), draw(64, 16)], None)),
         ],
         "linear_activation": [_linear(*shape, "gelu") for shape in shapes.dense],
+        "linear_gated": [_linear(inputs, outputs + outputs % 2, "gelu") for inputs, outputs in shapes.dense],
+        "rotate": [_rotate(heads, shapes.long_row) for heads in shapes.heads if heads.key_width % 2 == 0],
         "dropout": [dropout.dropout_probe(width) for width in shapes.norms],
         "squared_norm": [
             Probe(lambda op, draw: op(*(draw.constant(*size) for size in ((21, 64), (7,), (21, 64), (3,)))))
@@ -72,6 +74,11 @@ def _residual_norm(width: int) -> Probe:
 def _attention(heads: AttentionSpec, long_row: int) -> Probe:
     rows, columns = Sequences([5, 1, long_row]), heads.count * (2 * heads.key_width + heads.value_width)
     return Probe(lambda op, draw: op(draw.activation(len(rows.positions), columns), rows, heads, 0.0))
+
+
+def _rotate(heads: AttentionSpec, long_row: int) -> Probe:
+    rows, columns = Sequences([5, 1, long_row]), heads.count * (2 * heads.key_width + heads.value_width)
+    return Probe(lambda op, draw: op(draw.activation(len(rows.positions), columns), rows, heads, 10000.0))
 
 
 def _adamw(operator: Operator, draw: Draw) -> Tensor:

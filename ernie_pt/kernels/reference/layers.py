@@ -7,7 +7,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 
-from ernie_pt.kernels.sequences import AttentionSpec, Sequences
+from ernie_pt.kernels.sequences import HIDDEN_KEY_BIAS, AttentionSpec, Sequences
 
 Weight: TypeAlias = Tensor | list[Tensor]
 """A matrix, or several that stand side by side."""
@@ -42,8 +42,18 @@ def linear(x: Tensor, weight: Weight, bias: Tensor | None, transposed: bool = Fa
     return product if bias is None else product + bias.astype(product.dtype)
 
 
-def linear_activation(x: Tensor, weight: Tensor, bias: Tensor, activation: str) -> Tensor:
+def linear_activation(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str) -> Tensor:
     return activate(linear(x, weight, bias), activation)
+
+
+def linear_gated(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str) -> Tensor:
+    """Activate the first half of a linear layer's outputs, and multiply it by the second."""
+    return gate(linear(x, weight, bias), activation)
+
+
+def gate(x: Tensor, activation: str) -> Tensor:
+    first, second = paddle.split(x, 2, axis=-1)
+    return activate(first, activation) * second
 
 
 def activate(x: Tensor, activation: str) -> Tensor:
@@ -54,7 +64,7 @@ def dropout(x: Tensor, rate: float) -> Tensor:
     return F.dropout(x, rate) if rate else x
 
 
-def layer_norm(x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> Tensor:
+def layer_norm(x: Tensor, scale: Tensor, shift: Tensor | None, epsilon: float) -> Tensor:
     if scale.stop_gradient and not x.stop_gradient:
         # Paddle's CPU kernel leaves the scale out of the input's gradient, unless the scale gets one too.
         scale = scale.detach()
@@ -63,24 +73,42 @@ def layer_norm(x: Tensor, scale: Tensor, shift: Tensor, epsilon: float) -> Tenso
 
 
 def residual_norm(
-    x: Tensor, bias: Tensor, residual: Tensor, scale: Tensor, shift: Tensor, epsilon: float, rate: float
-) -> Tensor:
+    x: Tensor, bias: Tensor | None, residual: Tensor, scale: Tensor, shift: Tensor | None,
+    epsilon: float, rate: float,
+) -> Tensor:  # fmt: skip
     """Add the bias to `x`, apply dropout, add the residual, and normalise."""
-    return layer_norm(residual + dropout(x + bias, rate), scale, shift, epsilon)
+    return layer_norm(residual + dropout(x if bias is None else x + bias, rate), scale, shift, epsilon)
 
 
-def attention(qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float) -> Tensor:
-    """Attend within each row, from [tokens, queries + keys + values] to [tokens, values]."""
+def attention(
+    qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float, bias: Tensor | None = None
+) -> Tensor:
+    """Attend within each row, from [tokens, queries + keys + values] to [tokens, values].
+
+    `bias` is [heads, queries, keys], at least as long as the longest row, and is added to each row's scores.
+    """
+    mask = rows.key_bias(heads.causal)
+    if bias is not None:
+        mask = mask + bias[:, : rows.longest, : rows.longest]
     query, key, value = heads.split(rows.pad(qkv))
-    return rows.unpad(padded_attention(query, key, value, rows.key_bias(heads.causal), heads, rate))
+    return rows.unpad(padded_attention(query, key, value, mask, heads, rate))
 
 
 def padded_attention(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor, heads: AttentionSpec, rate: float
 ) -> Tensor:
-    """Attend over [rows, length, width] arrays, with `bias` as the mask."""
+    """Attend over [rows, length, width] arrays, with `bias` added to the scores as the mask."""
+    if heads.window is not None:
+        bias = bias + window_bias(query, key, heads.window)
     weights = dropout(F.softmax(attention_scores(query, key, bias, heads.count)), rate)
     return mix_values(weights, value, heads.count)
+
+
+def window_bias(query: Tensor, key: Tensor, window: int) -> Tensor:
+    """Make a [queries, keys] mask of the keys outside the window. Cached keys come before the queries."""
+    queries, keys = (paddle.arange(paddle.shape(each)[1]) for each in (query, key))
+    cached = (paddle.shape(key)[1] - paddle.shape(query)[1]).astype(queries.dtype)
+    return (((queries + cached).unsqueeze(1) - keys).abs() > window).astype("float32") * HIDDEN_KEY_BIAS
 
 
 def mix_values(weights: Tensor, value: Tensor, head_count: int) -> Tensor:
