@@ -1,5 +1,6 @@
 """Verify every shard, and print statistics and a few examples as the trainer will see them.
 
+For a task file, print how each data file is read, with its labels and lengths.
 With --step, print the batch of one step of a run instead.
 """
 

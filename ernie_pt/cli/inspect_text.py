@@ -4,9 +4,11 @@ import itertools
 from typing import Any
 
 from ernie_pt.objectives.pretraining import OBJECTIVES
+from ernie_pt.tasks.showing import counted, example_line, how_read
 from ernie_pt.text.printing import visible
 
 _BAR_WIDTH = 30
+_LABELS_LISTED = 20
 _LABEL_MEANINGS = {
     "sop": ("swapped", "in order"),
     "nsp": ("from two documents", "in order"),
@@ -18,6 +20,8 @@ _YELLOW, _GREEN, _PLAIN = "\x1b[1;33m", "\x1b[32m", "\x1b[0m"
 def format_report(report: dict[str, Any], colour: bool) -> str:
     if "step" in report:
         return _step(report, colour)
+    if "tasks" in report:
+        return "\n\n".join(part for name, task in report["tasks"].items() for part in _task(name, task))
     parts = [_split(name, split) for name, split in report["splits"].items()]
     if rows := report["rows"]:
         parts.append(
@@ -44,6 +48,28 @@ def _step(report: dict[str, Any], colour: bool) -> str:
             text = _row(example, report["objective"], colour)
         parts.append(_join([f"Example {number}, from {example['origin']}: {note}"]) + f"\n{text}")
     return "\n\n".join(parts)
+
+
+def _task(name: str, task: dict[str, Any]) -> list[str]:
+    cut = f", with plain text cut into {task['cut']}" if task["cut"] else ""
+    parts = [f"{name}: {task['task_type']}{cut}"]
+    for file in task["files"]:
+        lengths = file["lengths"]
+        lines = [
+            f"{file['split']}: {file['name']}, {counted(file['count'])}",
+            f"  read as {how_read(file['layout'], file['columns'])}",
+            f"  {lengths['unit']}: median {lengths['median']:,}, 95% up to {lengths['p95']:,}, "
+            f"longest {lengths['longest']:,}",
+        ]
+        if lengths["over_max_seqlen"]:
+            lines[-1] += f"; {counted(lengths['over_max_seqlen'])} over --max_seqlen"
+        total, commonest = sum(file["labels"].values()), list(file["labels"].items())[:_LABELS_LISTED]
+        lines += [f"  {count:>12,}{count / total:>8.1%}  {label}" for label, count in commonest]
+        if len(file["labels"]) > _LABELS_LISTED:
+            lines.append(f"  and {len(file['labels']) - _LABELS_LISTED:,} rarer labels")
+        lines += [f"  {example_line(**example)}" for example in file["examples"]]
+        parts.append("\n".join(map(visible, lines)))
+    return parts
 
 
 def _split(name: str, split: dict[str, Any]) -> str:

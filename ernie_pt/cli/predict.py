@@ -6,8 +6,7 @@ from ernie_pt.jobs.common.options import PredictOptions as Options
 
 
 def run(options: Options) -> None:
-    from ernie_pt.jobs.use.predict import as_text, predict_task
+    from ernie_pt.jobs.use.predict import stream_predictions
 
-    task, predictions = predict_task(options)
-    if not options.out:
-        sys.stdout.buffer.write(as_text(task, predictions, options).encode())  # UTF-8 in any locale
+    for _ in stream_predictions(options, sys.stdout.buffer):  # UTF-8 in any locale
+        pass

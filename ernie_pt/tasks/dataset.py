@@ -2,18 +2,20 @@
 
 import logging
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.features import Feature, FeatureMaker
+from ernie_pt.tasks.given.rows import Data
+from ernie_pt.tasks.packed import PackedFeatures
 from ernie_pt.tasks.readers import mtdnn_ids
-from ernie_pt.tasks.readers.detect import read_examples
+from ernie_pt.tasks.readers.detect import Reading
+from ernie_pt.tasks.showing import counted, log_reading
+from ernie_pt.tasks.splits import read_file
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.base import Logits, Outputs, Prediction
 from ernie_pt.tasks.types.table import type_of
-from ernie_pt.text.source import Source
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 logger = logging.getLogger(__name__)
@@ -25,7 +27,7 @@ class Dataset:
 
     task: Task
     examples: list[Example]
-    features: list[Feature]
+    features: PackedFeatures
     """The features of all the examples, in the same order."""
     labelled: bool
 
@@ -61,7 +63,7 @@ class Dataset:
 
 
 def read_dataset(
-    path: str | Path,
+    data: str | Data,
     task: Task,
     tokenizer: ErnieTokenizer,
     *,
@@ -70,19 +72,32 @@ def read_dataset(
     needs_id: bool = False,
 ) -> Dataset:
     """Read a file to predict or to score. Its features have no targets."""
-    source = Source(path, encoding)
-    examples = read_examples(source, task, labelled, needs_id)
-    if labelled:
-        type_of(task).resolve_labels(task, examples)
-    dataset = make_dataset(source.name, examples, FeatureMaker(task, tokenizer, training=False))
-    return replace(dataset, labelled=labelled)
+    return held_out_dataset(*read_file(data, task, labelled, encoding, needs_id), task, tokenizer)
+
+
+def held_out_dataset(
+    reading: Reading, examples: list[Example], task: Task, tokenizer: ErnieTokenizer
+) -> Dataset:
+    """Make features without targets for a file's examples, and log what was read."""
+    maker = FeatureMaker(task, tokenizer, training=False)
+    dataset = make_dataset(reading.name, examples, maker)
+    log_reading(reading, examples[0], next(make_features(examples[:1], maker), None), maker)
+    return replace(dataset, labelled=reading.labelled)
 
 
 def make_dataset(name: str, examples: list[Example], maker: FeatureMaker) -> Dataset:
     """Make the features of the examples, and log under `name` how many were too long for one row."""
-    task, kind = maker.task, type_of(maker.task)
-    encoded = maker.encode([example for example in examples if not example.tokenised])
-    features, too_long = [], 0
+    task, features = maker.task, PackedFeatures(make_features(examples, maker))
+    too_long = features.count_cut_examples()
+    note = f"; {long_examples_note(task, too_long)}" if too_long else ""
+    logger.info("%s: %s%s.", name, counted(len(examples)), note)
+    return Dataset(task, examples, features, maker.training)
+
+
+def make_features(examples: Sequence[Example], maker: FeatureMaker) -> Iterator[Feature]:
+    """Yield the features of each example in turn."""
+    kind = type_of(maker.task)
+    encoded = maker.encode((example for example in examples if not example.tokenised), kind.truncates)
     for index, example in enumerate(examples):
         if example.tokenised:
             own = mtdnn_ids.make_features(example, maker)
@@ -90,9 +105,9 @@ def make_dataset(name: str, examples: list[Example], maker: FeatureMaker) -> Dat
             own = kind.make_features(example, next(encoded), maker)
         for feature in own:
             feature.example = index
-        features += own
-        too_long += any(feature.is_cut for feature in own)
-    fate = kind.long_examples_are
-    note = f"; {too_long:,} had over {task.max_seqlen} tokens and were {fate}" if too_long else ""
-    logger.info("%s: %s examples%s.", name, f"{len(examples):,}", note)
-    return Dataset(task, examples, features, maker.training)
+            yield feature
+
+
+def long_examples_note(task: Task, count: int) -> str:
+    """Say what became of the examples that were too long for one row."""
+    return f"{count:,} had over {task.max_seqlen} tokens and were {type_of(task).long_examples_are}"

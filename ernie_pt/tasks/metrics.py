@@ -14,7 +14,9 @@ from ernie_pt.text.characters import CHINESE
 CLASS_METRICS = ("acc", "accuracy", "f1", "precision", "recall", "f1mac", "f1mic", "mcc")
 """The keys of `class_scores`."""
 
-_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}，。！？；：、（）《》「」『』【】]")
+_WIDE_PUNCTUATION = "".join(chr(ord(mark) + 0xFEE0) for mark in string.punctuation)
+_CHINESE_PUNCTUATION = "、。〈〉《》「」『』【】〔〕〖〗〜“”‘’…—·•・"
+_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}{_WIDE_PUNCTUATION}{_CHINESE_PUNCTUATION}]")
 _ANSWER_TOKEN = re.compile(rf"[{CHINESE}]|[^\s{CHINESE}]+")
 
 

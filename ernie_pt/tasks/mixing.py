@@ -40,8 +40,8 @@ class MixOptions:
 class RowBatches:
     """One task's rows, cut into batches anew in each pass."""
 
-    def __init__(self, lengths: Sequence[int], batch_size: int, options: MixOptions) -> None:
-        bins = (np.array(lengths) - 1) // options.bin_size if options.bin_on else np.zeros(len(lengths))
+    def __init__(self, lengths: NDArray[np.integer], batch_size: int, options: MixOptions) -> None:
+        bins = (lengths - 1) // options.bin_size if options.bin_on else np.zeros(len(lengths))
         self._bins: list[tuple[RowNumbers, int]] = []
         for number in np.unique(bins):
             self._bins.append((np.flatnonzero(bins == number), batch_size))

@@ -17,9 +17,9 @@ def json_lines(predictions: Sequence[dict[str, Any]]) -> str:
     return "".join(as_json(prediction) + "\n" for prediction in predictions)
 
 
-def glue_table(predictions: Sequence[dict[str, Any]], key: str) -> str:
+def glue_table(predictions: Sequence[dict[str, Any]], key: str, with_header: bool = True) -> str:
     """Format each prediction's id and its value under `key` as a row of TSV."""
-    lines = ["index\tprediction\n"]
+    lines = ["index\tprediction\n"] * with_header
     for prediction in predictions:
         value = prediction[key]
         lines.append(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError
 from ernie_pt.tasks.dataset import Dataset
+from ernie_pt.tasks.features import Feature
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.table import type_of
 from ernie_pt.text.json_records import read_json_records
@@ -25,7 +26,8 @@ def add_from_teachers(dataset: Dataset, files: Sequence[Path]) -> None:
                 "Soft labels need a column of distinct ids: name it with `id`."
             )
     teachers = [(path, _read_teacher(path, dataset.task)) for path in files]
-    for feature in dataset.features:
+
+    def mean_of_teachers(feature: Feature) -> NDArray[np.float32]:
         example, targets = dataset.examples[feature.example], []
         for path, scores in teachers:
             if str(example.id) not in scores:
@@ -34,19 +36,24 @@ def add_from_teachers(dataset: Dataset, files: Sequence[Path]) -> None:
                     "Run the teacher's ernie-pt predict on the training file."
                 )
             targets.append(_soft_target(*scores[str(example.id)], dataset.task, len(feature.reads)))
-        feature.soft_target = np.mean(targets, axis=0, dtype=np.float32)
+        return np.mean(targets, axis=0, dtype=np.float32)
+
+    dataset.features.set_soft_targets(map(mean_of_teachers, dataset.features))
 
 
 def add_from_rows(dataset: Dataset) -> None:
     """Set the soft targets from the `softlabel` of preprocessed rows, if any has one."""
     if not any("softlabel" in line for example in dataset.examples for line in example.tokenised):
         return
-    for feature in dataset.features:
+
+    def of_row(feature: Feature) -> NDArray[np.float32]:
         example = dataset.examples[feature.example]
         if not example.tokenised or "softlabel" not in example.tokenised[0]:
             raise InputError(f"{example.place} has no softlabel, though other rows have one.")
         values = example.tokenised[0]["softlabel"]
-        feature.soft_target = _soft_target(values, example.place, dataset.task, len(feature.reads))
+        return _soft_target(values, example.place, dataset.task, len(feature.reads))
+
+    dataset.features.set_soft_targets(map(of_row, dataset.features))
 
 
 def _read_teacher(path: Path, task: Task) -> dict[str, tuple[Any, str]]:

@@ -48,7 +48,7 @@ class TaskStream:
         self._tasks, self._space, self._seed = tasks, space, seed
         self._batch_size, self._word_dropout, self._binned = batch_size, word_dropout, options.bin_on
         self._batches = {
-            number: RowBatches([max(each.lengths) for each in task.features], batch_size, options)
+            number: RowBatches(task.features.longest_rows(), batch_size, options)
             for number, task in enumerate(tasks)
             if isinstance(task, Dataset)
         }

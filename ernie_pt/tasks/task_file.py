@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ernie_pt.errors import InputError
+from ernie_pt.tasks.given.rows import Data, Rows
+from ernie_pt.tasks.given.tasks import GivenTasks
 from ernie_pt.tasks.labels import MAX_LABELS
 from ernie_pt.tasks.readers import mtdnn_tsv
-from ernie_pt.tasks.task import MASKED_WORDS, Task, TaskEntry
+from ernie_pt.tasks.task import MASKED_WORDS, Cut, Task, TaskEntry
 from ernie_pt.tasks.types.base import TaskType
 from ernie_pt.tasks.types.table import TYPES, type_of
 from ernie_pt.text.yaml_file import Section
@@ -21,20 +23,23 @@ logger = logging.getLogger(__name__)
 
 _KEYS = (
     *("task_type", "train", "dev", "test", "text", "label", "id", "group", "columns", "labels", "metrics"),
-    *("soft_labels", "dropout_p", "kd_loss", "adv_loss", "pair_task", "lr", "epochs"),
+    *("cut", "end_included", "soft_labels", "dropout_p", "kd_loss", "adv_loss", "pair_task", "lr", "epochs"),
     *("data_format", "n_class", "metric_meta", "loss", "enable_san", "split_names", "encoder_type"),
 )
 
 
 def read_task_file(
-    path: Path,
+    tasks: Path | GivenTasks,
     data_dir: Path | None = None,
     train_datasets: Sequence[str] = (),
     test_datasets: Sequence[str] = (),
 ) -> list[TaskEntry]:
     """Read the tasks to train, the main one first. A data set's name is `task` or `task_variant`."""
-    root = Section.read(path, "a task's name, with its `key: value` lines indented below it")
-    folder = data_dir or path.parent
+    if isinstance(tasks, GivenTasks):
+        root, rows = Section.of(tasks.settings, str(tasks), "a dict of settings for each task"), tasks.rows
+    else:
+        root, rows = Section.read(tasks, "a task's name, with its `key: value` lines indented below it"), {}
+    path, folder = root.path, data_dir or root.path.parent
     names = list(root.nodes)
     for name in names:
         _check_name(root, name)
@@ -44,12 +49,12 @@ def read_task_file(
     entries = []
     for name in wanted or names:
         section = root.section(name)
-        entry = _entry(name, section)
+        entry = _entry(name, section, rows)
         splits = section.texts("split_names") or ["train", "dev", "test"]
         if entry.task.data_format:
             entry = mtdnn_tsv.with_files(entry, folder, splits)
         if wanted and wanted[name] != [name]:
-            files = [_training_file(folder, dataset) for dataset in wanted[name]]
+            files: list[Data] = [_training_file(folder, dataset) for dataset in wanted[name]]
             entry = replace(entry, train=files)
         if entry.train:
             entries.append(entry)
@@ -109,9 +114,9 @@ def _tested_on(entry: TaskEntry, datasets: list[str], folder: Path) -> TaskEntry
     return replace(entry, dev=dev, test=test)
 
 
-def _entry(name: str, section: Section) -> TaskEntry:
+def _entry(name: str, section: Section, rows: dict[str, Rows]) -> TaskEntry:
     section.refuse_unknown(_KEYS)
-    if section.text("enable_san").lower() not in ("", "false", "no", "off", "0"):
+    if section.switch("enable_san"):
         raise section.error(
             "enable_san", "enable_san is not supported: there is no SAN head. Set it to false."
         )
@@ -127,9 +132,9 @@ def _entry(name: str, section: Section) -> TaskEntry:
     section.require_among("pair_task", pair_task, get_args(PairTask))
     return TaskEntry(
         task=task,
-        train=[section.file("train", each) for each in section.texts("train")],
-        dev=_named_files(section, "dev", name),
-        test=_named_files(section, "test", name),
+        train=[rows.get(each) or section.file("train", each) for each in section.texts("train")],
+        dev=_named_files(section, "dev", name, rows),
+        test=_named_files(section, "test", name, rows),
         soft_labels=[section.file("soft_labels", each) for each in section.texts("soft_labels")],
         dropout=section.number("dropout_p", 0, 0.99),
         pair_task=pair_task,
@@ -166,6 +171,12 @@ def _task(name: str, section: Section) -> Task:
     if not section.text("task_type"):
         raise section.error("task_type", f"the task {name} needs a task_type: {', '.join(known)}.")
     task_type = _respelt(section.text("task_type"))
+    if task_type in mtdnn_tsv.LACKING_TYPES:
+        raise section.error(
+            "task_type",
+            f"{name} has MT-DNN's type {section.text('task_type')}, for which there is no head here. "
+            "Name the other tasks with --train_datasets.",
+        )
     task_type = section.require_among("task_type", mtdnn_tsv.TASK_TYPES.get(task_type, task_type), known)
     data_format = _respelt(section.text("data_format"))
     if data_format:
@@ -193,10 +204,12 @@ def _with_settings(task: Task, section: Section) -> Task:
         numbered_labels=bool(labels),
         metrics=tuple(section.require_among(key, metric, kind.metrics) for metric in metrics),
         text=text,
-        label=section.text("label") or kind.label_column,
+        label=section.text("label") or mtdnn_tsv.LABEL_COLUMNS.get(task.data_format, kind.label_column),
         id=section.text("id"),
         group=section.text("group"),
         columns=tuple(section.texts("columns")),
+        cut=section.text("cut") and section.require_among("cut", section.text("cut"), get_args(Cut)),
+        end_included=section.switch("end_included"),
     )
 
 
@@ -213,14 +226,18 @@ def _labels(section: Section, kind: TaskType, is_mtdnn: bool) -> tuple[str, ...]
     return tuple(labels or (map(str, range(int(count))) if count and is_mtdnn else ()))
 
 
-def _named_files(section: Section, key: str, task: str) -> dict[str, Path]:
+def _named_files(section: Section, key: str, task: str, rows: dict[str, Rows]) -> dict[str, Data]:
     """Read one file, or a mapping of variants to files, by data set name."""
+
+    def data(owner: Section, key: str) -> Data:
+        return rows.get(owner.text(key)) or owner.file(key, owner.text(key))
+
     if not section.is_section(key):
-        return {task: section.file(key, section.text(key))} if section.text(key) else {}
+        return {task: data(section, key)} if section.text(key) else {}
     variants = section.section(key)
     for name in variants.nodes:
         _check_name(variants, name)
-    return {f"{task}_{name}": variants.file(name, variants.text(name)) for name in variants.nodes}
+    return {f"{task}_{name}": data(variants, name) for name in variants.nodes}
 
 
 def _loss_name(section: Section, key: str) -> str:

@@ -5,9 +5,10 @@ Values stay as typed, because YAML's own types would make the label `no` false. 
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -45,18 +46,23 @@ class Section:
             raise InputError(f"{path} is empty: expected {expected}.")
         return empty
 
+    @classmethod
+    def of(cls, values: dict[str, Any], name: str, expected: str) -> "Section":
+        """Take plain Python values as if they were a file called `name` in the working directory."""
+        return cls(Path(name), 0, {}, {}, expected)._child(_node(values))
+
     def _child(self, node: yaml.Node, may_merge: bool = True) -> "Section":
         """Read a mapping of the same file. Its own keys win over those that `<<` merges in."""
-        section = replace(self, line=node.start_mark.line + 1, nodes={}, lines={})
+        section = replace(self, line=_line(node), nodes={}, lines={})
         if not isinstance(node, yaml.MappingNode):
             raise section.error("", f"expected {self.expected}.")
         for key, value in node.value:
             name = key.value.strip() if isinstance(key, yaml.ScalarNode) else ""
-            line = key.start_mark.line + 1
-            if name in section.nodes:
+            line = _line(key)
+            if name in section.nodes and not _are_same(section.nodes[name], value):
                 raise InputError(
                     f"{self.path}, line {line}: {name!r:.40} is also on line {section.lines[name]}. "
-                    "No key may be given twice."
+                    "No key may be given twice with different values."
                 )
             section.nodes[name], section.lines[name] = value, line
         if may_merge and "<<" in section.nodes:
@@ -66,7 +72,8 @@ class Section:
 
     def error(self, key: str, message: str) -> InputError:
         """Make an error that names the line of `key`, or else the line of this mapping."""
-        return InputError(f"{self.path}, line {self.lines.get(key, self.line)}: {message}")
+        line = self.lines.get(key, self.line)
+        return InputError(f"{self.path}, line {line}: {message}" if line else f"{self.path}: {message}")
 
     def refuse_unknown(self, known: Collection[str]) -> None:
         for key in self.nodes:
@@ -87,9 +94,8 @@ class Section:
         if isinstance(node, yaml.ScalarNode):
             return None if node.value in _NULLS else node.value
         if isinstance(node, yaml.MappingNode) or not all(isinstance(i, yaml.ScalarNode) for i in node.value):
-            raise InputError(
-                f"{self.path}: {key} must be a value or a list of values (line {self.lines[key]})."
-            )
+            line = f" (line {self.lines[key]})" if self.lines[key] else ""
+            raise InputError(f"{self.path}: {key} must be a value or a list of values{line}.")
         return [item.value for item in node.value]
 
     def texts(self, key: str) -> list[str]:
@@ -102,6 +108,12 @@ class Section:
         if len(values) > 1:
             raise self.error(key, f"{key} must be one value.")
         return values[0] if values else ""
+
+    def switch(self, key: str) -> bool:
+        word = self.text(key).lower()
+        if word not in ("", "false", "no", "off", "0", "true", "yes", "on", "1"):
+            raise self.error(key, f"{key} is {self.text(key)!r:.40}, but must be true or false.")
+        return word in ("true", "yes", "on", "1")
 
     def number(self, key: str, low: float, high: float) -> float | None:
         if not self.text(key):
@@ -125,7 +137,8 @@ class Section:
         for path in paths:
             if path.exists():
                 return path
-        raise self.error(key, f"there is no file {str(paths[0])!r}. Paths are relative to this file.")
+        hint = " Paths are relative to this file." if self.line else ""
+        raise self.error(key, f"there is no file {str(paths[0])!r}.{hint}")
 
 
 def _compose(path: Path, max_megabytes: int) -> yaml.Node | None:
@@ -147,6 +160,29 @@ def _compose(path: Path, max_megabytes: int) -> yaml.Node | None:
     except yaml.MarkedYAMLError as error:
         place = f"{path}, line {error.problem_mark.line + 1}" if error.problem_mark else path
         raise InputError(f"{place}: not valid YAML ({error.problem!s:.100}).") from None
+
+
+def _node(value: Any) -> yaml.Node:
+    if isinstance(value, Mapping):
+        return yaml.MappingNode("", [(_node(key), _node(item)) for key, item in value.items()])
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return yaml.SequenceNode("", [_node(item) for item in value])
+    text = "" if value is None else str(value)
+    return yaml.ScalarNode("", text.lower() if isinstance(value, bool) else text)
+
+
+def _line(node: yaml.Node) -> int:
+    """Give the line on which a node starts, or 0 if it is not from a file."""
+    return node.start_mark.line + 1 if node.start_mark else 0
+
+
+def _are_same(first: yaml.Node, second: yaml.Node) -> bool:
+    """Tell whether two nodes are the same value, or the same list of values."""
+    if isinstance(first, yaml.SequenceNode) and isinstance(second, yaml.SequenceNode):
+        items = [*first.value, *second.value]
+        are_values = all(isinstance(item, yaml.ScalarNode) for item in items)
+        return are_values and [each.value for each in first.value] == [each.value for each in second.value]
+    return isinstance(first, yaml.ScalarNode) and first.value == second.value
 
 
 def _hint(word: str, known: Collection[str]) -> str:

@@ -63,6 +63,27 @@ def test_long_rows_are_counted_and_kept(caplog):
     assert "3 examples; 2 had over 8 tokens and were truncated" in caplog.text
 
 
+def test_only_the_start_of_a_very_long_text_is_tokenised(monkeypatch):
+    seen, encode = [], TOKENIZER.encode_with_offsets
+    monkeypatch.setattr(TOKENIZER, "encode_with_offsets", lambda texts: seen.extend(texts) or encode(texts))
+    examples = [Example(0, "here", [text], 0.0) for text in ("w1 w2 " * 2_500_000, " " * 70_000 + "w3")]
+    long, padded = features(examples, "regression", max_seqlen=8).features
+    assert long.is_cut and long.token_ids.tolist() == ids("[CLS] w1 w2 w1 w2 w1 w2 [SEP]")
+    assert padded.token_ids.tolist() == ids("[CLS] w3 [SEP]") and sum(map(len, seen)) < 250_000
+    with pytest.raises(
+        InputError, match="here: the text has 15,000,000 characters, and this task reads up to"
+    ):
+        features([Example(0, "here", ["who", *examples[0].texts], [])], "span")
+
+
+def test_answers_that_are_too_long_raise_the_default_or_are_counted(caplog):
+    examples = [Example(n, "", ["who", "w1 " * 40], [("w1 " * n, 0)]) for n in (2, 34, 31)]
+    data = features(examples, "span")
+    assert type_of(data.task).fit_decoding(data.task, data.features, True).max_answer_len == 34
+    assert type_of(data.task).fit_decoding(data.task, data.features, False).max_answer_len == 30
+    assert "2 of 3 training answers have more than --max_answer_len 30 tokens" in caplog.text
+
+
 def test_every_word_of_a_long_sentence_gets_its_tag():
     words = ["Anns", "\u200b", "Bobs", "w1", "Evessssssss", "北京", "w2"]
     tags = ["B-PER", "I-PER", "I-PER", "O", "B-PER", "B-LOC", "O"]

@@ -185,6 +185,7 @@ def test_plain_sentences_are_cut_into_words_for_a_tagger(tmp_path):
     dataset = read(tmp_path / "a.txt", "Ann's in 北京.\n\nw1 w2\n", labelled=False, **TAGS)
     assert [each.texts for each in dataset.examples] == [
         ["Ann", "'", "s", "in", "北", "京", "."],
+        [],
         ["w1", "w2"],
     ]
 

@@ -1,7 +1,12 @@
+import shutil
+from pathlib import Path
+
 import pytest
 
 from ernie_pt import InputError
 from ernie_pt.tasks.example import Example
+from ernie_pt.tasks.given.tasks import GivenTasks
+from ernie_pt.tasks.splits import read_training
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.task_file import read_task_file
 from ernie_pt.tasks.types.table import type_of
@@ -91,7 +96,7 @@ def test_our_paths_are_relative_to_the_file(tmp_path):
         ("  metric: acc", "line 4: there is no key 'metric'. Did you mean metrics?"),
         ("  metrics: [pearson]", "line 4: metrics cannot be 'pearson' here"),
         ("  dev: gone.tsv", "line 4: there is no file .*gone.tsv"),
-        ("  train: x.tsv", "line 4: 'train' is also on line 3"),
+        ("  train: y.tsv", "line 4: 'train' is also on line 3"),
         ("  text: [a, b, c]", "line 4: text names 3 columns"),
         ("  labels: [a, b]\n  n_class: 3", "line 5: n_class is 3, but there are 2 labels"),
         ("  dropout_p: much", "line 4: dropout_p is 'much'"),
@@ -106,6 +111,38 @@ def test_a_mistake_is_named_with_its_line(tmp_path, line, message):
     path = folder_with(tmp_path, f"a:\n  task_type: classification\n  train: x.tsv\n{line}", "x.tsv")
     with pytest.raises(InputError, match=message):
         read_task_file(path)
+
+
+def test_mtdnns_later_types_and_repeated_keys(tmp_path):
+    for name in ("span.yml", "repeated-key.yml"):
+        shutil.copy(Path(__file__).parent / "cases" / name, tmp_path)
+    row = '{"question": "who", "context": "Ann", "answer": [{"text": "Ann", "answer_start": 0}]}'
+    (tmp_path / "qa_train.json").write_text(row)
+    (tmp_path / "mood_train.tsv").write_text("7\t1\tgood\n")
+    for name, label in ("span.yml", [("Ann", 0)]), ("repeated-key.yml", "1"):
+        (entry,) = read_task_file(tmp_path / name)
+        assert [example.label for example in read_training(entry, None)[1]] == [label]
+    with pytest.raises(
+        InputError, match="line 2: a has MT-DNN's type SeqenceGeneration, for which there is no"
+    ):
+        read_task_file(folder_with(tmp_path, "a:\n  task_type: SeqenceGeneration\n  data_format: CLUE_GEN"))
+
+
+@pytest.mark.parametrize(
+    "task, message",
+    [
+        ({"metric": "acc"}, "the given tasks: there is no key 'metric'. Did you mean metrics?"),
+        ({"train": ["gone.tsv"]}, "the given tasks: there is no file 'gone.tsv'.$"),
+        ({"train": ["a text"]}, "a's train rows, item 1: there is no 'label'"),
+        ({"train": [("a text", "yes")]}, "item 1: expected a string or a dict"),
+        ({"train": []}, "a's train rows has no examples"),
+        ({"train": 3}, "expected an iterable of strings or dicts"),
+    ],
+)
+def test_a_mistake_in_a_dict_of_tasks_is_named(task, message):
+    with pytest.raises(InputError, match=message):
+        (entry,) = read_task_file(GivenTasks({"a": {"task_type": "classification", **task}}))
+        read_training(entry, None)
 
 
 def test_labels_are_sorted_and_their_spellings_joined(caplog):

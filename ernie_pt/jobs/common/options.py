@@ -9,6 +9,8 @@ from tyro.conf import Positional
 
 from ernie_pt.errors import InputError, require_choices, require_range
 from ernie_pt.prepare.corpus import ReadingOptions
+from ernie_pt.tasks.given.rows import RowsOption, file_or_rows
+from ernie_pt.tasks.task import Cut
 from propeller_data.options import Masking, PairTask
 
 SHORTEST_ROW = 8
@@ -41,7 +43,7 @@ class FillMaskOptions(UseOptions):
 
 @dataclass(kw_only=True)
 class EvaluateOptions(ReadingOptions, UseOptions):
-    file: Positional[str | None] = None
+    file: Positional[RowsOption | None] = None
     """A labelled file, on which to score a fine-tuned model."""
     task: str | None = None
     """The task of that file. A model with one task needs no name."""
@@ -66,6 +68,7 @@ class EvaluateOptions(ReadingOptions, UseOptions):
 
     def __post_init__(self) -> None:
         self.text = _listed(self.text)
+        self.file = None if self.file is None else file_or_rows(self.file)
         if sum(map(bool, (self.data_dir, self.text, self.file))) != 1:
             raise InputError(
                 "Give either --data_dir with shards, or --text with text files, or a labelled file."
@@ -153,7 +156,7 @@ def _listed(given: Iterable[str] | str | Path) -> list[str]:
 class PredictOptions:
     model: Positional[str]
     """A folder from ernie-pt finetune."""
-    file: Positional[str]
+    file: Positional[RowsOption]
     """Rows like the task's own, or a .txt file with a text a line. - is standard input."""
     task: str | None = None
     """The task whose head to use. A model with one task needs no name."""
@@ -163,6 +166,12 @@ class PredictOptions:
     """JSON lines, or GLUE's submission table. Default: tsv if --out ends so, and otherwise jsonl."""
     text: list[str] = field(default_factory=list)
     """The file's text columns, if they are not called as in training."""
+    columns: list[str] = field(default_factory=list)
+    """The name of every column, for a table without a header. Default: the task's."""
+    lines: bool = False
+    """Take each line as one text, whatever the file looks like."""
+    cut: Cut | None = None
+    """How a tagger cuts plain text into what it tags. Default: as its training text was cut."""
     id: str | None = None
     """The file's column of ids. Default: the task's; or one called id, uid, idx or index; or row numbers."""
     encoding: str | None = None
@@ -173,13 +182,14 @@ class PredictOptions:
     """On a large file, use the device's fused operators, after checking each against the plain one."""
 
     def __post_init__(self) -> None:
-        self.model, self.file, self.out = str(self.model), str(self.file), self.out and Path(self.out)
-        self.text = [self.text] if isinstance(self.text, str) else list(self.text)
+        self.model, self.out = str(self.model), self.out and Path(self.out)
+        self.file = file_or_rows(self.file)
+        self.text, self.columns = _listed(self.text), _listed(self.columns)
         require_choices(self)
         require_range(self, "max_seqlen", low=SHORTEST_ROW)
         if self.out and self.out.is_dir():
             raise InputError(f"--out {self.out} is a folder, but must be a file.")
-        if self.out and self.out.resolve() == Path(self.file).resolve():
+        if self.out and isinstance(self.file, str) and self.out.resolve() == Path(self.file).resolve():
             raise InputError(f"--out {self.out} is the input file. Choose another name.")
 
 

@@ -14,6 +14,7 @@ from ernie_pt.tasks.dataset import Dataset
 from ernie_pt.tasks.types.base import Logits, Prediction
 from ernie_pt.train.parallel.ranks import Ranks
 
+PREDICTIONS_FOLDER = "predictions"
 _BATCH_TOKENS = 4096
 
 
@@ -22,11 +23,15 @@ class NotFiniteError(InputError):
 
 
 @paddle.no_grad()
-def predict_dataset(model: MultiTaskModel, dataset: Dataset, ranks: Ranks) -> list[Prediction]:
+def predict_dataset(
+    model: MultiTaskModel, dataset: Dataset, ranks: Ranks, shows_progress: bool = True
+) -> list[Prediction]:
     """Predict each example, in order. The ranks share the work, and each gets all the predictions."""
     own: dict[int, Logits] = {}
     groups = list(_groups(dataset))[ranks.rank :: ranks.count]
-    for numbers in tqdm(groups, unit=" batches", disable=None, leave=False, delay=2):
+    for numbers in tqdm(
+        groups, unit=" batches", disable=None if shows_progress else True, leave=False, delay=2
+    ):
         batch = make_batch(dataset.task.name, [dataset.features[number] for number in numbers])
         rows = Sequences(batch.lengths)
         logits = model(batch.task, model.embed(batch.token_ids, batch.type_ids, rows), rows, batch.reads)
@@ -41,8 +46,9 @@ def _groups(dataset: Dataset) -> Iterator[list[int]]:
     """Group the features' numbers into batches of similar length, so that attention pads little."""
     group: list[int] = []
     tokens = 0
-    for number in np.argsort([max(each.lengths) for each in dataset.features], kind="stable").tolist():
-        size = len(dataset.features[number].token_ids)
+    sizes = dataset.features.token_counts().tolist()
+    for number in np.argsort(dataset.features.longest_rows(), kind="stable").tolist():
+        size = sizes[number]
         if group and tokens + size > _BATCH_TOKENS:
             yield group
             group, tokens = [], 0

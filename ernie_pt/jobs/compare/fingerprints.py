@@ -10,6 +10,7 @@ import numpy as np
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.stored import StoredModel
 from ernie_pt.model.tensors import POOLER, encoder_shapes
+from ernie_pt.tasks.given.rows import Data, Rows
 from ernie_pt.tasks.task import TaskEntry
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.shards.shard import file_checksum
@@ -50,8 +51,12 @@ def of_tokenizer(tokenizer: ErnieTokenizer) -> str:
 def of_task(entry: TaskEntry) -> str:
     """Hash a task's settings and files. Its rates and epochs are left to each run's own settings."""
     files = (entry.train, entry.dev.values(), entry.soft_labels)
-    checksums = [[file_checksum(path) for path in paths] for paths in files]
+    checksums = [[_checksum(data) for data in each] for each in files]
     return of_values([_set_fields(entry.task), entry.dropout, entry.kd_loss, checksums])
+
+
+def _checksum(data: Data) -> Any:
+    return data.checksum() if isinstance(data, Rows) else file_checksum(data)
 
 
 def _set_fields(record: Any) -> dict[str, Any]:

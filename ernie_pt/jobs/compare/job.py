@@ -25,6 +25,7 @@ from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.runs.options import wanted_precision
 from ernie_pt.tasks.task import TaskEntry
+from ernie_pt.tasks.types.table import type_of
 from ernie_pt.text.printing import on_one_line
 from ernie_pt.train.parallel.ranks import Ranks
 
@@ -111,6 +112,8 @@ def _plan_trials(
         for rate, seed in product(entry.rates, options.seeds):
             own = options.for_finetuning(lr=rate, seed=seed, epochs=entry.epochs)
             identity = files | {name: getattr(own, name) for name in ("lr", "seed", *SCORE_SETTINGS)}
+            if type_of(entry.task).head_use != "span":  # stored scores have the former default
+                identity["max_answer_len"] = own.max_answer_len or entry.task.max_answer_len
             keep_in = store.model_folder(identity) if options.keep_models and model.source else None
             trials.append(_Trial(model, entry, own, identity, keep_in))
     return trials
@@ -133,8 +136,8 @@ def _read_data(trials: Sequence[_Trial], pending: Sequence[_Trial]) -> dict[tupl
     data = {}
     for trial in (*pending, *finished.values()):
         if trial.data_key not in data:
-            lengths = {name: getattr(trial.options, name) for name in ("max_seqlen", "max_answer_len")}
-            entry = replace(trial.entry, task=replace(trial.entry.task, **lengths))
+            length = trial.options.max_seqlen or LONGEST_DEFAULT_ROW
+            entry = trial.entry.with_lengths(length, trial.options.max_answer_len)
             data[trial.data_key] = load_task(entry, trial.model.tokenizer, trial.options, None)
     return data
 

@@ -8,6 +8,7 @@ from tyro.conf import Positional
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.finetune.options import FinetuneOptions
+from ernie_pt.tasks.given.tasks import TasksOption, file_or_tasks
 
 SCORE_SETTINGS = (
     *("epochs", "bsz", "accum_steps", "max_seqlen", "max_answer_len", "warmup", "wd", "layer_decay"),
@@ -21,7 +22,7 @@ class CompareOptions:
     models: Positional[list[str]]
     """Model folders, Hugging Face names, or checkpoints such as RUN/checkpoints/step-00001000.
     The others are measured against the first."""
-    tasks: Path
+    tasks: TasksOption
     """The task file, as for finetune. Each task needs a dev file."""
     out: Path
     """Folder for the scores. A run that it already has is not repeated."""
@@ -43,8 +44,8 @@ class CompareOptions:
     """The data files' encoding, such as gb18030 or big5. UTF-8 and UTF-16 need no flag."""
     max_seqlen: int | None = None
     """The most tokens in a row. Default: the fewest positions that any of the models has, up to 512."""
-    max_answer_len: int = FinetuneOptions.max_answer_len
-    """The most tokens in an answer of a span task."""
+    max_answer_len: int | None = None
+    """The most tokens in an answer of a span task. Default: the longest training answer's, at least 30."""
     bsz: int = FinetuneOptions.bsz
     """Examples in one forward pass."""
     accum_steps: int = FinetuneOptions.accum_steps
@@ -69,7 +70,7 @@ class CompareOptions:
     """CPU threads. Default: all the cores."""
 
     def __post_init__(self) -> None:
-        self.tasks, self.out = Path(self.tasks), Path(self.out)
+        self.tasks, self.out = file_or_tasks(self.tasks), Path(self.out)
         self.models = _distinct(map(str, _listed(self.models)))
         self.seeds, self.lr = _distinct(_listed(self.seeds)), _distinct(map(float, _listed(self.lr)))
         if not self.models:

@@ -9,6 +9,7 @@ from ernie_pt.errors import InputError
 from ernie_pt.jobs.compare.result import TaskSummary
 from ernie_pt.jobs.finetune.data import TaskData
 from ernie_pt.jobs.finetune.options import FinetuneOptions
+from ernie_pt.tasks.given.tasks import file_or_tasks
 from ernie_pt.tasks.task import TaskEntry
 from ernie_pt.tasks.task_file import read_task_file
 from ernie_pt.tasks.types.table import type_of
@@ -19,7 +20,7 @@ logger = logging.getLogger(__name__)
 def read_entries(options: FinetuneOptions, rates: Sequence[float]) -> list[TaskEntry]:
     """Read the tasks to compare on, without test files. The flags fill in what a task does not set."""
     entries = []
-    for entry in read_task_file(options.tasks, options.data_dir, options.train_datasets):
+    for entry in read_task_file(file_or_tasks(options.tasks), options.data_dir, options.train_datasets):
         if entry.task.is_masked_words:
             logger.warning("%s is left out, as masked words are only a side task.", entry.task.name)
         elif not entry.dev:

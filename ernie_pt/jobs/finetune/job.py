@@ -18,6 +18,7 @@ from ernie_pt.model.formats.task_heads import TASKS_FILE, TaskHead
 from ernie_pt.runs.folder import BEST_FOLDER
 from ernie_pt.runs.identity import Identity, of_options, section
 from ernie_pt.runs.options import FREE_ON_RESUME
+from ernie_pt.tasks.given.tasks import file_or_tasks
 from ernie_pt.tasks.task import TaskEntry
 from ernie_pt.tasks.task_file import read_task_file
 from ernie_pt.tasks.types.table import TYPES, type_of
@@ -53,16 +54,15 @@ def finetune(options: FinetuneOptions) -> Result:
 def plan_run(options: FinetuneOptions) -> FinetuneRun:
     """Read the tasks and the model, check the options against them, and lay out the run."""
     share, _ = find_start(options)
-    entries = read_task_file(options.tasks, options.data_dir, options.train_datasets, options.test_datasets)
+    given = file_or_tasks(options.tasks)
+    entries = read_task_file(given, options.data_dir, options.train_datasets, options.test_datasets)
     start, earlier = _starting_model(options)
     positions = start.stored.config.max_position_embeddings
     length = start.row_length(options.max_seqlen or min(positions, LONGEST_DEFAULT_ROW))
 
     loaded: list[TaskData | MaskedWords] = []
     for entry in entries:
-        entry = replace(
-            entry, task=replace(entry.task, max_seqlen=length, max_answer_len=options.max_answer_len)
-        )
+        entry = entry.with_lengths(length, options.max_answer_len)
         if entry.task.is_masked_words:
             loaded.append(MaskedWords(entry, start, options))
         else:

@@ -3,6 +3,8 @@
 import logging
 from pathlib import Path
 
+from filelock import FileLock
+
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.finetune.options import FinetuneOptions
@@ -10,10 +12,12 @@ from ernie_pt.jobs.language.corpora import check_vocabulary
 from ernie_pt.jobs.language.starting_model import check_fit
 from ernie_pt.jobs.language.text_shards import build_once
 from ernie_pt.objectives.language import LanguageObjective
+from ernie_pt.tasks.given.rows import Data, Rows
 from ernie_pt.tasks.stream import SideTask
 from ernie_pt.tasks.task import TaskEntry
 from ernie_pt.train.evaluation import mean_terms
 from ernie_pt.train.parallel.ranks import Ranks
+from propeller_data.atomic import write_text
 from propeller_data.options import ExampleOptions
 from propeller_data.shards.shard_set import ShardSet, has_held_out, open_corpus
 from propeller_data.streams.held_out import held_out_batches
@@ -21,7 +25,7 @@ from propeller_data.streams.pretraining import PretrainStream
 
 logger = logging.getLogger(__name__)
 
-_TEXT_SUFFIXES = {".json", ".jsonl", ".txt"}
+_TEXT_SUFFIXES = {".json", ".jsonl", ".txt", ".csv", ".tsv", ".parquet", ".arrow"}
 _EXAMPLES_SCORED, _BATCH_ROWS = 2000, 16
 
 
@@ -62,8 +66,9 @@ class MaskedWords:
                 scores[name] = {"acc": 100 * means["mlm_accuracy"], "loss": means["mlm_loss"]}
         return scores
 
-    def _open(self, path: Path, held_out: bool) -> ShardSet:
-        """Open a folder of shards, or build a text file into shards in the run's folder."""
+    def _open(self, data: Data, held_out: bool) -> ShardSet:
+        """Open a folder of shards, or build a text file or rows into shards in the run's folder."""
+        path = _saved(data, self._options.save_dir) if isinstance(data, Rows) else data
         if path.is_file() and _TEXT_SUFFIXES & {suffix.lower() for suffix in path.suffixes}:
             vocab, folder = str(self._model.stored.folder), self._options.save_dir
             return open_corpus(build_once([str(path)], folder, vocab, valid_ratio=0))
@@ -71,3 +76,13 @@ class MaskedWords:
         corpus = open_corpus(path, "valid" if held_out and has_held_out(path) else "train", skip_damaged=skip)
         check_vocabulary(corpus, self._model.tokenizer, self._model.name)
         return corpus
+
+
+def _saved(rows: Rows, folder: Path) -> Path:
+    """Write the rows into the run's folder, once, so that a resumed run finds the same shards."""
+    path = folder / f"text-{rows.checksum()}.jsonl"
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".shards.lock"):
+        if not path.exists():
+            write_text(path, rows.json_lines())
+    return path

@@ -8,6 +8,7 @@ from ernie_pt.errors import require_range
 from ernie_pt.jobs.common.options import SHORTEST_ROW
 from ernie_pt.objectives.supervised.options import SmartOptions
 from ernie_pt.runs.options import LoopOptions, OptimizerOptions
+from ernie_pt.tasks.given.tasks import TasksOption, file_or_tasks
 from ernie_pt.tasks.mixing import MixOptions
 from propeller_data.options import DamageOptions
 
@@ -16,7 +17,7 @@ LONGEST_DEFAULT_ROW = 512
 
 @dataclass(kw_only=True)
 class TaskFileOptions:
-    tasks: Path
+    tasks: TasksOption
     """The task file, in YAML: ours or MT-DNN's."""
     from_pretrained: str
     """The model to start from: a folder or a Hugging Face name."""
@@ -32,11 +33,11 @@ class TaskFileOptions:
     """The data files' encoding, such as gb18030 or big5. UTF-8 and UTF-16 need no flag."""
     max_seqlen: int | None = None
     """The most tokens in a row, [CLS] and [SEP] included. Default: the model's positions, up to 512."""
-    max_answer_len: int = 30
-    """The most tokens in an answer of a span task."""
+    max_answer_len: int | None = None
+    """The most tokens in an answer of a span task. Default: the longest training answer's, at least 30."""
 
     def __post_init__(self) -> None:
-        self.tasks, self.from_pretrained = Path(self.tasks), str(self.from_pretrained)
+        self.tasks, self.from_pretrained = file_or_tasks(self.tasks), str(self.from_pretrained)
         self.data_dir = self.data_dir and Path(self.data_dir)
         self.train_datasets, self.test_datasets = _names(self.train_datasets), _names(self.test_datasets)
         require_range(self, "max_seqlen", low=SHORTEST_ROW)

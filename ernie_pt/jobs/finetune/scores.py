@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from ernie_pt.jobs.common.predictions import predict_dataset
+from ernie_pt.jobs.common.predictions import PREDICTIONS_FOLDER, predict_dataset
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.finetune.data import TaskData
 from ernie_pt.jobs.finetune.masked_words import MaskedWords
@@ -21,7 +21,7 @@ from propeller_data.json_file import write_json
 logger = logging.getLogger(__name__)
 
 OVERALL = "eval_score"
-PREDICTIONS_FOLDER, SCORES_FILE = "predictions", "scores.json"
+SCORES_FILE = "scores.json"
 
 
 def dev_evaluation(

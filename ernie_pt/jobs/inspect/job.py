@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,19 +33,23 @@ _LISTED_FAULTS = 20
 @dataclass(kw_only=True)
 class InspectOptions(ExampleOptions):
     data: tyro.conf.Positional[str]
-    """A folder of shards, a shard or a glob. With --step, a run's --save_dir."""
+    """A folder of shards, a shard or a glob; or a task file. With --step, a run's --save_dir."""
     vocab: str | None = None
-    """The vocabulary of upstream's shards. A built folder has its own."""
+    """The vocabulary of upstream's shards; a built folder has its own. For a task file, the model."""
     examples: int = 3
     """How many examples to show."""
     seed: int = 0
     """With a run's seed and options, these are that run's first examples."""
     step: int | None = None
     """Print the batch of this step of a run, with the file and the place of each example."""
+    data_dir: Path | None = None
+    """The folder of the files of an MT-DNN task file. Default: that of the task file."""
+    encoding: str | None = None
+    """The encoding of a task's files, such as gb18030 or big5. UTF-8 and UTF-16 need no flag."""
 
 
 def inspect(options: InspectOptions) -> dict[str, Any]:
-    """Verify and describe shards, as plain JSON.
+    """Verify and describe shards, or read and describe the files of tasks, as plain JSON.
 
     Raise `InputError`, naming the shards, if any are damaged.
     """
@@ -54,6 +59,10 @@ def inspect(options: InspectOptions) -> dict[str, Any]:
         from ernie_pt.jobs.inspect.step import inspect_step  # needs Paddle
 
         return inspect_step(Path(options.data), options.step)
+    if isinstance(options.data, Mapping) or Path(options.data).suffix.lower() in (".yaml", ".yml"):
+        from ernie_pt.jobs.inspect.tasks import inspect_tasks
+
+        return inspect_tasks(options)
     splits: list[Split] = ["train", "valid"] if has_held_out(options.data) else ["train"]
     corpora = {split: open_corpus(options.data, split) for split in splits}
     tokenizer = _tokenizer(options, corpora["train"])

@@ -23,6 +23,7 @@ from ernie_pt.runs import folder as run_folder
 from ernie_pt.runs.identity import refuse_changes
 from ernie_pt.runs.record import read_run
 from ernie_pt.tasks.batch import TaskBatch
+from ernie_pt.tasks.given.tasks import GivenTasks
 from ernie_pt.tokenizer.formats.folder import RECORD
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from ernie_pt.train.stage import Run, Stage
@@ -87,6 +88,8 @@ def _plan(folder: Path) -> Run:
     known = {field.name for field in dataclasses.fields(kind)}
     values = {name: value for name, value in record["options"].items() if name in known}
     values["save_dir"] = folder
+    if values.get("tasks") == GivenTasks.NAME:
+        raise InputError(f"{folder} got its tasks from Python, so its batches cannot be built again here.")
     if kind is not FinetuneOptions:
         values |= {"check": 0.0, "num_workers": 0, "epochs": None}  # the record has the steps that they make
     try:

@@ -25,6 +25,7 @@ from ernie_pt.model.init.weights import log_frequencies
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.prepare.build import BuildOptions, build_shards
 from ernie_pt.prepare.corpus import ReadingOptions
+from ernie_pt.tasks.given.rows import file_or_rows
 from ernie_pt.train.evaluation import mean_terms
 from ernie_pt.train.parallel.ranks import Ranks
 from propeller_data.batch import Batch
@@ -46,7 +47,7 @@ def evaluate(options: EvaluateOptions) -> dict[str, Any]:
                 f"{model.name} has no task head to score a labelled file with. "
                 "For shards use --data_dir, and for plain text --text."
             )
-        return evaluate_task(model, options.file, options)
+        return evaluate_task(model, file_or_rows(options.file), options)
     if not model.stored.has("MLM head"):
         raise InputError(
             f"{model.name} has no word head, so there is nothing to score on plain text."

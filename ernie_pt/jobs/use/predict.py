@@ -1,27 +1,41 @@
 """One task of a fine-tuned model, run on a file: its predictions, or its scores against the labels."""
 
+import glob
 import logging
 import math
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from typing import Any
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from tqdm import tqdm
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.options import SHORTEST_ROW, EvaluateOptions, PredictOptions
-from ernie_pt.jobs.common.predictions import predict_dataset
+from ernie_pt.jobs.common.predictions import PREDICTIONS_FOLDER, predict_dataset
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.kernels.operators import using
 from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.model.formats.task_heads import TaskHead, choose_head
 from ernie_pt.model.nn.inference import task_network
 from ernie_pt.model.tensors import POOLER
-from ernie_pt.tasks.dataset import Dataset, read_dataset
+from ernie_pt.tasks.dataset import Dataset, long_examples_note, make_features, read_dataset
+from ernie_pt.tasks.features import FeatureMaker, in_chunks
+from ernie_pt.tasks.given.rows import Rows, file_or_rows, source_of
 from ernie_pt.tasks.metrics import metric_key
 from ernie_pt.tasks.output import glue_table, json_lines
+from ernie_pt.tasks.packed import PackedFeatures
+from ernie_pt.tasks.readers.detect import Reading
+from ernie_pt.tasks.showing import counted, log_reading
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.base import Prediction
 from ernie_pt.tasks.types.table import type_of
+from ernie_pt.text.json_records import read_json
+from ernie_pt.text.source import Columns, Source
 from ernie_pt.train.parallel.ranks import Ranks
-from propeller_data.atomic import write_text
+from propeller_data.atomic import atomic_path
 
 logger = logging.getLogger(__name__)
 
@@ -30,42 +44,86 @@ _TOKENS_WORTH_FUSING = 20_000
 
 def predict(options: PredictOptions) -> list[Prediction]:
     """Predict each example, in the file's order. The predictions are also written to `out`, if it is set."""
-    return predict_task(options)[1]
+    return [prediction for chunk in stream_predictions(options) for prediction in chunk]
 
 
-def predict_task(options: PredictOptions) -> tuple[Task, list[Prediction]]:
-    """Do what `predict` does, and also return the task that was chosen."""
+def stream_predictions(options: PredictOptions, file: IO[bytes] | None = None) -> Iterator[list[Prediction]]:
+    """Yield the predictions a chunk at a time, and write each to `out`, or else to `file`.
+
+    The whole input is checked first, so a fault in it shows before anything is written.
+    """
     model = TrainedModel.open(options.model)
     task, head = _choose_task(model, options.task, options.max_seqlen)
+    task = _as_asked(task, options)
+    source = source_of(file_or_rows(options.file), options.encoding)
+    reading = Reading(source, task, False, needs_id=bool(options.id), whole_lines=options.lines)
+    for _ in reading.checked():
+        pass
+    with ExitStack() as stack:
+        if options.out:
+            options.out.parent.mkdir(parents=True, exist_ok=True)
+            file = stack.enter_context(open(stack.enter_context(atomic_path(options.out)), "wb"))
+        chunks = stack.enter_context(closing(_predictions(model, task, head, reading, options.fused_ops)))
+        for number, predictions in enumerate(chunks):
+            if file:
+                file.write(_as_text(task, predictions, options, is_first=not number).encode())
+            yield predictions
+    if options.out:
+        logger.info("Wrote %s", options.out)
+
+
+def _as_asked(task: Task, options: PredictOptions) -> Task:
+    """Change how the task reads a file, as the options say."""
     if options.text and len(options.text) != len(task.text):
         raise InputError(f"--text names {len(options.text)} columns, but {task.name} reads {len(task.text)}.")
-    task = replace(task, text=tuple(options.text) or task.text, id=options.id or task.id)
-    dataset = read_dataset(
-        options.file,
+    if options.lines and (len(task.text) > 1 or options.id):
+        raise InputError(f"--lines gives one text and no id, but {task.name} needs more. Give it a table.")
+    if options.cut and type_of(task).head_use != "tagging":
+        raise InputError(f"--cut is for taggers, and {task.name} is a {task.task_type} task.")
+    return replace(
         task,
-        model.tokenizer,
-        labelled=False,
-        encoding=options.encoding,
-        needs_id=bool(options.id),
+        text=tuple(options.text) or task.text,
+        id=options.id or task.id,
+        columns=tuple(options.columns) or task.columns,
+        cut=options.cut or task.cut,
     )
-    if options.out:
-        options.out.parent.mkdir(parents=True, exist_ok=True)
-    predictions = _run(model, head, dataset, options.fused_ops)
-    if options.out:
-        write_text(options.out, as_text(task, predictions, options))
-        logger.info("Wrote %s", options.out)
-    return task, predictions
 
 
-def as_text(task: Task, predictions: list[Prediction], options: PredictOptions) -> str:
+def _predictions(
+    model: TrainedModel, task: Task, head: TaskHead, reading: Reading, fused_ops: bool
+) -> Generator[list[Prediction], None, None]:
+    maker = FeatureMaker(task, model.tokenizer, training=False)
+    chunks = (
+        Dataset(task, examples, PackedFeatures(make_features(examples, maker)), labelled=False)
+        for examples in in_chunks(reading)
+    )
+    first = next(chunks)
+    logger.info("%s: %s.", reading.name, counted(reading.count))
+    shown = next(iter(first.features), None)
+    log_reading(reading, first.examples[shown.example if shown else 0], shown, maker)
+    tokens = first.features.token_counts().sum() * reading.count / len(first.examples)
+    network = task_network(model.stored, {task.name: head})
+    operators, too_long = choose_operators(fused_ops and tokens > _TOKENS_WORTH_FUSING), 0
+    with tqdm(total=reading.count, unit=" examples", disable=None, leave=False, delay=2) as bar:
+        for dataset in chain([first], chunks):
+            with using(operators):
+                predictions = predict_dataset(network, dataset, Ranks(), len(first.examples) == reading.count)
+            too_long += dataset.features.count_cut_examples()
+            bar.update(len(predictions))
+            yield predictions
+    if too_long:
+        logger.info("%s: %s.", reading.name, long_examples_note(task, too_long))
+
+
+def _as_text(task: Task, predictions: list[Prediction], options: PredictOptions, is_first: bool) -> str:
     """Format the predictions as `format` says, or else as the name of `out` suggests."""
     by_name = "tsv" if options.out and options.out.suffix.lower() == ".tsv" else "jsonl"
     if (options.format or by_name) == "tsv":
-        return glue_table(predictions, type_of(task).answer_key)
+        return glue_table(predictions, type_of(task).answer_key, with_header=is_first)
     return json_lines(predictions)
 
 
-def evaluate_task(model: TrainedModel, file: str, options: EvaluateOptions) -> dict[str, Any]:
+def evaluate_task(model: TrainedModel, file: str | Rows, options: EvaluateOptions) -> dict[str, Any]:
     """Score a labelled file, under the names that a run uses. A score that is undefined is left out."""
     task, head = _choose_task(model, options.task, options.max_seqlen)
     dataset = read_dataset(file, task, model.tokenizer, labelled=True, encoding=options.encoding)
@@ -88,11 +146,22 @@ def _choose_task(model: TrainedModel, name: str | None, max_seqlen: int | None) 
     length = model.row_length(max_seqlen or task.max_seqlen)
     if length < SHORTEST_ROW:
         raise InputError(f"--max_seqlen is {length}, but must be at least {SHORTEST_ROW}.")
+    if model.stored.folder:
+        task = type_of(task).infer_settings(task, _dev_predictions(model.stored.folder, name))
     return replace(task, max_seqlen=length), heads[name]
+
+
+def _dev_predictions(folder: Path, task: str) -> Iterator[Prediction]:
+    """Read what the run that made the model predicted for a task's dev file, if that is still there."""
+    own = folder / PREDICTIONS_FOLDER / f"{task}_dev.jsonl"
+    variants = sorted(own.parent.glob(f"{glob.escape(task)}_*_dev.jsonl"))
+    for path in [own] if own.is_file() else variants:
+        with suppress(InputError):
+            yield from (record.values for record in read_json(Source(path), Columns([])))
 
 
 def _run(model: TrainedModel, head: TaskHead, dataset: Dataset, fused_ops: bool) -> list[Prediction]:
     network = task_network(model.stored, {dataset.task.name: head})
-    tokens = sum(len(each.token_ids) for each in dataset.features)
+    tokens = int(dataset.features.token_counts().sum())
     with using(choose_operators(fused_ops and tokens > _TOKENS_WORTH_FUSING)):
         return predict_dataset(network, dataset, Ranks())

@@ -23,7 +23,7 @@ HEADS_FILE = "task_heads.safetensors"
 HeadUse = Literal["rows", "tagging", "span"]
 """The kinds of class that hold a head in transformers and PaddleNLP."""
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2  # version 1 does not say how a tagger's text was cut
 
 
 @dataclass(frozen=True, kw_only=True)

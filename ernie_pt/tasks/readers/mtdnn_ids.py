@@ -1,6 +1,7 @@
 """MT-DNN's preprocessed JSON lines, which hold token ids in place of text."""
 
 import re
+from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -15,36 +16,39 @@ from ernie_pt.tasks.types.rows import RowType
 from ernie_pt.tasks.types.span import make_window
 from ernie_pt.tasks.types.table import type_of
 from ernie_pt.tasks.types.tagging import MARKER_TAGS, has_markers, tagged_rows
-from ernie_pt.text.json_records import is_json
 from ernie_pt.text.source import Record
 from ernie_pt.text.values import as_text
 
 
 def matches(file: DataFile) -> bool:
-    """Tell whether the file is JSON whose first object has token ids."""
-    records = file.records
-    return bool(records and "token_id" in records[0] and is_json(file.source))
+    """Tell whether the first record has a list of token ids."""
+    records = file.first_records
+    return bool(records and "token_id" in records[0] and isinstance(records[0]["token_id"], list))
 
 
-def read(file: DataFile) -> list[Example]:
+def read(file: DataFile) -> Iterator[Example]:
     """Read the ids and labels of the examples. Their tokens stay in `tokenised`, for `make_features`."""
-    records, task, labelled = file.records or [], file.task, file.labelled
+    records, task, labelled = file.open_records() or iter(()), file.task, file.labelled
+    file.layout = "MT-DNN's preprocessed rows"
     if task.task_type == "span":  # one line for each window
-        return [_question(list(lines), labelled) for _, lines in groupby(records, key=_uid)]
-    examples = [Example(_uid(record), record.place, [], tokenised=[record]) for record in records]
-    for example, record in zip(examples, records, strict=True):
-        if task.task_type == "ranking":
-            example.candidate_ids = [as_text(each, record.place) for each in _list(record, "ruid")]
-            example.label = _list(record, "olabel") if labelled else None
-        elif task.task_type == "tagging":
-            tags = _tags(record, task)
-            words = [tag for tag in tags[1:-1] if tag != MARKER_TAGS[0]]
-            example.texts, example.label = [""] * len(words), words if labelled else None
-        elif labelled and task.task_type == "classification":
-            example.label = _label_name(record["label"], record, task)
-        elif labelled:
-            example.label = _row_type(record, task).read_label(record["label"], record.place)
-    return examples
+        return (_question(list(lines), labelled) for _, lines in groupby(records, key=_uid))
+    return (_example(record, task, labelled) for record in records)
+
+
+def _example(record: Record, task: Task, labelled: bool) -> Example:
+    example = Example(_uid(record), record.place, [], tokenised=[record])
+    if task.task_type == "ranking":
+        example.candidate_ids = [as_text(each, record.place) for each in _list(record, "ruid")]
+        example.label = _list(record, "olabel") if labelled else None
+    elif task.task_type == "tagging":
+        tags = _tags(record, task)
+        words = [tag for tag in tags[1:-1] if tag != MARKER_TAGS[0]]
+        example.texts, example.label = [""] * len(words), words if labelled else None
+    elif labelled and task.task_type == "classification":
+        example.label = _label_name(record["label"], record, task)
+    elif labelled:
+        example.label = _row_type(record, task).read_label(record["label"], record.place)
+    return example
 
 
 def make_features(example: Example, maker: FeatureMaker) -> list[Feature]:

@@ -1,7 +1,8 @@
 """What a task type says about itself, from the columns of its files to its scores."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -39,6 +40,8 @@ class TaskType(ABC):
     """Whether a task needs labels. If it lists none, `find_labels` takes them from the training data."""
     long_examples_are: str = "truncated"
     """What becomes of an example that is too long for one row, in the words of the log."""
+    truncates: bool = False
+    """Whether a text's tokens past `max_seqlen` are never used, so that its start is enough to tokenise."""
 
     head_use: HeadUse
     """What the head reads, which is also the kind of class that holds it in an export."""
@@ -67,7 +70,17 @@ class TaskType(ABC):
     def read_examples(
         self, task: Task, records: Sequence[Record], ids: Sequence[ExampleId], labelled: bool
     ) -> list[Example]:
-        """Turn table rows or JSON objects into examples, with labels as the file spells them."""
+        """Turn table rows or JSON objects into examples, with labels as the file spells them.
+
+        A long file comes in several calls.
+        """
+
+    def example_key(self, task: Task, record: Record) -> Hashable | None:
+        """Give what the records of one example share, so that they come in one call.
+
+        A type whose examples are always one record gives None.
+        """
+        return None
 
     def find_labels(self, task: Task, examples: Sequence[Example]) -> tuple[str, ...]:
         """Collect the classes that the training examples use, in the order of the head's outputs."""
@@ -77,6 +90,14 @@ class TaskType(ABC):
         """Fill in the task's other settings that follow from its training examples."""
         return task
 
+    def fit_decoding(self, task: Task, features: Iterable[Feature], may_change: bool) -> Task:
+        """Check the settings of `decode` against the training features, and fit them if `may_change`."""
+        return task
+
+    def infer_settings(self, task: Task, predictions: Iterable[Prediction]) -> Task:
+        """Fill in what the head of an earlier release lacks, from the predictions that its run left."""
+        return task
+
     @abstractmethod
     def resolve_labels(self, task: Task, examples: Sequence[Example]) -> None:
         """Check each example's label, and replace it by the form that features and scores use."""
@@ -84,6 +105,14 @@ class TaskType(ABC):
     @abstractmethod
     def make_features(self, example: Example, texts: list[Encoded], maker: FeatureMaker) -> list[Feature]:
         """Lay out an example's encoded texts as features, with targets if `maker.training`."""
+
+    def show_label(self, task: Task, example: Example) -> str:
+        """Spell an example's resolved label for a person to check."""
+        return str(example.label)
+
+    def count_labels(self, task: Task, examples: Sequence[Example]) -> Counter[str]:
+        """Count the examples' resolved labels, if they come in kinds."""
+        return Counter()
 
     def soft_target(self, values: list[Any], count: int, place: str) -> NDArray[np.float32]:
         """Check a teacher's `count` values for one feature, and return them as its soft target."""

@@ -49,6 +49,9 @@ class Classification(RowType):
         for example in examples:
             example.label = names.find(example.label, example.place)
 
+    def count_labels(self, task: Task, examples: Sequence[Example]) -> Counter[str]:
+        return Counter(example.label for example in examples)
+
     def target(self, example: Example, maker: FeatureMaker) -> NDArray[Any]:
         return np.array([maker.label_ids[example.label]])
 

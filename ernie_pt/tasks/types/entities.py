@@ -1,28 +1,51 @@
-"""Entities in a row of tags: BIO, BIOES, BILOU and BMES, read as leniently as CoNLL's scorer does."""
+"""Entities in a row of tags: BIO, BIOES, BILOU and BMES, read as leniently as CoNLL's scorer does.
+
+A tag's role may stand before its type, as in B-PER, or after it, as in PER-B.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import lru_cache
 
-_TAG = re.compile(r"([BIESLUM])(?:[-_](.+))?")
+_PREFIXED = re.compile(r"(?P<role>[BIESLUM])(?:[-_](?P<type>.+))?")
+_SUFFIXED = re.compile(r"(?:(?P<type>.+)[-_])?(?P<role>[BIESLUM])")
 _ROLES = {"L": "E", "U": "S", "M": "I"}
 
 
-def marks_entities(labels: Sequence[str]) -> bool:
+def is_entity_tag(tag: str) -> bool:
+    """Tell whether the tag is O, or has both a role and a type."""
+    return tag == "O" or (len(tag) > 2 and bool(_PREFIXED.fullmatch(tag) or _SUFFIXED.fullmatch(tag)))
+
+
+def marks_entities(labels: tuple[str, ...]) -> bool:
     """Tell whether the tags mark entities, unlike parts of speech, for example."""
-    return sum(_TAG.fullmatch(label) is not None for label in labels) >= len(labels) / 2 or "O" in labels
+    return _count(_pattern(labels), labels) >= len(labels) / 2 or "O" in labels
 
 
-def find_entities(tags: Sequence[str]) -> list[tuple[str, int, int]]:
-    """List each entity's type, first word and end. A tag without a prefix acts like one with I-."""
+def find_entities(tags: Sequence[str], labels: tuple[str, ...] = ()) -> list[tuple[str, int, int]]:
+    """List each entity's type, first word and end. A tag without a role acts like one with I.
+
+    `labels` are all the task's tags, which tell on which side the role stands.
+    """
     entities: list[tuple[str, int, int]] = []
-    open_type = None
+    pattern, open_type = _pattern(labels), None
     for index, tag in enumerate(tags):
         if tag == "O":
             open_type = None
             continue
-        match = _TAG.fullmatch(tag)
-        role, kind = (_ROLES.get(match[1], match[1]), match[2] or "") if match else ("I", tag)
+        match = pattern.fullmatch(tag)
+        role, kind = (_ROLES.get(match["role"], match["role"]), match["type"] or "") if match else ("I", tag)
         start = entities.pop()[1] if kind == open_type and role in "IE" else index
         entities.append((kind, start, index + 1))
         open_type = None if role in "ES" else kind
     return entities
+
+
+@lru_cache(maxsize=16)
+def _pattern(labels: tuple[str, ...]) -> re.Pattern[str]:
+    """Choose the side on which more of the tags have a role. One tag may not tell: S-B has it on both."""
+    return max(_PREFIXED, _SUFFIXED, key=lambda pattern: _count(pattern, labels))
+
+
+def _count(pattern: re.Pattern[str], labels: Collection[str]) -> int:
+    return sum(pattern.fullmatch(label) is not None for label in labels)

@@ -1,14 +1,15 @@
 """Ranking: the best of a query's candidates."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError
-from ernie_pt.tasks.example import Example, ExampleId, as_id
+from ernie_pt.tasks.example import BY_POSITION, Example, ExampleId, as_id
 from ernie_pt.tasks.features import FeatureMaker
 from ernie_pt.tasks.labels import LabelNames, require_one_each
 from ernie_pt.tasks.metrics import CLASS_METRICS, auc, class_scores, scores_of_counts
@@ -50,19 +51,26 @@ class Ranking(RowType):
                 texts = [query, *(as_text(each, place) for each in candidates)]
                 examples[None, number] = Example(id_, place, texts, label, list(range(len(candidates))))
                 continue
-            key = as_id(record[task.group], place) if task.group else query
+            key = _query_key(task, record)
             if key not in examples:
-                examples[key] = Example(key if task.group else len(examples), place, [query], [])
+                examples[key] = Example(key if task.group else BY_POSITION, place, [query], [])
             example = examples[key]
             if example.texts[0] != query:
                 raise InputError(f"{place}: the group {key!r:.40} had another query at {example.place}.")
             example.texts.append(as_text(candidates, place))
             example.label.append(label)
-            example.candidate_ids.append(id_)
+            example.candidate_ids = [*example.candidate_ids, id_]
         for example in examples.values():
             if not example.candidate_ids:
                 raise InputError(f"{example.place}: the query has no candidates.")
         return list(examples.values())
+
+    def example_key(self, task: Task, record: Record) -> Hashable | None:
+        return record.place if isinstance(record[task.text[1]], list) else _query_key(task, record)
+
+    def count_labels(self, task: Task, examples: Sequence[Example]) -> Counter[str]:
+        grades = (grade for example in examples for grade in example.label)
+        return Counter(task.labels[int(grade)] if task.labels else f"{grade:g}" for grade in grades)
 
     def resolve_labels(self, task: Task, examples: Sequence[Example]) -> None:
         for example in examples:
@@ -85,7 +93,7 @@ class Ranking(RowType):
         return ("score",)
 
     def decode(self, task: Task, example: Example, outputs: Outputs) -> Prediction:
-        logits, ids = outputs[0][1][:, 0], example.candidate_ids
+        logits, ids = outputs[0][1][:, 0], list(example.candidate_ids)
         return {"best": ids[logits.argmax()], "candidates": ids, "scores": [*map(rounded, softmax(logits))]}
 
     def default_metrics(self, task: Task) -> tuple[str, ...]:
@@ -131,6 +139,12 @@ class Ranking(RowType):
 
     def is_constant(self, task: Task, predictions: Sequence[Prediction]) -> bool:
         return all(len(set(each["scores"])) == 1 for each in predictions)
+
+
+def _query_key(task: Task, record: Record) -> ExampleId:
+    if task.group:
+        return as_id(record[task.group], record.place)
+    return as_text(record[task.text[0]], record.place)
 
 
 def _chance_mrr(size: int, best: int) -> float:

@@ -22,6 +22,7 @@ class RowType(TaskType):
 
     text_columns: tuple[str, ...] = ("text",)
     text_counts: tuple[int, ...] = (1, 2)
+    truncates = True
     head_use = "rows"
 
     def read_examples(

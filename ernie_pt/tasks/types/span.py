@@ -1,7 +1,9 @@
 """Span extraction: the part of a passage that answers a question."""
 
+import logging
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -15,8 +17,10 @@ from ernie_pt.tasks.metrics import answer_scores
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.base import Logits, MetricGroups, Outputs, Prediction, TaskType, rounded, softmax
 from ernie_pt.text.source import Record
-from ernie_pt.text.values import as_text
+from ernie_pt.text.values import as_list, as_text
 from ernie_pt.tokenizer.algorithms import Encoded
+
+logger = logging.getLogger(__name__)
 
 _WINDOW_STRIDE, _LONGEST_QUESTION = 180, 64
 
@@ -53,6 +57,31 @@ class Span(TaskType):
 
     def fit_settings(self, task: Task, examples: Sequence[Example]) -> Task:
         return replace(task, may_abstain=any(not example.label for example in examples))
+
+    def fit_decoding(self, task: Task, features: Iterable[Feature], may_change: bool) -> Task:
+        """Raise `max_answer_len` to the longest training answer, or else count those that it rules out."""
+        lengths = {
+            each.example: int(each.target[1] - each.target[0]) + 1
+            for each in features
+            if each.target is not None and each.target[0]
+        }
+        too_long = [length for length in lengths.values() if length > task.max_answer_len]
+        if too_long and may_change:
+            logger.info("%s: an answer may have %d tokens, as the longest one has.", task.name, max(too_long))
+            return replace(task, max_answer_len=max(too_long))
+        if too_long:
+            logger.warning(
+                f"{task.name}: {len(too_long):,} of {len(lengths):,} training answers have more than "
+                f"--max_answer_len {task.max_answer_len} tokens, and no such answer can be predicted. "
+                f"The longest has {max(too_long)}."
+            )
+        return task
+
+    def show_label(self, task: Task, example: Example) -> str:
+        return " | ".join(text for text, _ in example.label) or "no answer"
+
+    def count_labels(self, task: Task, examples: Sequence[Example]) -> Counter[str]:
+        return Counter("answered" if example.label else "no answer" for example in examples)
 
     def resolve_labels(self, task: Task, examples: Sequence[Example]) -> None:
         """Leave the answers as they were read: only training needs them to be in the passage."""
@@ -128,6 +157,8 @@ def make_window(
 
 
 def _read_answers(value: Any, place: str) -> list[tuple[str, int | None]]:
+    if isinstance(value, str) and value.startswith(('["', "['", "[{")):  # a list in a table's cell
+        value = as_list(value, place) or value
     if isinstance(value, dict) and isinstance(value.get("text"), list):  # as the `datasets` library writes
         starts = value.get("answer_start")
         starts = starts if isinstance(starts, list) and len(starts) == len(value["text"]) else None

@@ -1,21 +1,21 @@
 """Tagging: a tag for each word, and the entities that the tags mark."""
 
-import re
 from collections import Counter
-from collections.abc import Sequence
-from itertools import chain, islice, pairwise
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain, islice
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ernie_pt.tasks.example import Example, ExampleId
-from ernie_pt.tasks.features import Feature, FeatureMaker
+from ernie_pt.tasks.features import Feature, FeatureMaker, require_readable_whole
 from ernie_pt.tasks.labels import LabelNames, require_one_each, sorted_labels
 from ernie_pt.tasks.metrics import class_scores, overlap_scores
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.base import MetricGroups, Outputs, Prediction, TaskType, rounded, softmax
 from ernie_pt.tasks.types.entities import find_entities, marks_entities
-from ernie_pt.text.characters import CHINESE
+from ernie_pt.tasks.types.words import CUTS, has_chinese, infer_cut, join_words, word_spans
 from ernie_pt.text.source import Record
 from ernie_pt.text.values import as_list, as_text
 from ernie_pt.tokenizer.algorithms import Encoded
@@ -23,8 +23,11 @@ from ernie_pt.tokenizer.algorithms import Encoded
 MARKER_TAGS = ("X", "CLS", "SEP")
 """MT-DNN's tags for a word's later pieces and a row's ends. They are trained on if a task has all three."""
 
-_WORD = re.compile(rf"[{CHINESE}]|(?:[^\W_{CHINESE}]|[\u0300-\u036f])+|\S")
-_WIDE = re.compile(f"[{CHINESE}\u3000-\u303f\uff00-\uffef]")
+_SENTENCES_TO_TELL_THE_CUT = 20_000
+_UNKNOWN_CUT = (
+    "the model does not record how its training text was cut, so runs of digits and letters stay whole. "
+    "If it was trained by character, give --cut characters"
+)
 
 
 class Tagging(TaskType):
@@ -49,6 +52,28 @@ class Tagging(TaskType):
     def find_labels(self, task: Task, examples: Sequence[Example]) -> tuple[str, ...]:
         return sorted_labels(task, {tag.strip() for example in examples for tag in example.label} - {""})
 
+    def fit_settings(self, task: Task, examples: Sequence[Example]) -> Task:
+        step = len(examples) // _SENTENCES_TO_TELL_THE_CUT + 1
+        sentences = [each.texts for each in examples[::step] if not each.tokenised]
+        return replace(task, cut=task.cut or (infer_cut(sentences) if sentences else "words"))
+
+    def infer_settings(self, task: Task, predictions: Iterable[Prediction]) -> Task:
+        """Tell the cut from the words of the dev sentences."""
+        if task.cut:
+            return task
+        found = (each.get("words") for each in islice(predictions, _SENTENCES_TO_TELL_THE_CUT))
+        sentences = [list(map(str, words)) for words in found if isinstance(words, list)]
+        return replace(task, cut=infer_cut(sentences)) if sentences else task
+
+    def show_label(self, task: Task, example: Example) -> str:
+        return " ".join(f"{word}/{tag}" for word, tag in zip(example.texts, example.label, strict=True))
+
+    def count_labels(self, task: Task, examples: Sequence[Example]) -> Counter[str]:
+        """Count the entities of each type, or else the words of each tag."""
+        if marks_entities(task.labels):
+            return Counter(kind for each in examples for kind, _, _ in find_entities(each.label, task.labels))
+        return Counter(tag for example in examples for tag in example.label)
+
     def resolve_labels(self, task: Task, examples: Sequence[Example]) -> None:
         names = LabelNames(task)
         for example in examples:
@@ -63,9 +88,9 @@ class Tagging(TaskType):
         if has_markers(task):
             logits[:, [task.labels.index(tag) for tag in MARKER_TAGS]] = -np.inf
         tags, chances = [task.labels[index] for index in logits.argmax(axis=1)], softmax(logits).max(axis=1)
-        text = _join_words(example.texts) if example.sentence is None else example.sentence
-        spans, entities = _word_spans(text, example.texts), []
-        for kind, first, stop in find_entities(tags) if marks_entities(task.labels) else []:
+        text = join_words(example.texts) if example.sentence is None else example.sentence
+        spans, entities = word_spans(text, example.texts), []
+        for kind, first, stop in find_entities(tags, task.labels) if marks_entities(task.labels) else []:
             start, end, chance = spans[first][0], spans[stop - 1][1], rounded(chances[first:stop].mean())
             entities.append(
                 {"type": kind, "text": text[start:end], "start": start, "end": end, "score": chance}
@@ -83,7 +108,7 @@ class Tagging(TaskType):
         sides = [each.label for each in examples], [each["tags"] for each in predictions]
         true_ids, predicted_ids = ([ids[tag] for row in side for tag in row] for side in sides)
         actual, guessed = (
-            {(number, entity) for number, row in enumerate(side) for entity in find_entities(row)}
+            {(number, each) for number, row in enumerate(side) for each in find_entities(row, task.labels)}
             for side in sides
         )
         entities = overlap_scores(len(actual & guessed), len(guessed), len(actual))
@@ -138,12 +163,24 @@ def _tagged_row(words: list[Sequence[int]], tags: list[str], is_cut: bool, maker
 
 def _sentence(task: Task, record: Record, id_: ExampleId, labelled: bool) -> Example:
     place, value = record.place, record[task.text[0]]
-    if not labelled and as_list(value, place) is None and "\x02" not in as_text(value, place):
-        sentence = as_text(value, place)
-        is_spaced = task.label in record  # beside its tags, a sentence has spaces between all its words
-        words = sentence.split() if is_spaced else _WORD.findall(sentence)
-        return Example(id_, place, words, sentence=sentence)
-    return Example(id_, place, _items(value, place), _items(record[task.label], place) if labelled else None)
+    is_text = as_list(value, place) is None and "\x02" not in as_text(value, place)
+    has_tags = labelled or (is_text and task.label in record and record[task.label] not in (None, ""))
+    if is_text and not has_tags:
+        return _plain_sentence(task, as_text(value, place), id_, place)
+    words, tags = _items(value, place), _items(record[task.label], place) if has_tags else []
+    sentence = as_text(value, place) if is_text and not labelled else None
+    if is_text and len(words) != len(tags):  # Chinese may have a tag for each character, and no spaces
+        cuts = (CUTS[name](as_text(value, place)) for name in ("characters", "characters_and_spaces"))
+        words = next((each for each in cuts if len(each) == len(tags)), words)
+    return Example(id_, place, words, tags if labelled else None, sentence=sentence)
+
+
+def _plain_sentence(task: Task, text: str, id_: ExampleId, place: str) -> Example:
+    require_readable_whole(text, place)
+    example = Example(id_, place, CUTS[task.cut or "words"](text), sentence=text)
+    if not task.cut and has_chinese(text) and (runs := [word for word in example.texts if len(word) > 1]):
+        example.doubts = [(_UNKNOWN_CUT, runs[0])]
+    return example
 
 
 def _items(value: Any, place: str) -> list[str]:
@@ -153,23 +190,3 @@ def _items(value: Any, place: str) -> list[str]:
         text = as_text(value, place)
         return text.split("\x02") if "\x02" in text else text.split()
     return [as_text(item, place) for item in items]
-
-
-def _join_words(words: list[str]) -> str:
-    """Put spaces between words, except beside Chinese and between its single characters."""
-    is_by_character = all(len(word) == 1 for word in words) and any(map(_WIDE.match, words))
-    parts = words[:1]
-    for before, word in pairwise(words):
-        is_tight = is_by_character or _WIDE.match(before[-1:]) or _WIDE.match(word)
-        parts.append(word if is_tight else f" {word}")
-    return "".join(parts)
-
-
-def _word_spans(text: str, words: list[str]) -> list[tuple[int, int]]:
-    """Find the start and the end of each word in the text."""
-    spans, end = [], 0
-    for word in words:
-        start = text.index(word, end)
-        end = start + len(word)
-        spans.append((start, end))
-    return spans

@@ -4,11 +4,21 @@ import logging
 import numpy as np
 import pytest
 
-from ernie_pt import ErnieModel, InputError, PredictOptions, finetune, predict
+from ernie_pt import (
+    ErnieModel,
+    EvaluateOptions,
+    FinetuneOptions,
+    InputError,
+    PredictOptions,
+    evaluate,
+    finetune,
+    predict,
+)
 from ernie_pt.model.formats import read_model
 from ernie_pt.objectives.supervised.objective import TaskObjective
 from ernie_pt.tasks.heads import read_heads
 from ernie_pt.train.guards.stop import StopRequest
+from tests.support import ROOT
 from tests.support.finetuning import (
     TOKENIZER,
     json_lines,
@@ -16,6 +26,7 @@ from tests.support.finetuning import (
     options,
     save_model,
     sentence,
+    settings,
     write_rows,
     write_tasks,
 )
@@ -262,3 +273,36 @@ def test_a_dev_label_that_training_never_saw_is_named(colours, tmp_path):
     write_rows(tmp_path / "a-dev.jsonl", [{"text": "w1", "label": "red"}, {"text": "w2", "label": "mauve"}])
     with pytest.raises(InputError, match=r"a-dev\.jsonl, line 2: the label 'mauve' is not one"):
         finetune(options(colours, tmp_path / "run"))
+
+
+def test_a_dict_of_tasks_with_rows_trains_as_their_files_do(colours, tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    finetune(options(colours, tmp_path / "files"))
+    train, dev = (json_lines(tmp_path / f"a-{split}.jsonl") for split in ("train", "dev"))
+    assert f"line 1: [CLS] {train[0]['text']} [SEP]  ->  {train[0]['label']}" in caplog.text
+    assert "read as JSON lines: text from 'text'; label from 'label'" in caplog.text
+    task = {"task_type": "classification", "train": iter(train), "dev": dev, "test": ["w1 red", "w2"]}
+    given = settings(colours, tmp_path / "rows", fused_ops=False) | {"tasks": {"a": task}}
+    finetune(FinetuneOptions(**given))
+    assert column(tmp_path / "rows", "loss") == column(tmp_path / "files", "loss")
+    assert len(json_lines(tmp_path / "rows" / "predictions" / "a_test.jsonl")) == 2
+    assert train[0]["text"] not in (tmp_path / "rows" / "run.json").read_text()
+
+
+def test_masked_words_take_texts_from_python(colours, tmp_path):
+    random = np.random.default_rng(0)
+    tasks = {
+        "a": {"task_type": "classification", "train": tmp_path / "a-train.jsonl"},
+        "lm": {"task_type": "mlm", "train": (f"{sentence(random)} ." for _ in range(30))},
+    }
+    finetune(FinetuneOptions(**settings(colours, tmp_path / "run", fused_ops=False) | {"tasks": tasks}))
+    assert column(tmp_path / "run", "mlm_loss")
+
+
+def test_a_long_answer_can_be_given(tmp_path):
+    file = str(ROOT / "tests" / "tasks" / "cases" / "long-answer.jsonl")
+    tasks = write_tasks(tmp_path, qa={"task_type": "span", "train": file, "dev": file})
+    still = {"dropout": 0.0, "dropout_p": 0.0, "eval_steps": 0, "save_steps": 0}
+    result = finetune(options(tasks, tmp_path / "run", epochs=30, max_seqlen=64, **still))
+    assert result.metrics["eval_qa_em"] == 100
+    assert evaluate(EvaluateOptions(model=tmp_path / "run", file=file))["eval_qa_em"] == 100

@@ -1,13 +1,16 @@
+import io
 import json
+import logging
 import shutil
 
 import pytest
 
 from ernie_pt import EvaluateOptions, InputError, PredictOptions, evaluate, finetune, predict
 from ernie_pt.cli.main import main
+from ernie_pt.jobs.use.predict import stream_predictions
 from ernie_pt.model.formats import read_model, write_ernie
 from tests.support import STORED, run_cli
-from tests.support.finetuning import json_lines, made_up, options, write_tasks
+from tests.support.finetuning import json_lines, made_up, options, write_rows, write_tasks
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +56,7 @@ def test_a_missing_tensor_is_named(trained, copy, names):
 @pytest.mark.parametrize(
     "old, new, message",
     [
-        ('"format_version": 1', '"format_version": 2', "format version 2, and this release reads up to 1"),
+        ('"format_version": 2', '"format_version": 3', "format version 3, and this release reads up to 2"),
         ('"pink",', "", r"lacks the tensor 'b.weight' of shape \[32, 4\]"),
         ('"max_seqlen": 16', '"max_seqlen": "16"', "max_seqlen of the task 'b' cannot be '16'"),
         ('"b": {', '"x": 1, "b": {', "the task 'x' needs a known task_type"),
@@ -132,3 +135,62 @@ def test_the_stored_format_1_opens(tmp_path):
         ("PER", "Anns Bob"),
         ("COL", "red"),
     ]
+
+
+WAYBILL = "李明北京中山道7058291"
+
+
+def entities_of(model, **changes):
+    (found,) = predict(PredictOptions(model=model, file=[WAYBILL], **changes))
+    return [(each["type"], each["text"]) for each in found["entities"]], found["words"]
+
+
+def test_the_stored_format_2_cuts_plain_text_as_it_was_trained():
+    expected = [("PER", "李明"), ("LOC", "北京中山道7"), ("TEL", "058291")]
+    assert entities_of(STORED / "tuned-v2") == (expected, list(WAYBILL))
+
+
+def test_a_tagger_of_format_1_tells_its_cut_from_its_dev_predictions_or_a_flag(tmp_path, caplog):
+    old = shutil.copytree(STORED / "tuned-v2", tmp_path / "old")
+    record = json.loads((old / "tasks.json").read_text()) | {"format_version": 1}
+    del record["tasks"]["waybill"]["cut"]
+    (old / "tasks.json").write_text(json.dumps(record))
+    assert entities_of(old, cut="characters")[1] == list(WAYBILL) and "--cut" not in caplog.text
+    assert entities_of(old)[1][-1] == "7058291" and "give --cut characters" in caplog.text
+    (old / "predictions").mkdir()
+    write_rows(old / "predictions" / "waybill_dev.jsonl", [{"id": 0, "words": list("上海2号028735")}])
+    assert entities_of(old)[1] == list(WAYBILL)
+
+
+def test_a_long_file_is_written_a_chunk_at_a_time(trained, tmp_path, monkeypatch, caplog):
+    (tmp_path / "in.txt").write_text("".join(f"{'w1 ' * n}red\n" for n in range(20)))
+    given = {"model": trained[0] / "run", "file": tmp_path / "in.txt", "task": "d", "format": "tsv"}
+    whole, out = predict(PredictOptions(**given)), io.BytesIO()
+    monkeypatch.setattr("ernie_pt.tasks.features._EXAMPLES_AT_ONCE", 8)
+    caplog.set_level(logging.INFO)
+    assert [out.getvalue().count(b"\n") for _ in stream_predictions(PredictOptions(**given), out)] == [
+        9,
+        17,
+        21,
+    ]
+    header, *rows = (line.split("\t") for line in out.getvalue().decode().splitlines())
+    assert header == ["index", "prediction"] and [int(row[0]) for row in rows] == list(range(20))
+    assert [float(row[1]) for row in rows] == pytest.approx([each["score"] for each in whole], abs=1e-5)
+    for said in ("20 examples.", "read as a text on each line", "line 1: [CLS] red [SEP]", "6 had over 16"):
+        assert said in caplog.text
+
+
+def test_a_late_fault_shows_before_anything_is_written(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("ernie_pt.tasks.features._EXAMPLES_AT_ONCE", 2)
+    file, out = write_rows(tmp_path / "in.jsonl", [*[{"text": "w1"}] * 9, {"txet": "w1"}]), io.BytesIO()
+    with pytest.raises(InputError, match="line 10: there is no 'text'"):
+        list(stream_predictions(PredictOptions(model=trained[0] / "run", file=file, task="a"), out))
+    assert not out.getvalue()
+
+
+def test_rows_from_python_are_predicted_and_scored_as_their_file_is(trained):
+    folder, metrics = trained
+    rows, given = json_lines(folder / "b-dev.jsonl"), {"model": folder / "run", "task": "b"}
+    found = predict(PredictOptions(file=(row["text"] for row in rows), **given))
+    assert found == json_lines(folder / "run" / "predictions" / "b_dev.jsonl")
+    assert evaluate(EvaluateOptions(file=iter(rows), **given))["eval_b_acc"] == metrics["eval_b_acc"]

@@ -58,7 +58,7 @@ def objective_and_features(tmp_path, task_type, entry=None, **changes):
         t=made_up(tmp_path, "t", task_type, train=16) | (entry or {}),
     )
     plan = plan_run(options(tasks, tmp_path / "run", dropout=0.0, dropout_p=0.0, init_ratio=30, **changes))
-    return plan.stages[0].objective, plan.data[0].train.features
+    return plan.stages[0].objective, list(plan.data[0].train.features)
 
 
 def logits_alone(objective, feature):

@@ -1,0 +1,1 @@
+"""Tasks and rows that a Python program gives in place of files."""
