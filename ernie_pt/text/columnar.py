@@ -8,6 +8,7 @@ from typing import IO, Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.text.extras import import_extra
+from ernie_pt.text.json_stream import MAX_VALUE_CHARACTERS
 from ernie_pt.text.source import Columns, Record, Records, Source, column_key
 
 _LAYOUTS = {"parquet": "Parquet", "arrow": "Arrow", "arrow_stream": "Arrow"}
@@ -67,7 +68,14 @@ def _batches(arrow: Any, source: Source, file: IO[bytes], names: list[str]) -> I
         parquet = arrow.parquet.ParquetFile(file, buffer_size=_BATCH_BYTES, pre_buffer=False)
         groups = [parquet.metadata.row_group(n) for n in range(parquet.num_row_groups)]
         for number, group in enumerate(groups):
-            rows = _rows_together(group.num_rows, group.total_byte_size)
+            chunks = map(group.column, range(group.num_columns))
+            size = sum(c.total_uncompressed_size for c in chunks if c.path_in_schema.startswith(tuple(names)))
+            if size > MAX_VALUE_CHARACTERS * max(group.num_rows, 1):
+                raise InputError(
+                    f"{source.name}: its rows have over {MAX_VALUE_CHARACTERS:,} bytes each, counted after "
+                    "decompression. Break them into shorter ones."
+                )
+            rows = _rows_together(group.num_rows, size)
             yield from parquet.iter_batches(rows, [number], names, use_threads=False)
         return
     if source.kind == "arrow":

@@ -47,9 +47,12 @@ def _opening(source: Source) -> tuple[str, bool]:
         head = text.read(_HEAD_CHARACTERS).lstrip()
         if head.startswith("{") and "\n" not in head.rstrip():
             head += text.readline(MAX_LINE_CHARACTERS) + text.read(_HEAD_CHARACTERS)
-    if head.startswith("{"):
-        return "{", head.partition("\n")[2].lstrip().lstrip("\ufeff").startswith("{")
-    return head[:1], head[:1] not in ("[", "")
+    if not head.startswith("{"):
+        return head[:1], head[:1] not in ("[", "")
+    first, _, rest = head.partition("\n")
+    end, following = first.rstrip()[-1], rest.lstrip().lstrip("\ufeff")[:1]
+    # Either of the first two lines may be a bad one, which the caller may want to skip.
+    return "{", following not in ("", ",", "}") if end == "}" else following == "{" and end != "["
 
 
 def _lines(source: Source) -> Iterator[Record]:

@@ -11,6 +11,7 @@ from ernie_pt.text.lines import MAX_LINE_CHARACTERS
 from ernie_pt.text.source import Columns, Header, Record, Records, Source, column_key, listing
 
 LINES_SEARCHED = 20
+_MAX_ROW_LINES = 1_000_000
 _LAYOUTS = {"\t": "TSV", ",": "CSV", ";": "CSV with semicolons", "|": "a table with bars"}
 _DELIMITERS = "".join(_LAYOUTS)
 _QUOTED_CELL = re.compile(r'(?<![^\t])"([^"]*(?:""[^"]*)*)"(?![^\t])')
@@ -121,6 +122,8 @@ def _quoted_rows(source: Source, header: Header, verbatim: bool) -> Iterator[tup
     def ended(lines: Iterable[tuple[int, str]], backslashes: bool) -> Iterator[str]:
         for number, line in lines:
             row.append((number, line))
+            if len(row) > _MAX_ROW_LINES:
+                raise csv.Error
             # A strict reader would take a space after a closing quote for damage.
             if line.endswith(" ") and (not verbatim or closed.search(line)):
                 line = line.rstrip(" ")

@@ -20,7 +20,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ernie_pt.errors import InputError
-from ernie_pt.text import json_stream, lines, workbooks
+from ernie_pt.text import columnar, json_stream, lines, workbooks
 from ernie_pt.text.lines import read_lines
 from ernie_pt.text.records import has_binary_records, read_records, records_from
 from ernie_pt.text.source import Columns, Source
@@ -182,6 +182,7 @@ def test_json_is_told_by_its_last_suffix_or_its_start(tmp_path):
         {"text": "a"},
         {"text": "b"},
     ]
+    assert values(written(tmp_path, '{"data": [\n{"text": "a"}\n]}')) == [{"text": "a"}]
     assert read_records(Source(written(tmp_path, "[1] A note.\n")), COLUMNS) is None
 
 
@@ -230,6 +231,14 @@ def test_limits_are_counted_after_decompression(tmp_path, monkeypatch, start, fi
         list(read_lines(path, max_bytes=300_000))
 
 
+def test_a_parquet_row_has_a_limit_that_counts_only_the_loaded_columns(tmp_path, monkeypatch):
+    monkeypatch.setattr(columnar, "MAX_VALUE_CHARACTERS", 100_000)
+    pq.write_table(pa.table({"text": ["a"], "page": ["a" * 200_000]}), tmp_path / "a", compression="zstd")
+    assert values(tmp_path / "a", Columns(["text"], optional=[])) == [{"text": "a"}]
+    with pytest.raises(InputError, match="over 100,000 bytes each"):
+        values(tmp_path / "a")
+
+
 def test_of_keys_that_differ_only_in_case_the_exact_one_wins(tmp_path):
     table = written(tmp_path, "text,label,Label\na,pos,batch1\nb,neg,batch2\n")
     for path in (CASES / "two-label-keys.jsonl", table):
@@ -258,6 +267,7 @@ def test_quotes_may_be_escaped_with_a_backslash(tmp_path):
     [
         b'text,label\na,0\n"b"c,1\nd\ne,\xff\nf,2\n',
         b'{"text": "a"}\n{"text"\n[]\n"\xff"\n{"text": "f"}\n',
+        b'{"text": "a"}\njunk\n[]\n"\xff"\n{"text": "f"}\n',
     ],
 )
 def test_bad_rows_can_be_skipped_and_each_is_reported_once(tmp_path, content):
