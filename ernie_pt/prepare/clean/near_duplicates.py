@@ -146,7 +146,7 @@ class _Index:
 
     def _is_near(self, sketch: NDArray[np.uint8], number: int) -> bool:
         other = np.frombuffer(self._sketches[number * _PERMUTATIONS : (number + 1) * _PERMUTATIONS], np.uint8)
-        return np.count_nonzero(sketch == other) >= MIN_SIMILARITY * _PERMUTATIONS
+        return int(np.count_nonzero(sketch == other)) >= MIN_SIMILARITY * _PERMUTATIONS
 
     def _look_up(self, keys: NDArray[np.uint64]) -> list[set[int]]:
         """Give each row's candidates: one for each band and run, so a template cannot make this quadratic."""

@@ -63,7 +63,7 @@ def table_shape(head: list[str]) -> Shape | None:
     """Find a delimiter that gives nine rows in ten the same two or more columns."""
     for delimiter in "\t,;|":
         for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE) if delimiter == "\t" else (csv.QUOTE_MINIMAL,):
-            rows = []
+            rows: list[list[str]] = []
             with suppress(csv.Error):  # the head may end inside a cell
                 ended = (f"{line[:100_000].strip(' ')}\n" for line in head)
                 rows += csv.reader(ended, delimiter=delimiter, quoting=quoting, skipinitialspace=True)
