@@ -1,6 +1,7 @@
 """`vocab` and `build` harm no file of the user's, and take none of their own for text."""
 
 import gzip
+import re
 import shutil
 
 import pytest
@@ -9,7 +10,7 @@ from ernie_pt import ErnieTokenizer, InputError, PretrainOptions, VocabOptions, 
 from ernie_pt.jobs.language.text_shards import shards_of_text
 from ernie_pt.prepare.corpus import find_files
 from ernie_pt.prepare.upstream_shard import UpstreamShardOptions, make_pretrain_data
-from tests.support import STORED
+from tests.support import STORED, run_cli
 from tests.support.samples import build, made_up_documents, write_jsonl
 
 
@@ -122,3 +123,13 @@ def test_a_dangling_link_is_named(source, given):
     (source.parent / "gone.txt").symlink_to("elsewhere.txt")
     with pytest.raises(InputError, match=r"gone\.txt is a link to elsewhere\.txt, which is missing"):
         find_files([str(source.parent / given)], None)
+
+
+@pytest.mark.soak
+def test_pretrain_resumes_inside_its_corpus(tmp_path):
+    write_jsonl(tmp_path / "in.jsonl", made_up_documents(30))
+    flags = ["--text", tmp_path, "--save_dir", tmp_path / "run", "--vocab_size", 200, "--model", "tiny"]
+    flags += ["--max_seqlen", 32, "--bsz", 2, "--no_fused_ops", "--recipe", "plain", "--num_workers", 0]
+    assert "Read 30 documents" in run_cli("pretrain", *flags, "--max_steps", 2).stderr
+    again = run_cli("pretrain", *flags, "--max_steps", 3).stderr
+    assert "Building shards" not in again and re.search(r"[Rr]esum.* step 2\b", again)
