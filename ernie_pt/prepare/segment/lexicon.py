@@ -1,7 +1,7 @@
 """Lists of phrases and entities, and their longest matches in a text."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from ahocorasick_rs import AhoCorasick
@@ -9,18 +9,24 @@ from numpy.typing import NDArray
 
 from ernie_pt.text.characters import ALPHANUMERIC, SPACE, code_points, kinds_of, text_of
 
+_ENTRIES_TOGETHER = 20_000  # bounds the arrays, which take tens of bytes for each character
+
 
 class Lexicon:
     """A set of phrases that match in any letter case, and any spacing around punctuation and Chinese."""
 
-    def __init__(self, entries: Iterable[str]) -> None:
-        listed = "\n".join(entries)
-        spellings = {listed, unicodedata.normalize("NFC", listed), unicodedata.normalize("NFD", listed)}
+    def __init__(self, entries: Sequence[str]) -> None:
         numbers: dict[str, int] = {}
-        for spelling in spellings:
-            for number, pattern in enumerate(_canonical(spelling)[0].split("\n")):
-                if len(pattern) > 1:
-                    numbers[pattern] = min(number, numbers.get(pattern, number))
+        for first in range(0, len(entries), _ENTRIES_TOGETHER):
+            listed = "\n".join(entries[first : first + _ENTRIES_TOGETHER])
+            for spelling in {
+                listed,
+                unicodedata.normalize("NFC", listed),
+                unicodedata.normalize("NFD", listed),
+            }:
+                for number, pattern in enumerate(_canonical(spelling)[0].split("\n"), first):
+                    if len(pattern) > 1:
+                        numbers[pattern] = min(number, numbers.get(pattern, number))
         self._matcher = AhoCorasick(list(numbers))
         self._numbers = np.fromiter(numbers.values(), np.int64)
         self.matched: set[int] = set()
