@@ -12,6 +12,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
+import zstandard
 
 from tests.support import GOLDEN, Launch, pretraining, small_runs
 
@@ -49,6 +50,13 @@ def huge(path, start=b""):
 def endless_line(path):
     """4 GB of one letter."""
     return written(path, gzip.compress(b"a" * (16 << 20), 1) * 256)
+
+
+def bomb(path, start, filler):
+    """3 GB in a small zstd file."""
+    return written(
+        path, zstandard.compress(start) + zstandard.compress(filler * ((1 << 24) // len(filler))) * 192
+    )
 
 
 def shard(content):
@@ -132,6 +140,13 @@ CASES = {
         r"vocab\.txt, line 1.*over 16,000,000 characters",
     ),
     "huge line of a task": ("finetune", task_of(endless_line), r"rows\.tsv\.gz, line 1.*over 16,000,000"),
+    "huge JSON list": (
+        "finetune",
+        task_of(
+            lambda path: bomb(path.with_name("rows.json.zst"), b"[\n", b'{"text": "a b", "label": 0},\n')
+        ),
+        r"rows\.json\.zst holds over 1,073,741,824 bytes",
+    ),
     "weights that would run code": ("finetune", model_with("from_pretrained", running_code), "would run"),
     "options that would run code": ("distill", options_running_code, r"a\.yaml: seed must be a value"),
     "too long for the model": ("pretrain", lambda folder: {"max_seqlen": 9999}, "is 9999, but .* 65 pos"),
@@ -167,3 +182,20 @@ def test_bad_input_is_refused_quickly_and_by_name(case, tmp_path):
     message = refused([job, *flags], tmp_path)
     assert re.search(words, message), message
     assert not (tmp_path / "harm").exists()
+
+
+@pytest.mark.parametrize(
+    "command, name, start, filler, words",
+    [
+        ("build", "a.json.zst", b'[{"text": "', b"a", "over 64,000,000 characters"),
+        ("build", "a.json.zst", b'{"a": [', b'"abcdefgh",\n', "over 64,000,000 characters"),
+        ("build", "a.json.zst", b"[\n", b" \n", "over 64,000,000 characters"),
+        ("encode", "a.csv.zst", b'id,text\n1,"', b"a\n", "line 2: a cell starts with a quote"),
+        ("encode", "a.csv.zst", b"id,text\n", b"\n", "over 10,000,000 lines in a row are blank"),
+    ],
+)
+def test_a_small_file_that_holds_3_gb_is_refused(tmp_path, command, name, start, filler, words):
+    bomb(tmp_path / name, start, filler)
+    flags = {"build": [name, "--vocab", GOLDEN / "vocab.txt"], "encode": [GOLDEN / "model", name]}[command]
+    message = refused([command, *flags, "--out", "out.npy"], tmp_path)
+    assert name in message and words in message, message

@@ -11,6 +11,8 @@ from ernie_pt.text.lines import MAX_LINE_CHARACTERS
 from ernie_pt.text.source import Columns, Record, Records, Source
 
 JSON_LINES = "JSON lines"
+MAX_DOCUMENT_BYTES = 1 << 30
+"""For a caller that may keep the records. One that reads them once has no limit."""
 _HEAD_CHARACTERS = 1 << 16
 _JSON_START = re.compile(r'\s*((\[\s*)?\{\s*"|\[ *\n\s*")')
 
@@ -33,6 +35,11 @@ def read_json(source: Source, columns: Columns) -> Records:
     start, is_lines = _opening(source)
     if is_lines:
         return Records(JSON_LINES, _lines(source))
+    if not source.once and source.holds_over(MAX_DOCUMENT_BYTES):
+        raise InputError(
+            f"{source.name} holds over {MAX_DOCUMENT_BYTES:,} bytes of JSON, counted after decompression. "
+            "Split it, or save it as JSON lines."
+        )
     return Records("a JSON list" if start == "[" else "JSON", _document(source, columns))
 
 

@@ -26,6 +26,7 @@ else:
 
 STDIN = "-"
 MAX_LINE_CHARACTERS = 16_000_000
+MAX_BLANK_LINES = 10_000_000
 _HEAD_BYTES = 1 << 18
 _BLOCK_CHARACTERS = 1 << 16
 # A bad byte decodes to a lone surrogate, which good text never has, so that its line can be named.
@@ -127,8 +128,15 @@ class Pass:
 
     def lines(self, on_bad_line: Callable[[InputError], None] | None = None) -> Iterator[tuple[int, str]]:
         """Yield the numbered lines, as `read_lines` does."""
+        blank = 0
         with self.text() as text:
             for lines, suspect in _blocks(text):
+                blank = 0 if any(map(str.strip, lines)) else blank + len(lines)
+                if blank > MAX_BLANK_LINES:  # a search for the next line of text might never end
+                    raise InputError(
+                        f"{self.name}, line {self._lines_read}: over {MAX_BLANK_LINES:,} lines in a row are "
+                        "blank. Remove them."
+                    )
                 if not suspect:
                     yield from enumerate(lines, self._lines_read + 1)
                 else:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
-from itertools import dropwhile
+from itertools import accumulate, dropwhile
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -15,6 +15,8 @@ from ernie_pt.errors import InputError
 from ernie_pt.text.file_kinds import kind_of
 from ernie_pt.text.lines import STDIN, Pass, display_name, open_stored
 from ernie_pt.text.replay import Replay
+
+_BLOCK_BYTES = 1 << 20
 
 
 @dataclass
@@ -75,6 +77,18 @@ class Source:
         if not self.on_bad_line:
             raise error from None
         self.on_bad_line(error)
+
+    def holds_over(self, limit: int) -> bool:
+        """Tell whether there are more bytes than this after decompression, without keeping any."""
+        if limit not in self._holds_over:
+            with self.new_pass().binary() as content:
+                sizes = accumulate(map(len, iter(partial(content.read, _BLOCK_BYTES), b"")))
+                self._holds_over[limit] = any(size > limit for size in sizes)
+        return self._holds_over[limit]
+
+    @cached_property
+    def _holds_over(self) -> dict[int, bool]:
+        return {}
 
     @cached_property
     def kind(self) -> str | None:

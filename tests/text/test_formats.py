@@ -20,7 +20,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ernie_pt.errors import InputError
-from ernie_pt.text import columnar, json_stream, lines, workbooks
+from ernie_pt.text import columnar, json_records, json_stream, lines, workbooks
 from ernie_pt.text.lines import read_lines
 from ernie_pt.text.records import has_binary_records, read_records, records_from
 from ernie_pt.text.source import Columns, Source
@@ -229,6 +229,17 @@ def test_limits_are_counted_after_decompression(tmp_path, monkeypatch, start, fi
         values(path)
     with pytest.raises(InputError, match="over 300,000 bytes"):
         list(read_lines(path, max_bytes=300_000))
+
+
+def test_a_json_document_has_a_limit_unless_it_is_read_once(tmp_path, monkeypatch):
+    content = json.dumps(ROWS).encode()
+    path = written(tmp_path, gzip.compress(content), "a.json.gz")
+    monkeypatch.setattr(json_records, "MAX_DOCUMENT_BYTES", len(content))
+    assert values(path) == ROWS
+    monkeypatch.setattr(json_records, "MAX_DOCUMENT_BYTES", len(content) - 1)
+    with pytest.raises(InputError, match=f"over {len(content) - 1:,} bytes of JSON"):
+        values(path)
+    assert values(path, once=True) == ROWS
 
 
 def test_a_parquet_row_has_a_limit_that_counts_only_the_loaded_columns(tmp_path, monkeypatch):
