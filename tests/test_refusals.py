@@ -191,7 +191,7 @@ def test_bad_input_is_refused_quickly_and_by_name(case, tmp_path):
         ("build", "a.json.zst", b'{"a": [', b'"abcdefgh",\n', "over 64,000,000 characters"),
         ("build", "a.json.zst", b"[\n", b" \n", "over 64,000,000 characters"),
         ("encode", "a.csv.zst", b'id,text\n1,"', b"a\n", "line 2: a cell starts with a quote"),
-        ("encode", "a.csv.zst", b"id,text\n", b"\n", "over 10,000,000 lines in a row are blank"),
+        ("encode", "a.csv.zst", b"id,text\n", b"\n", "over 2,000,000 lines in a row are blank"),
     ],
 )
 def test_a_small_file_that_holds_3_gb_is_refused(tmp_path, command, name, start, filler, words):

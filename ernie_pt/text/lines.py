@@ -26,7 +26,7 @@ else:
 
 STDIN = "-"
 MAX_LINE_CHARACTERS = 16_000_000
-MAX_BLANK_LINES = 10_000_000
+MAX_BLANK_LINES = 2_000_000
 _HEAD_BYTES = 1 << 18
 _BLOCK_CHARACTERS = 1 << 16
 # A bad byte decodes to a lone surrogate, which good text never has, so that its line can be named.

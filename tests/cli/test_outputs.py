@@ -68,7 +68,8 @@ def test_the_next_run_removes_the_scratch_files_of_dead_processes(tmp_path):
 @pytest.mark.parametrize("moment", ["importing", "working"])
 @pytest.mark.parametrize("command", ["encode", "export"])
 def test_sigterm_is_a_clean_exit(tmp_path, command, moment):
-    flags = {"encode": ["-", "--no_fused_ops"], "export": ["--format", "inference"]}[command]
+    inputs = [GOLDEN / "input.txt", "-"]
+    flags = {"encode": [*inputs, "--no_fused_ops"], "export": ["--format", "inference"]}[command]
     # The export stays at work, so that the signal cannot come too late.
     script = (
         "import time; from ernie_pt.tokenizer.tokenizer import ErnieTokenizer as T; from pathlib import Path;"

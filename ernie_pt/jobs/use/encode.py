@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -52,7 +53,10 @@ def encode(options: EncodeOptions) -> Encoding:
     for out in (options.out, lengths_file):
         if out:
             refuse_inputs(out, [*files, options.model, options.weights])
-    texts = options.texts or _read(files, options)
+    texts = iter(options.texts or _read(files, options))
+    if (first := next(texts, None)) is None:  # a fault of the layout shows before a download or a compilation
+        raise InputError(f"There is no text in {', '.join(map(display_name, options.inputs[:5]))}.")
+    texts = chain([first], texts)
     model = TrainedModel.open(options.model, options.weights)
     if options.pooling == "pooled" and (model.stored.config.causal or not model.stored.has("pooler")):
         cause = "is causal, so [CLS] sees no text" if model.stored.config.causal else "has no pooler"
@@ -73,8 +77,6 @@ def encode(options: EncodeOptions) -> Encoding:
             append(_encode_in_order(model.network, rows, options))
             each_length.append(np.array([len(row) for row in rows], np.int64))
             bar.update(len(rows))
-        if not each_length:
-            raise InputError(f"There is no text in {', '.join(map(display_name, options.inputs[:5]))}.")
         lengths = np.concatenate(each_length)
         if lengths_file:
             stack.enter_context(growing_array(lengths_file, (), np.int64)).append(lengths)
