@@ -185,17 +185,16 @@ def test_bad_input_is_refused_quickly_and_by_name(case, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "command, name, start, filler, words",
+    "name, start, filler, words",
     [
-        ("build", "a.json.zst", b'[{"text": "', b"a", "over 64,000,000 characters"),
-        ("build", "a.json.zst", b'{"a": [', b'"abcdefgh",\n', "over 64,000,000 characters"),
-        ("build", "a.json.zst", b"[\n", b" \n", "over 64,000,000 characters"),
-        ("encode", "a.csv.zst", b'id,text\n1,"', b"a\n", "line 2: a cell starts with a quote"),
-        ("encode", "a.csv.zst", b"id,text\n", b"\n", "over 2,000,000 lines in a row are blank"),
+        ("a.json.zst", b'[{"text": "', b"a", "over 64,000,000 characters"),
+        ("a.json.zst", b'{"a": [', b'"abcdefgh",\n', "over 64,000,000 characters"),
+        ("a.json.zst", b"[\n", b" \n", "over 64,000,000 characters"),
+        ("a.csv.zst", b'id,text\n1,"', b"a\n", "line 2: a cell starts with a quote"),
+        ("a.csv.zst", b"id,text\n", b"\n", "over 2,000,000 lines in a row are blank"),
     ],
 )
-def test_a_small_file_that_holds_3_gb_is_refused(tmp_path, command, name, start, filler, words):
+def test_a_small_file_that_holds_3_gb_is_refused(tmp_path, name, start, filler, words):
     bomb(tmp_path / name, start, filler)
-    flags = {"build": [name, "--vocab", GOLDEN / "vocab.txt"], "encode": [GOLDEN / "model", name]}[command]
-    message = refused([command, *flags, "--out", "out.npy"], tmp_path)
+    message = refused(["build", name, "--vocab", GOLDEN / "vocab.txt", "--out", "out"], tmp_path)
     assert name in message and words in message, message
