@@ -6,10 +6,11 @@ from typing import Any
 from ernie_pt.errors import InputError
 
 ACTIVATIONS = ("relu", "gelu", "gelu_tanh")
+POOLER_ACTIVATIONS = ("tanh", "relu", "gelu")
 PRESETS = {"tiny": (2, 128), "mini": (4, 256), "small": (6, 512), "base": (12, 768), "large": (24, 1024)}
 """The depth and the width of each named size. Heads are 64 wide."""
 
-_MAY_BE_ZERO = ("task_type_vocab_size", "task_id", "pad_token_id", "in_order_label")
+_MAY_BE_ZERO = ("type_vocab_size", "task_type_vocab_size", "task_id", "pad_token_id", "in_order_label")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,7 @@ class ErnieConfig:
     """Default: four times `hidden_size`."""
     max_position_embeddings: int = 512
     type_vocab_size: int = 2
+    """With 0 there is no segment table."""
     hidden_act: str = "gelu"
     """`gelu` is the exact form; `gelu_tanh` is ALBERT's approximation."""
     hidden_dropout_prob: float = 0.1
@@ -48,6 +50,9 @@ class ErnieConfig:
     """If not 0, row `task_id` of ERNIE 3.0's `task_emb` table is added to every token."""
     task_id: int = 0
     has_pooler: bool = True
+    pooler_act: str = "tanh"
+    has_pair_head: bool = True
+    """Whether a pair head follows the pooler, if there is one."""
     pad_token_id: int = 0
     in_order_label: int = 1
     """The pair head's class for "in order": 1 in upstream ERNIE, 0 in BERT and ALBERT."""
@@ -57,8 +62,9 @@ class ErnieConfig:
     def __post_init__(self) -> None:
         for field in fields(self):
             _check_value(field.name, field.type, getattr(self, field.name))
-        if self.hidden_act not in ACTIVATIONS:
-            raise InputError(f"hidden_act is {self.hidden_act!r}; known: {', '.join(ACTIVATIONS)}.")
+        for name, known in (("hidden_act", ACTIVATIONS), ("pooler_act", POOLER_ACTIVATIONS)):
+            if getattr(self, name) not in known:
+                raise InputError(f"{name} is {getattr(self, name)!r}; known: {', '.join(known)}.")
         if self.hidden_size % self.num_attention_heads:
             raise InputError(
                 f"hidden_size {self.hidden_size} is not a multiple of "
@@ -85,6 +91,11 @@ class ErnieConfig:
         return replace(
             self, hidden_dropout_prob=rate, attention_probs_dropout_prob=rate, intermediate_dropout_prob=inner
         )
+
+    @property
+    def takes_pairs(self) -> bool:
+        """Whether the model has the pair head and the two segments that a pair task needs."""
+        return self.has_pooler and self.has_pair_head and self.type_vocab_size > 1
 
     @property
     def table_width(self) -> int:

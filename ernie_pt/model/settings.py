@@ -32,6 +32,12 @@ def pick(settings: Settings, *keys: str) -> Settings:
     return {key: settings[key] for key in keys if settings.get(key) is not None}
 
 
+def respelt(settings: Settings, keys: dict[str, str]) -> Settings:
+    """Rename the settings that are in `keys`. A renamed one replaces any that already had its new name."""
+    kept = {key: value for key, value in settings.items() if key not in keys}
+    return kept | {new: settings[old] for old, new in keys.items() if old in settings}
+
+
 def make_config(values: Settings, required: tuple[str, ...] = SHAPE_KEYS) -> ErnieConfig:
     """Build a config from a file's values, which must include `required`."""
     if missing := [key for key in required if key not in values]:

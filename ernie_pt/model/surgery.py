@@ -80,6 +80,12 @@ def with_positions(model: StoredModel, length: int) -> StoredModel:
     return _edited(model, model.weights | {POSITION_TABLE: table}, max_position_embeddings=length)
 
 
+def with_segment_table(model: StoredModel) -> StoredModel:
+    """Give a model that has no segment table one of zeros."""
+    table = np.zeros((2, model.config.table_width), np.float32)
+    return _edited(model, model.weights | {SEGMENT_TABLE: table}, type_vocab_size=2)
+
+
 def without_task_table(model: StoredModel) -> StoredModel:
     """Add the vector of the model's task into every segment's, which gives the same sums."""
     weights = dict(model.weights)

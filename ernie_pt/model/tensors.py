@@ -100,9 +100,10 @@ def encoder_shapes(config: ErnieConfig) -> Shapes:
     shapes: Shapes = {
         WORD_TABLE: (config.vocab_size, table),
         POSITION_TABLE: (config.max_position_embeddings, table),
-        SEGMENT_TABLE: (config.type_vocab_size, table),
-        **EMBEDDING_NORM.shapes(table),
     }
+    if config.type_vocab_size:
+        shapes[SEGMENT_TABLE] = (config.type_vocab_size, table)
+    shapes |= EMBEDDING_NORM.shapes(table)
     if config.task_type_vocab_size:
         shapes[TASK_TABLE] = (config.task_type_vocab_size, table)
     if config.embedding_size:
@@ -121,13 +122,12 @@ def head_shapes(config: ErnieConfig) -> dict[str, Shapes]:
     """List the tensors of each head that this config allows."""
     hidden, table = config.hidden_size, config.table_width
     words = WORD_DENSE.shapes(hidden, table) | WORD_NORM.shapes(table) | {WORD_BIAS: (config.vocab_size,)}
-    if not config.has_pooler:
-        return {"MLM head": words}
-    return {
-        "pooler": POOLER.shapes(hidden, hidden),
-        "pair head": PAIR_HEAD.shapes(hidden, 2),
-        "MLM head": words,
-    }
+    heads = {}
+    if config.has_pooler:
+        heads["pooler"] = POOLER.shapes(hidden, hidden)
+    if config.has_pooler and config.has_pair_head:
+        heads["pair head"] = PAIR_HEAD.shapes(hidden, 2)
+    return heads | {"MLM head": words}
 
 
 def all_shapes(config: ErnieConfig) -> Shapes:

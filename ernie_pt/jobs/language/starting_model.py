@@ -136,14 +136,18 @@ def check_fit(config: ErnieConfig, tokenizer: ErnieTokenizer, options: ExampleOp
             f"--max_seqlen is {options.max_seqlen}, but the model has {config.max_position_embeddings} "
             "positions. Lower it, or lengthen the model with ernie-pt extend."
         )
-    if in_effect(options).pair_task != "none" and (config.type_vocab_size < 2 or not config.has_pooler):
-        raise InputError("A pair task needs a pooler and two segment types. Use --pair_task none.")
+    if in_effect(options).pair_task != "none" and not config.takes_pairs:
+        raise InputError(
+            "A pair task needs a pooler, a pair head and two segment types. Use --pair_task none."
+        )
 
 
 def _adapt(config: ErnieConfig, tokenizer: ErnieTokenizer, options: PretrainOptions) -> ErnieConfig:
     if config.causal and not options.is_causal:
         name = options.from_pretrained or options.model
         raise InputError(f"{name} is a causal model. Add --objective causal.")
+    if in_effect(options).pair_task != "none":  # it may be asked of a family that has no pair head
+        config = replace(config, has_pair_head=True)
     check_fit(config, tokenizer, options)
     config = replace(config, causal=options.is_causal, pad_token_id=tokenizer.pad_id)
     return config if options.dropout is None else config.with_dropout(options.dropout)

@@ -14,11 +14,24 @@ from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.families.dialect import Dialect, Peer
 from ernie_pt.model.settings import COMMON_KEYS, Settings, pick, require_value
 from ernie_pt.model.stored import StoredModel
-from ernie_pt.model.tensors import HEADS, POOLER, TABLES, WORD_BIAS, WORD_TABLE, Tensors, Weights
+from ernie_pt.model.tensors import (
+    HEADS,
+    POOLER,
+    SEGMENT_TABLE,
+    TABLES,
+    WORD_BIAS,
+    WORD_TABLE,
+    Tensors,
+    Weights,
+)
 
 logger = logging.getLogger(__name__)
 
 _SHARED_KEYS = (*COMMON_KEYS, "layer_norm_eps", "pad_token_id")
+_STRUCTURE = ("embedding_size", "pre_norm")
+"""The fields of `ErnieConfig` that must have their default, unless a family holds or fixes them."""
+_POOLER_STRUCTURE = ("pooler_act",)
+"""Those that matter only if the model has a pooler."""
 _ACTIVATIONS = {
     "gelu_python": "gelu",
     "gelu_new": "gelu_tanh",
@@ -56,7 +69,8 @@ class Family:
         activation = values.get("hidden_act", "gelu")
         values["hidden_act"] = _ACTIVATIONS.get(str(activation), activation)
         values["causal"] = "causal" in dialect.classes and bool(settings.get("is_decoder"))
-        return values
+        require_value(values, "hidden_act", dialect.fixed.get("hidden_act", values["hidden_act"]))
+        return values | dialect.fixed
 
     def write_config(self, config: ErnieConfig, peer: Peer, use: str) -> Settings:
         """Make the content of a `config.json` for the peer's class for `use`."""
@@ -91,23 +105,32 @@ class Family:
         }
         if peer == "paddlenlp" and model.has("MLM head"):  # it wants a tied tensor under each of its names
             tensors |= dict.fromkeys(dialect.word_biases, model.weights[WORD_BIAS])
-            tensors[dialect.decoders[0]] = model.weights[WORD_TABLE]
+            table = model.weights[WORD_TABLE]
+            tensors |= dict.fromkeys(
+                dialect.decoders[:1], table.T if dialect.decoder_is_transposed else table
+            )
         return tensors
 
     def obstacles(self, model: StoredModel, peer: Peer) -> list[str]:
         """Name each thing in the model that this family lacks in `peer`, to follow "has no model with"."""
-        config, found = model.config, []
+        config, dialect, found = model.config, self.dialects[peer], []
         if {config.key_width, config.value_width} != {config.hidden_size // config.num_attention_heads}:
             found.append("query_hidden_size_per_head or value_hidden_size_per_head")
-        found += [
-            key for key in ("embedding_size", "pre_norm") if getattr(config, key) and key not in self.holds
-        ]
-        if config.causal and "causal" not in self.dialects[peer].classes:
+        usual = {key: getattr(ErnieConfig, key) for key in _STRUCTURE + _POOLER_STRUCTURE}
+        for key, value in (usual | dialect.fixed).items():
+            matters = key not in self.holds and (key not in _POOLER_STRUCTURE or model.has("pooler"))
+            if matters and getattr(config, key) != value:
+                found.append(describe_setting(config, key))
+        if config.causal and "causal" not in dialect.classes:
             # PaddleNLP has causal models, but none with these blocks.
             found.append("causal" if peer == "hf" else "this encoder's blocks and causal attention")
-        if model.has("pooler") and POOLER not in self.dialects[peer].body:
+        if model.has("pooler") and POOLER not in dialect.body | dialect.task_layers.get("rows", {}):
             found.append("a pooler")
         return found
+
+    def needs_segments(self, peer: Peer) -> bool:
+        """Tell whether the peer's model always has a segment table."""
+        return SEGMENT_TABLE in self.dialects[peer].body and "type_vocab_size" not in self.holds
 
     def adapt(self, model: StoredModel, peer: Peer) -> tuple[StoredModel, list[str]]:
         """Rearrange a model without obstacles so that `peer` computes the same, and say what changed."""
@@ -123,11 +146,20 @@ class Family:
         return peer == "hf" and name not in TABLES
 
 
+def describe_setting(config: ErnieConfig, key: str) -> str:
+    """Word one field of a config as an obstacle."""
+    value = getattr(config, key)
+    if isinstance(value, str):
+        return f"{key} {value}"
+    return key if value else f"no {key}"
+
+
 def _merge_tied_copies(tensors: Tensors, dialect: Dialect, names: dict[str, str], tied: bool) -> None:
     """Leave one word table and one word bias in `tensors`, and no word head that uses another table."""
     if biases := [tensors.pop(name) for name in dialect.word_biases if name in tensors]:
         tensors[names[WORD_BIAS]] = biases[-1]  # the decoder's own is the one that is used
-    for decoder in [tensors.pop(name) for name in dialect.decoders if name in tensors]:
+    for stored in [tensors.pop(name) for name in dialect.decoders if name in tensors]:
+        decoder = stored.T if dialect.decoder_is_transposed else stored
         if np.array_equal(decoder, tensors.setdefault(names[WORD_TABLE], decoder)):
             continue
         if not tied:

@@ -3,7 +3,7 @@
 import logging
 
 from ernie_pt.errors import InputError
-from ernie_pt.model.families import albert, bert, ernie, roberta_prelayernorm
+from ernie_pt.model.families import albert, bert, distilbert, electra, ernie, roberta, roberta_prelayernorm
 from ernie_pt.model.families.base import Family
 from ernie_pt.model.families.dialect import PEER_NAMES, Peer
 from ernie_pt.model.settings import Settings, make_config
@@ -16,6 +16,10 @@ FAMILIES: dict[str, Family] = {
     "ernie": ernie.FAMILY,
     "albert": albert.FAMILY,
     "roberta-prelayernorm": roberta_prelayernorm.FAMILY,
+    "roberta": roberta.FAMILY,
+    "xlm-roberta": roberta.XLM_FAMILY,
+    "distilbert": distilbert.FAMILY,
+    "electra": electra.FAMILY,
 }
 """By name. Add a family at the end: of two that suit a model equally, an export takes the earlier."""
 

@@ -63,7 +63,10 @@ def for_upstream(model: StoredModel) -> Conversion:
     config, tool = model.config, "upstream ERNIE"
     if obstacle := upstream.obstacle(config):
         raise InputError(no_such_model(tool, obstacle))
-    model, notes = _simplify(surgery.with_in_order_label(model, 1), holds=())
+    model, notes = _simplify(surgery.with_in_order_label(model, 1), holds=(), needs_segments=True)
+    if model.has("pooler") and config.pooler_act != "tanh":
+        model = surgery.without_head(surgery.without_head(model, "pooler"), "pair head")
+        notes.append(f"The pooler is left out, because upstream's uses tanh and not {config.pooler_act}.")
     if config.causal:
         notes.append("Call upstream's model with use_causal_mask=True.")
     if config.pad_token_id:
@@ -79,13 +82,17 @@ def for_peer(model: StoredModel, peer: Peer, task: TaskHead | None = None) -> Pe
     dialect = family.dialects[peer]
     if task:
         model = _with_task_head(model, task, peer)
-    model, notes = _simplify(surgery.with_in_order_label(model, 0), family.holds)
+    model, notes = _simplify(surgery.with_in_order_label(model, 0), family.holds, family.needs_segments(peer))
     model, changes = family.adapt(model, peer)
     notes += changes
     use = task.use if task else _pretrained_use(model, has_pair_class="pretraining" in dialect.classes)
     if model.has("pair head") and use != "pretraining":
         model = surgery.without_head(model, "pair head")
         notes.append(f"The pair head is left out, because {tool} has no class for it on this model.")
+    if model.has("pooler") and POOLER.weight not in dialect.names_for(model.config, use):
+        model = surgery.without_head(model, "pooler")
+        if not task:
+            notes.append(f"The pooler is left out, because {tool} has one only in this model's classifier.")
     if model.config.intermediate_dropout_prob is not None:
         notes.append(f"Training in {tool} will not apply intermediate_dropout_prob.")
     if use in dialect.caveats:
@@ -95,9 +102,14 @@ def for_peer(model: StoredModel, peer: Peer, task: TaskHead | None = None) -> Pe
     return PeerConversion(tool, model, as_read, notes, use, settings, family.write_tensors(model, peer, use))
 
 
-def _simplify(model: StoredModel, holds: tuple[str, ...]) -> tuple[StoredModel, list[str]]:
+def _simplify(
+    model: StoredModel, holds: tuple[str, ...], needs_segments: bool
+) -> tuple[StoredModel, list[str]]:
     """Compute the same without shared layers and a task table, unless the tool `holds` them."""
     config, notes = model.config, []
+    if needs_segments and not config.type_vocab_size:
+        model = surgery.with_segment_table(model)
+        notes.append("The model gets a segment table of zeros.")
     if config.share_layers and "share_layers" not in holds:
         model = surgery.with_unshared_layers(model)
         notes.append("The shared block is stored once for each layer, so further training unties them.")

@@ -1,7 +1,7 @@
 """The shape of a model that is yet to be trained, from a JSON file."""
 
 import math
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 from ernie_pt.errors import InputError, did_you_mean
@@ -35,7 +35,8 @@ def read_new_config(path: Path, vocab_size: int) -> ErnieConfig:
         _check_spelling(settings)
         if "model_type" in settings:
             config = replace(parse_config(settings, "hf")[0], in_order_label=1)
-            if lost := [key for key in _SET_BY_MODEL_TYPE if settings.get(key) and not getattr(config, key)]:
+            kept = asdict(config) | {"embedding_size": config.table_width == settings.get("embedding_size")}
+            if lost := [key for key in _SET_BY_MODEL_TYPE if settings.get(key) and not kept[key]]:
                 raise InputError(f"{lost[0]} has no meaning beside model_type. Remove one of them.")
         else:
             if "sent_type_vocab_size" in settings:  # upstream's ERNIE 2.0 sizes a table that it never builds

@@ -19,7 +19,8 @@ def add_layers(model: nn.Layer, config: ErnieConfig) -> None:
     width = config.table_width
     model.word_emb = _table(config.vocab_size, width)
     model.pos_emb = _table(config.max_position_embeddings, width)
-    model.sent_emb = _table(config.type_vocab_size, width)
+    if config.type_vocab_size:
+        model.sent_emb = _table(config.type_vocab_size, width)
     if config.task_type_vocab_size:
         model.task_emb = _table(config.task_type_vocab_size, width)
     model.ln = nn.LayerNorm(width, epsilon=config.layer_norm_eps)
@@ -40,9 +41,14 @@ def check_ids(
         (positions, "max_position_embeddings"),
     ):
         size = getattr(config, limit)
-        if ids.min() < 0 or ids.max() >= size:
+        if size and (ids.min() < 0 or ids.max() >= size):
             found = ids.min() if ids.min() < 0 else ids.max()
             raise InputError(f"The input needs row {found} of a table, but the model's {limit} is {size}.")
+
+
+def known_segments(config: ErnieConfig, type_ids: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Read a pair as one segment, if the model has no second."""
+    return np.minimum(type_ids, max(config.type_vocab_size - 1, 0))
 
 
 def embed(
@@ -55,7 +61,9 @@ def embed(
 ) -> Tensor:
     """Sum the tables' rows and any `offset`, then normalise, drop out and project. Ids have any shape."""
     config = model.config
-    x = model.word_emb(words) + model.pos_emb(positions) + model.sent_emb(types)
+    x = model.word_emb(words) + model.pos_emb(positions)
+    if config.type_vocab_size:
+        x = x + model.sent_emb(types)
     if offset is not None:
         x = x + offset
     if config.task_type_vocab_size:

@@ -23,6 +23,7 @@ from ernie_pt.model.tensors import Weights, head_shapes
 
 logger = logging.getLogger(__name__)
 Model = TypeVar("Model", bound="ErnieModel")
+_POOLER_ACTIVATIONS = {"tanh": paddle.tanh, "relu": nn.functional.relu, "gelu": nn.functional.gelu}
 
 
 def as_tensor(values: Any) -> Tensor:
@@ -147,7 +148,9 @@ class ErnieModel(nn.Layer):
 
     def pool(self, first_states: Tensor) -> Tensor | None:
         """Apply the pooler to each row's first state. A model without one gives None."""
-        return paddle.tanh(self.pooler(first_states)) if self.config.has_pooler else None
+        if not self.config.has_pooler:
+            return None
+        return _POOLER_ACTIVATIONS[self.config.pooler_act](self.pooler(first_states))
 
     def forward(
         self,

@@ -10,6 +10,7 @@ from paddle import Tensor, nn
 from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.formats.task_heads import TaskHead
+from ernie_pt.model.nn.embeddings import known_segments
 from ernie_pt.model.nn.encoder import dense
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.tensors import EMBEDDINGS, block
@@ -35,8 +36,7 @@ class MultiTaskModel(nn.Layer):
 
     def embed(self, token_ids: NDArray[np.int64], type_ids: NDArray[np.int64], rows: Sequences) -> Tensor:
         """Compute the first block's input. A model with one segment type reads a pair as one segment."""
-        last_type = self.encoder.config.type_vocab_size - 1
-        return self.encoder.embed(token_ids, np.minimum(type_ids, last_type), rows.positions)
+        return self.encoder.embed(token_ids, known_segments(self.encoder.config, type_ids), rows.positions)
 
     def forward(self, task: str, embedded: Tensor, rows: Sequences, reads: NDArray[np.int64]) -> Tensor:
         """Compute the task's fp32 logits at the tokens `reads`, as [reads, outputs]."""

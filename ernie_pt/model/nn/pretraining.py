@@ -16,7 +16,7 @@ from ernie_pt.model.nn.ernie import ErnieModel, as_tensor
 class ErnieModelForPretraining(ErnieModel):
     def _add_layers(self, config: ErnieConfig) -> None:
         super()._add_layers(config)
-        if config.has_pooler:
+        if config.has_pooler and config.has_pair_head:
             self.pooler_heads = nn.LayerList([nn.LayerDict({"nsp": dense(config.hidden_size, 2)})])
         self.mlm = dense(config.hidden_size, config.table_width)
         self.mlm_ln = nn.LayerNorm(config.table_width, epsilon=config.head_epsilon)
@@ -30,6 +30,8 @@ class ErnieModelForPretraining(ErnieModel):
         """Score each row's order, as [rows, 2]. Column `config.in_order_label` means "in order"."""
         if not self.config.has_pooler:
             raise InputError("This model has no pooler, so it has no pair head.")
+        if not self.config.has_pair_head:
+            raise InputError("This model has no pair head. Load it with has_pair_head=True to add one.")
         return self.pooler_heads[0]["nsp"](pooled)
 
     def forward(  # type: ignore[override]

@@ -10,6 +10,7 @@ from paddle import Tensor
 
 from ernie_pt.kernels.device import upload
 from ernie_pt.kernels.sequences import Sequences
+from ernie_pt.model.nn.embeddings import known_segments
 from ernie_pt.model.nn.encoder import Layout
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
@@ -45,8 +46,7 @@ def final_states(model: ErnieModel, last: LayerOutput, read: NDArray[np.int64]) 
 
 
 def _segments(model: ErnieModel, batch: Ids) -> NDArray[np.int64]:
-    # A teacher with one segment type reads a pair as one text.
-    return np.minimum(batch.type_ids, model.config.type_vocab_size - 1)
+    return known_segments(model.config, batch.type_ids)
 
 
 class Teacher:

@@ -99,7 +99,7 @@ def test_a_bad_tensor_is_named_as_the_file_names_it(tmp_path, tensors, array, me
 @pytest.mark.parametrize(
     "settings",
     [
-        {"model_type": "roberta"},
+        {"model_type": "gpt2"},
         {"position_embedding_type": "relative_key"},
         {"add_cross_attention": True},
         {"hidden_act": "silu"},
