@@ -99,7 +99,7 @@ class Pass:
     _bytes_read: int = 0
 
     @contextmanager
-    def binary(self) -> Iterator[io.BufferedReader]:
+    def binary(self) -> Iterator[Any]:
         """Open the decompressed bytes."""
         try:
             with self.opener() as stored:

@@ -10,7 +10,7 @@ ESCAPE_AS_JSON = "ernie_pt.escape"
 """An error handler for a terminal that lacks a character. Printed JSON keeps its value."""
 codecs.register_error(
     ESCAPE_AS_JSON,
-    lambda error: (json.dumps(error.object[error.start : error.end])[1:-1], error.end),  # type: ignore[attr-defined]
+    lambda error: (json.dumps(error.object[error.start : error.end])[1:-1], error.end),
 )
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.text.file_kinds import kind_of
-from ernie_pt.text.lines import STDIN, Pass, display_name, open_stored
+from ernie_pt.text.lines import STDIN, Opener, Pass, display_name, open_stored
 from ernie_pt.text.replay import Replay
 
 _BLOCK_BYTES = 1 << 20
@@ -41,7 +41,7 @@ class Source:
 
     def new_pass(self, main: bool = False) -> Pass:
         """Start from the first byte."""
-        opener = partial(open_stored, self.path)
+        opener: Opener = partial(open_stored, self.path)
         if self._replay:
             opener = partial(self._replay.open, keep=not (main and self.once))
         on_bytes = self.on_bytes if main else None

@@ -44,7 +44,7 @@ def growing_array(path: Path, row_shape: tuple[int, ...], dtype: DTypeLike) -> I
         yield (array := GrowingArray(file, row_shape, dtype))
         shape = array.write_header()
         if waits:
-            array.mapped = np.memmap(file, dtype, "r", file.tell(), shape)  # type: ignore[call-overload]
+            array.mapped = np.memmap(file, dtype, "r", file.tell(), shape)
             file.seek(0)
             shutil.copyfileobj(file, out)
     if not waits:
