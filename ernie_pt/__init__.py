@@ -1,5 +1,6 @@
 """Pretrain, distil and fine-tune ERNIE-style encoders on PaddlePaddle."""
 
+import sys as _sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -97,6 +98,9 @@ else:
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        # Beside Paddle 2, which the caller may have imported first, the shards' gzip library crashes.
+        if "paddle" in _sys.modules and _HOMES[name].startswith("jobs.") and _HOMES[name] != "jobs.doctor":
+            import_module(f"{__name__}.host.paddle_build").require_usable()
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 

@@ -9,12 +9,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 import ernie_pt
+from ernie_pt.host import paddle_build
 from ernie_pt.jobs.doctor.finding import Finding
-from ernie_pt.jobs.doctor.host import CPU_INSTALL, GPU_INSTALL
+from ernie_pt.jobs.doctor.trial import Trial, judge
 
 _RANK_SCRIPT = """
 import pathlib
@@ -28,21 +30,17 @@ _REMEDIES = {
     "SIGILL": "Paddle's wheels need a processor with AVX. Use another machine, or build Paddle for this one.",
     "libgomp": "Install the OpenMP runtime: on Debian and Ubuntu, apt-get install libgomp1.",
     "setuptools": "Run: pip install setuptools",
-    "libcu": "Match the CUDA version in requirements-gpu.txt to your driver, and install it again.",
+    "libcu": f"Install Paddle again, with your driver's CUDA in place of cu126: {paddle_build.GPU_INSTALL}",
     "no end": "Try again on an idle machine, or with a higher --timeout.",
 }
 
 
 def check_device(timeout: float) -> tuple[list[Finding], int | None]:
     """Check the device in a child. Return the findings, and the number of GPUs if Paddle could count them."""
-    with _scratch() as folder:
-        answers = folder / "answers.jsonl"
-        answers.touch()
-        fault = _run(["-m", "ernie_pt.jobs.doctor.device", answers.name], folder, timeout)
-        lines = [json.loads(line) for line in answers.read_text("utf-8").splitlines()]
+    lines, fault = _ask("device", [], timeout)
     gpus, findings = lines[0] if lines else None, [Finding(**line) for line in lines[1:]]
     if fault:
-        usual = f"Install Paddle again in a new environment: {CPU_INSTALL}, or {GPU_INSTALL}"
+        usual = f"Install Paddle again: {paddle_build.install_command()}"
         if findings:
             usual = "If a run fails in the same way, give it --no_fused_ops."
         remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign in fault), usual)
@@ -67,6 +65,29 @@ def check_launcher(gpus: int, timeout: float) -> Finding:
     elif gpus:
         remedy += ", install NCCL, and see what NCCL_DEBUG=INFO says"
     return Finding("launcher", "failed", f"it gave {fault or f'the wrong sums, {sums}'}", f"{remedy}.")
+
+
+def check_training(steps: int, preset: str | None, timeout: float) -> tuple[list[Finding], list[Trial]]:
+    """Run the benchmark in a child. A crash keeps the trials that came before it."""
+    lines, fault = _ask("benchmark", [str(steps), *filter(None, [preset])], timeout)
+    trials = [Trial(**line) for line in lines]
+    findings = [judge(trial, trials[0]) for trial in trials]
+    if fault:
+        remedy = (
+            "If it lacked time or memory, raise --timeout or choose a smaller --benchmark_model. "
+            "Otherwise, please send us the benchmark's file."
+        )
+        findings.append(Finding("training", "failed", f"trial {len(trials) + 1} gave {fault}", remedy))
+    return findings, trials
+
+
+def _ask(module: str, arguments: list[str], timeout: float) -> tuple[list[Any], str | None]:
+    """Run one of the doctor's programs. Return the JSON lines that it wrote, and what went wrong."""
+    with _scratch() as folder:
+        answers = folder / "answers.jsonl"
+        answers.touch()
+        fault = _run(["-m", f"ernie_pt.jobs.doctor.{module}", answers.name, *arguments], folder, timeout)
+        return [json.loads(line) for line in answers.read_text("utf-8").splitlines()], fault
 
 
 @contextmanager

@@ -11,9 +11,9 @@ from logging.handlers import BufferingHandler
 
 import paddle
 
+from ernie_pt.host import paddle_build
 from ernie_pt.host.resources import in_bytes
 from ernie_pt.jobs.doctor.finding import Finding
-from ernie_pt.jobs.doctor.host import CPU_INSTALL, GPU_INSTALL, has_nvidia_driver
 from ernie_pt.kernels import selection
 from ernie_pt.kernels.device import on_cuda, set_threads
 from ernie_pt.kernels.precision import choose_precision
@@ -33,14 +33,12 @@ def devices() -> Iterator[Finding]:
         yield Finding(f"GPU {index}", "ok", f"{text}, CUDA {paddle.version.cuda()}")
     if on_cuda():
         return
-    if paddle.is_compiled_with_cuda():
-        remedy = "Check nvidia-smi and CUDA_VISIBLE_DEVICES, and that the driver suits this CUDA."
-        yield Finding(
-            "GPU", "warning", f"Paddle is built for CUDA {paddle.version.cuda()}, but sees no GPU", remedy
-        )
-    elif has_nvidia_driver():
-        remedy = f"To use a GPU, run pip uninstall paddlepaddle; then: {GPU_INSTALL}"
-        yield Finding("GPU", "warning", "nvidia-smi is installed, but this is Paddle's CPU build", remedy)
+    if idle := paddle_build.idle_gpus():
+        cause, remedy = idle
+        yield Finding("GPU", "warning", f"GPUs stand idle, because {cause}", remedy)
+    elif paddle.is_compiled_with_cuda():
+        text = f"Paddle is built for CUDA {paddle.version.cuda()}, but sees no GPU"
+        yield Finding("GPU", "warning", text, "Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
     yield Finding("CPU", "ok", f"threads: {set_threads()}; fp32 matmul: {_gigaflops():.0f} GFLOP/s")
 
 
@@ -62,7 +60,9 @@ def operators() -> Iterator[Finding]:
             from ernie_pt.kernels.cpu.layers import candidates
         fused = candidates()
     except (ImportError, OSError, RuntimeError) as error:
-        remedy = f"{_STILL_RIGHT} The CPU's need numba and Paddle's x86-64 Linux wheel: {CPU_INSTALL}"
+        remedy = (
+            f"{_STILL_RIGHT} The CPU's need numba and Paddle's x86-64 Linux wheel: {paddle_build.CPU_INSTALL}"
+        )
         yield Finding("operators", "warning", f"the fused ones are not available: {error}", remedy)
         return
     passed: list[str] = []

@@ -2,24 +2,21 @@
 
 import os
 import platform
-import shutil
 import tempfile
 import time
-from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
 from filelock import FileLock
 
+from ernie_pt.host import paddle_build
 from ernie_pt.host.cpu import usable_cores
 from ernie_pt.host.resources import free_disk_bytes, in_bytes, nearest_folder
 from ernie_pt.jobs.doctor.finding import Finding
 from propeller_data.atomic import atomic_path
 from propeller_data.shards.scan import cache_folder
 
-TESTED_PADDLE = "3.3"
-CPU_INSTALL, GPU_INSTALL = "pip install '.[cpu]'", "pip install -r requirements-gpu.txt"
 _PROBE_BYTES = 32 << 20
 _ROOM_FOR_BASE = 6e9  # three checkpoints of 110M weights and their moments, and the model's own files
 _SLOW_DISK = 50e6  # bytes a second; below it, such a checkpoint outlasts the launcher's 30 s of grace
@@ -31,28 +28,14 @@ def machine() -> Finding:
     return Finding("machine", "ok", f"{system}; usable cores: {usable_cores()}; free memory: {memory}")
 
 
-def has_nvidia_driver() -> bool:
-    return shutil.which("nvidia-smi") is not None
-
-
 def paddle_install() -> Finding:
-    names = ("paddlepaddle", "paddlepaddle-gpu")
-    builds = {name: each.version for name in names for each in metadata.distributions(name=name)}
-    install = f"in ernie-pt's folder, run: {GPU_INSTALL if has_nvidia_driver() else CPU_INSTALL}"
+    builds, remedy = paddle_build.installed(), f"Run: {paddle_build.install_command()}"
     if find_spec("paddle") is None:
-        return Finding(
-            "Paddle",
-            "failed",
-            "not installed; only the data commands and reports work",
-            f"To train, {install}",
-        )
-    text = " and ".join(f"{name} {version}" for name, version in builds.items()) or "not installed by pip"
-    replace = f"Run pip uninstall {' '.join(builds)}; then, {install}"
-    if len(builds) > 1:
-        return Finding("Paddle", "failed", f"{text} have overwritten each other's files", replace)
-    if any(not version.startswith(f"{TESTED_PADDLE}.") for version in builds.values()):
-        return Finding("Paddle", "warning", f"{text}, but only {TESTED_PADDLE} is tested", replace)
-    return Finding("Paddle", "ok", text)
+        return Finding("Paddle", "failed", "not installed; only the data commands and reports work", remedy)
+    if fault := paddle_build.fault(builds):
+        is_broken = len(builds) > 1 or paddle_build.is_too_old(builds)
+        return Finding("Paddle", "failed" if is_broken else "warning", fault, remedy)
+    return Finding("Paddle", "ok", paddle_build.describe(builds) or "not installed by pip")
 
 
 def disk(folder: Path) -> Finding:
