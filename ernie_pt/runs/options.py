@@ -15,7 +15,7 @@ BATCH_OPTIONS = ("bsz", "global_bsz", "accum_steps")
 FREE_ON_RESUME = frozenset(
     {"save_dir", "use_amp", "precision", "fused_ops", "threads", "shard_optimizer", *BATCH_OPTIONS}
     | {"log_steps", "eval_steps", "save_steps", "save_minutes", "keep_checkpoints", "max_time"}
-    | {"tensorboard", "wandb", "dry_run", "dry_run_steps"}
+    | {"tensorboard", "wandb", "dry_run", "dry_run_steps", "watchdog_minutes"}
 )
 """Options that change how a run is carried out, and not what it computes beyond rounding."""
 
@@ -55,6 +55,9 @@ class LoopOptions:
     """How many of the newest checkpoints to keep."""
     max_time: float | None = None
     """Save and stop after this many minutes. The same command carries on."""
+    watchdog_minutes: float = 15
+    """With several processes, end them all when they have not met for this long; 0 for no limit. A slow
+    save or evaluation does not count."""
     best_metric: str | None = None
     """Keep the model with the best value of this metric, such as eval_mlm_loss, in SAVE_DIR/best."""
     best_threshold: float | None = None
@@ -75,6 +78,7 @@ class LoopOptions:
             self, *BATCH_OPTIONS, "threads", "log_steps", "keep_checkpoints", "dry_run_steps", low=1
         )
         require_range(self, "seed", "eval_steps", "save_steps", "save_minutes", "max_time", low=0)
+        require_range(self, "watchdog_minutes", low=0)
         if self.use_amp and self.precision == "fp32":
             raise InputError("--use_amp contradicts --precision fp32; leave one out.")
         if self.best_threshold is not None and self.best_metric is None:

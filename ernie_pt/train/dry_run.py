@@ -7,7 +7,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -15,14 +15,17 @@ from pathlib import Path
 import numpy as np
 from paddle import nn
 
+from ernie_pt.errors import InputError
 from ernie_pt.host import resources
 from ernie_pt.kernels.device import device_peak_bytes
+from ernie_pt.kernels.precision import Precision
 from ernie_pt.runs import checkpoints
 from ernie_pt.runs.identity import refuse_changes
 from ernie_pt.runs.metrics import Metrics
 from ernie_pt.runs.options import LoopOptions
 from ernie_pt.train.estimate import Estimate
 from ernie_pt.train.guards import disk
+from ernie_pt.train.memory.limits import Baseline
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run, Stage
 from propeller_data.protocol import Share
@@ -41,10 +44,13 @@ class Clock:
     evaluation: float = 0.0
     save: float = 0.0
     loader_bytes: int = 0
+    step_peak: int = 0
+    """The peak resident bytes before the last evaluation and save."""
     _last: float = 0.0
 
     def advance(self) -> None:
         self.loader_bytes = max(self.loader_bytes, resources.children_bytes())
+        self.step_peak = resources.peak_bytes()
 
     def write(self, record: Metrics) -> None:
         if "tokens_per_s" in record:
@@ -62,7 +68,7 @@ class Clock:
         return statistics.median(speeds[len(speeds) // 2 :])
 
 
-def rehearse(run: Run, carry_out: Callable[[Run], object]) -> Estimate | None:
+def rehearse(run: Run, carry_out: Callable[[Run, Callable[[Precision], None]], object]) -> Estimate | None:
     """Take a few steps of `run`, and print and return the estimate on the leader.
 
     `save_dir` is only read, and the weights end as they began.
@@ -72,13 +78,19 @@ def rehearse(run: Run, carry_out: Callable[[Run], object]) -> Estimate | None:
     free_disk = resources.free_disk_bytes(options.save_dir)
     stages = [replace(stage, steps=min(stage.steps, options.dry_run_steps)) for stage in run.stages]
     stages[:-1] = [replace(stage, evaluation=None) for stage in stages[:-1]]
+    baseline: Baseline | None = None
+
+    def measure_rows(precision: Precision) -> None:
+        nonlocal baseline
+        with suppress(InputError):  # bad data is for the run to report, on every rank
+            baseline = Baseline.measure(run, precision) if ranks.is_leader else None
+
     logger.info("Dry run: up to %d steps of each stage (--dry_run_steps).", options.dry_run_steps)
     with tempfile.TemporaryDirectory(prefix="ernie-pt-dry-run-") as scratch:
         folder = Path(scratch) / "run"
         with _weights_kept(run.network, Path(scratch) / "weights.npz"):
-            carry_out(
-                replace(run, stages=stages, screen=lambda *steps: clock, options=_brief(options, folder))
-            )
+            brief = replace(run, stages=stages, screen=lambda *steps: clock, options=_brief(options, folder))
+            carry_out(brief, measure_rows)
             peak = max(ranks.gather(resources.peak_bytes()))
         checkpoint = _size(folder / checkpoints.FOLDER)
         published = _size(folder) - checkpoint
@@ -104,6 +116,9 @@ def rehearse(run: Run, carry_out: Callable[[Run], object]) -> Estimate | None:
         memory_bytes=peak,
         loader_bytes=clock.loader_bytes,
         device_bytes=device_peak or None,
+        largest_bsz=baseline.largest_rows(device_peak or clock.step_peak, device_peak or peak)
+        if baseline
+        else None,
         disk_bytes=disk.peak_bytes(checkpoint, published, options.keep_checkpoints),
         free_disk_bytes=free_disk,
     )

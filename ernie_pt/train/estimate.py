@@ -24,6 +24,8 @@ class Estimate:
     """What its loader processes hold besides."""
     device_bytes: int | None
     """The peak on the fullest GPU."""
+    largest_bsz: int | None = None
+    """The largest --bsz that fits in memory with a margin; None if the data is too little to tell."""
     disk_bytes: int
     """The most that `save_dir` holds at one time."""
     free_disk_bytes: int
@@ -43,6 +45,7 @@ class Estimate:
             "time": in_time(self.seconds) + (" more" if self.steps_done else ""),
             "memory": memory,
             "GPU memory": self.device_bytes and in_bytes(self.device_bytes),
+            "batch": self.largest_bsz and f"up to about --bsz {self.largest_bsz} fits in memory",
             "disk": f"up to {in_bytes(self.disk_bytes)}, with {room}{in_bytes(self.free_disk_bytes)} free",
         }
         return "\n".join(f"{name:<12}{text}" for name, text in rows.items() if text)

@@ -7,6 +7,7 @@ import paddle.distributed as dist
 from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
 
 from ernie_pt.train.parallel.ranks import Ranks
+from ernie_pt.train.parallel.watchdog import WATCHDOG
 from ernie_pt.train.stage import Stage
 
 
@@ -22,6 +23,7 @@ class Reducer:
                 dist.broadcast(parameter, src=0)
 
     def micro_batch(self, is_last: bool) -> AbstractContextManager[None]:
+        WATCHDOG.note_progress()  # a step of many passes may be long
         return nullcontext()
 
     def finish(self) -> None:
@@ -45,7 +47,8 @@ class OverlappedReducer(Reducer):
         self.objective = paddle.DataParallel(stage.objective)
 
     def micro_batch(self, is_last: bool) -> AbstractContextManager[None]:
-        return nullcontext() if is_last else self.objective.no_sync()
+        reducing = super().micro_batch(is_last)
+        return reducing if is_last else self.objective.no_sync()
 
     def finish(self) -> None:
         """Do nothing, as the backward pass has reduced the gradients."""

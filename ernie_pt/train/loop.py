@@ -4,13 +4,14 @@ import logging
 import math
 import signal
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 import paddle
 
 from ernie_pt.errors import InputError
-from ernie_pt.host import cpu
+from ernie_pt.host import cpu, paddle_build
 from ernie_pt.kernels.device import set_threads
 from ernie_pt.kernels.operators import Operators, using
 from ernie_pt.kernels.precision import Precision, choose_precision
@@ -29,8 +30,10 @@ from ernie_pt.train.guards.non_finite import SkipStreak
 from ernie_pt.train.guards.stop import StopRequest
 from ernie_pt.train.logs.boards import Boards
 from ernie_pt.train.logs.pace import Pace
+from ernie_pt.train.memory.limits import explaining_exhaustion, foreseen_exhaustion
 from ernie_pt.train.parallel.lost_ranks import reporting_lost_ranks
 from ernie_pt.train.parallel.ranks import Ranks
+from ernie_pt.train.parallel.watchdog import WATCHDOG
 from ernie_pt.train.stage import Run, Stage
 from ernie_pt.train.update import Updater
 from propeller_data.protocol import Step
@@ -58,25 +61,32 @@ def train(run: Run) -> Result:
         raise InputError(
             f"--best_metric {options.best_metric} is not a metric of this run. It has: {choices}."
         )
-    if options.dry_run:
-        return Result(0, False, {}, estimate=rehearse(run, _carry_out))
-    result = _carry_out(run)
+    with explaining_exhaustion(run):
+        if options.dry_run:
+            return Result(0, False, {}, estimate=rehearse(run, _carry_out))
+        result = _carry_out(run)
     if result.finished:
         logger.info("Finished at step %d. The model is in %s.", result.step, options.save_dir)
     return result
 
 
-def _carry_out(run: Run) -> Result:
+def _carry_out(run: Run, prepare: Callable[[Precision], None] = lambda precision: None) -> Result:
+    """Train. `prepare` is called with the run's operators in use, before the ranks meet."""
     options = run.options
     stop = StopRequest(options.max_time)
     ranks = Ranks(run.share.rank, run.share.ranks)
     with disk.explaining_a_full_disk(run), ExitStack() as cleanup:
         precision, operators = _prepare_device(options)
         cleanup.enter_context(using(operators))
+        if not (refusal := foreseen_exhaustion(run, precision)):
+            prepare(precision)
         if ranks.count > 1:
             cleanup.enter_context(reporting_lost_ranks(ranks.rank))
         with stop.ending_with_launcher():
             ranks.connect()
+        if ranks.count > 1:
+            cleanup.enter_context(WATCHDOG.watching(ranks.rank, options.watchdog_minutes))
+        ranks.agree(refusal)
         ranks.on_leader(lambda: run_folder.claim(options.save_dir, cleanup))
         cleanup.enter_context(stop.catching_signals())
         result = _Loop(run, ranks, precision, stop, cleanup).carry_out()
@@ -94,6 +104,8 @@ def _prepare_device(options: LoopOptions) -> tuple[Precision, Operators]:
     logger.info(
         "Device %s, %s, CPU threads %d, fused operators %d.", device, precision.name, threads, len(fused)
     )
+    if device == "cpu" and (idle := paddle_build.idle_gpus()):
+        logger.warning("GPUs stand idle, because %s. %s", *idle)
     if fused and not options.precision and device == "cpu" and cpu.lists_bf16():
         logger.info("This processor has bf16 instructions, so --precision bf16 should be faster.")
     return precision, operators
@@ -189,7 +201,7 @@ class _Loop:
         if stage.evaluation is None:
             return
         stage.objective.eval()
-        with paddle.no_grad(), self.precision.autocast():
+        with WATCHDOG.patient(), paddle.no_grad(), self.precision.autocast():
             scores = stage.evaluation.measure(self.ranks)
         stage.objective.train()
         scores = {name: value for name, value in scores.items() if math.isfinite(value)}  # JSON has no NaN

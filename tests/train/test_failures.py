@@ -82,7 +82,7 @@ def test_a_rank_that_hangs_ends_the_run(tmp_path):
 def test_a_dead_loader_ends_every_rank_with_its_cause(tmp_path):
     with started("pretrain", tmp_path) as launch:
         wait_for_step(launch, tmp_path)
-        (loader,) = launch.ranks()[1].children()
+        (loader,) = (each for each in launch.ranks()[1].children() if "-c" in each.cmdline())
         loader.kill()
         assert launch.finish(timeout=30) != 0
     assert all(f"loader process {loader.pid} was ended by SIGKILL" in rank_log(tmp_path, n) for n in (0, 1))

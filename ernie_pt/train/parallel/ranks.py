@@ -12,6 +12,7 @@ import paddle.distributed as dist
 
 from ernie_pt.errors import InputError
 from ernie_pt.kernels.device import upload
+from ernie_pt.train.parallel.watchdog import WATCHDOG
 
 T = TypeVar("T")
 
@@ -32,6 +33,9 @@ class Ranks:
     def connect(self) -> None:
         """Join the other ranks. Prepare first: from here on, gloo gives up on a rank that is 30 s late."""
         if self.count > 1:  # with one process every collective raises
+            if paddle.device.get_device() == "cpu":
+                # The launcher sets this only if CUDA_VISIBLE_DEVICES names no GPU, whatever the build.
+                os.environ.setdefault("PADDLE_DISTRI_BACKEND", "gloo")
             dist.init_parallel_env()
 
     def sum_tensor(self, tensor: paddle.Tensor) -> paddle.Tensor:
@@ -43,7 +47,8 @@ class Ranks:
         """Sum numbers over the ranks, which must all give the same names in the same order."""
         totals = np.array(list(values.values()), np.float64)
         if self.count > 1:
-            totals = self.sum_tensor(paddle.to_tensor(totals)).numpy()
+            with WATCHDOG.meeting():
+                totals = self.sum_tensor(paddle.to_tensor(totals)).numpy()
         return dict(zip(values, totals.tolist(), strict=True))
 
     def sum_with(
@@ -55,14 +60,16 @@ class Ranks:
         joined = vector.astype("float64")
         if values:
             joined = paddle.concat([joined, upload(np.array(list(values.values()), np.float64))])
-        totals, size = self.sum_tensor(joined).numpy().tolist(), vector.shape[0]
+        with WATCHDOG.meeting():
+            totals, size = self.sum_tensor(joined).numpy().tolist(), vector.shape[0]
         return totals[:size], dict(zip(values, totals[size:], strict=True))
 
     def gather(self, value: T) -> list[T]:
         if self.count == 1:
             return [value]
         values: list[T] = []
-        dist.all_gather_object(values, value)
+        with WATCHDOG.meeting():
+            dist.all_gather_object(values, value)
         return values
 
     def merge(self, own: Mapping[str, T]) -> dict[str, T]:
@@ -79,6 +86,7 @@ class Ranks:
                 content = paddle.to_tensor(array.reshape(-1).view(np.uint8))  # gloo lacks some types
                 dist.broadcast(content, src=0)
                 array = array if self.is_leader else content.numpy().view(dtype).reshape(shape)
+                WATCHDOG.note_progress()
             arrays[name] = array
         return arrays
 
@@ -92,7 +100,7 @@ class Ranks:
         """Run `work` on the leader alone, however long it takes, and share its result or refusal."""
         if self.count == 1:
             return work()
-        with ThreadPoolExecutor(1) as pool:
+        with ThreadPoolExecutor(1, initializer=_take_own_device) as pool:
             running = [pool.submit(work)] if self.is_leader else []
             # The ranks meet every second meanwhile, so that no collective times out.
             while self.sum({"busy": len(wait(running, timeout=1).not_done)})["busy"]:
@@ -105,3 +113,8 @@ class Ranks:
             failure = error
         self.agree(failure)
         return self.gather(result)[0]
+
+
+def _take_own_device() -> None:
+    """Move a new thread from GPU 0 to this rank's. Every operator does that, and `numpy()` does not."""
+    paddle.zeros([1])
