@@ -1,13 +1,14 @@
 """Pretrain, distil and fine-tune ERNIE-style encoders on PaddlePaddle."""
 
-import sys as _sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ernie_pt import old_paths as _old_paths  # noqa: F401  # importing it serves them
 from ernie_pt.host.cpu import choose_mkl_path as _choose_mkl_path
+from ernie_pt.host.paddle_build import guard_imports as _guard_imports
 
 _choose_mkl_path()
+_guard_imports()
 
 # Names load on first use, so that the data commands never import Paddle.
 _HOMES = {
@@ -98,9 +99,6 @@ else:
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        # Beside Paddle 2, which the caller may have imported first, the shards' gzip library crashes.
-        if "paddle" in _sys.modules and _HOMES[name].startswith("jobs.") and _HOMES[name] != "jobs.doctor":
-            import_module(f"{__name__}.host.paddle_build").require_usable()
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 

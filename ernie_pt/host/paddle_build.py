@@ -3,8 +3,10 @@
 import logging
 import os
 import shutil
+import sys
 from functools import cache
 from importlib import metadata
+from importlib.abc import MetaPathFinder
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -66,13 +68,27 @@ def fault(builds: dict[str, str]) -> str | None:
 
 @cache
 def require_usable() -> None:
-    """Refuse Paddle 2, beside which other libraries crash as they load, and warn of any other fault."""
+    """Refuse Paddle 2, which cannot run our models, and warn of any other fault."""
     builds = installed()
     if found := fault(builds):
         message = f"{found}. Run: {install_command()}"
         if is_too_old(builds):
             raise InputError(message)
         logger.warning(message)
+
+
+class _Guard(MetaPathFinder):
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> None:
+        if fullname.startswith("propeller_data.shards") and sys.modules.get("paddle"):
+            require_usable()
+
+
+def guard_imports() -> None:
+    """Check Paddle before the shards' gzip library loads after it, which is a segfault beside Paddle 2.
+
+    Anyone may have imported Paddle by then, so no order of our own imports could ensure that.
+    """
+    sys.meta_path.insert(0, _Guard())
 
 
 def idle_gpus() -> tuple[str, str] | None:
