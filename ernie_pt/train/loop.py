@@ -12,6 +12,7 @@ import paddle
 
 from ernie_pt.errors import InputError
 from ernie_pt.host import cpu, paddle_build
+from ernie_pt.host.exhaustion import explaining_exhaustion
 from ernie_pt.kernels.device import set_threads
 from ernie_pt.kernels.operators import Operators, using
 from ernie_pt.kernels.precision import Precision, choose_precision
@@ -30,7 +31,7 @@ from ernie_pt.train.guards.non_finite import SkipStreak
 from ernie_pt.train.guards.stop import StopRequest
 from ernie_pt.train.logs.boards import Boards
 from ernie_pt.train.logs.pace import Pace
-from ernie_pt.train.memory.limits import explaining_exhaustion, foreseen_exhaustion
+from ernie_pt.train.memory.limits import foreseen_exhaustion
 from ernie_pt.train.parallel.lost_ranks import reporting_lost_ranks
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.parallel.watchdog import WATCHDOG
@@ -61,7 +62,7 @@ def train(run: Run) -> Result:
         raise InputError(
             f"--best_metric {options.best_metric} is not a metric of this run. It has: {choices}."
         )
-    with explaining_exhaustion(run):
+    with explaining_exhaustion(options, f", with {run.share.micro_batch:,} examples in a pass"):
         if options.dry_run:
             return Result(0, False, {}, estimate=rehearse(run, _carry_out))
         result = _carry_out(run)

@@ -78,7 +78,7 @@ def test_the_benchmark_passes_the_fused_operators_and_fails_a_wrong_one(monkeypa
     assert {judge(each, plain).status for each in (plain, *others)} == {"ok"}
 
     frozen = Operators(adamw_group=lambda slots, step: None)
-    monkeypatch.setattr(benchmark, "choose_operators", lambda fused, precision: frozen)
+    monkeypatch.setattr(benchmark, "choose_operators", lambda *arguments: frozen)
     wrong = judge(next(benchmark.trials(4, "tiny")), plain)
     assert wrong.status == "failed" and "from plain fp32's" in wrong.text
     assert "step 2 was not finite" in judge(replace(plain, losses=[9, None, 8, 7]), plain).text

@@ -44,13 +44,14 @@ def trials(steps: int, preset: str | None = None) -> Iterator[Trial]:
     # Operators draw their dropout differently, so with it the losses could not be compared.
     config = ErnieConfig.preset(preset, vocab_size=words).with_dropout(0.0)
     ways = [(False, "fp32"), (True, "fp32")]
-    if (half := choose_precision("bf16").name) != "fp32":
+    if (half := choose_precision("auto").name) != "fp32":
         ways += [(False, half), (True, half)] if on_cuda() else [(True, half)]  # the CPU's bf16 is fused
     for fused, name in ways:
         precision = Precision(name)
-        operators = choose_operators(fused, precision)
+        stage = _stage(config, rows, steps)
+        operators = choose_operators(fused, precision, [stage.objective])
         with using(operators):
-            measured = _train(_stage(config, rows, steps), rows, precision)
+            measured = _train(stage, rows, precision)
             peak = _matmul_flops(precision)
         yield Trial(
             model=preset,

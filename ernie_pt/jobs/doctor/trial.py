@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ernie_pt.jobs.doctor.finding import Finding
 
-# The widest gap at any step, as a share of the reference's first loss. A GPU's fp32 may be TF32.
+# The widest gap at any step, as a share of the reference's first loss.
 TOLERANCE = {"fp32": 2e-3, "fp16": 1e-2, "bf16": 1e-2}
 
 

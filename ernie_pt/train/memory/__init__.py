@@ -1,1 +1,1 @@
-"""Whether a run fits in memory, and what to say when it does not."""
+"""Measures how much memory a run needs, and how much it has."""

@@ -1,17 +1,14 @@
-"""Refuses a micro-batch that cannot fit, explains one that did not, and finds the largest that would."""
+"""Refuses a micro-batch that cannot fit, and finds the largest that would."""
 
 import logging
 import math
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ernie_pt.errors import InputError
+from ernie_pt.host.exhaustion import OutOfMemoryError, remedy
 from ernie_pt.host.resources import in_bytes
 from ernie_pt.kernels.device import on_cuda
 from ernie_pt.kernels.precision import Precision
-from ernie_pt.runs.options import LoopOptions
 from ernie_pt.train.memory import footprint, meter
 from ernie_pt.train.stage import Run
 
@@ -21,30 +18,6 @@ _PROBE_ROWS = 4
 _BYTES_A_ROW_AND_WIDTH = 512 * 8  # 512 tokens, and two floats for each input and output of a matrix
 _FILLED_SHARE = 0.85  # the rest is for longer batches, fragments and the loaders
 _SURELY_TOO_MUCH = 1.25
-# A backward pass wraps the MemoryError in an OSError, and CUDA's libraries have errors of their own.
-_ON_THE_GPU = r"Out of memory error on GPU|CUDA error\(2\)|_STATUS_ALLOC_FAILED"
-_ANYWHERE = rf"MemoryError|ResourceExhausted|bad_alloc|{_ON_THE_GPU}"
-
-
-class OutOfMemoryError(InputError, MemoryError):
-    """A run does not fit in memory. The message says which options make it smaller."""
-
-
-@contextmanager
-def explaining_exhaustion(run: Run) -> Iterator[None]:
-    """Turn a failed allocation, on the host or the device, into a short message."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (MemoryError, OSError, RuntimeError, SystemError) as error:
-        if not isinstance(error, MemoryError) and not re.search(_ANYWHERE, str(error)):
-            raise
-        place = "The GPU" if re.search(_ON_THE_GPU, str(error)) else "The host"
-        raise OutOfMemoryError(
-            f"{place} ran out of memory, with {run.share.micro_batch:,} examples in a pass. "
-            f"{_remedy(run.options)}"
-        ) from None
 
 
 def foreseen_exhaustion(run: Run, precision: Precision) -> OutOfMemoryError | None:
@@ -69,7 +42,7 @@ def foreseen_exhaustion(run: Run, precision: Precision) -> OutOfMemoryError | No
         return None
     message = (
         f"A pass of {rows:,} examples needs at least {in_bytes(needed)} of memory, and this process can have "
-        f"{in_bytes(room.usable)}{' on the GPU' if on_cuda() else ''}. {_remedy(run.options)}"
+        f"{in_bytes(room.usable)}{' on the GPU' if on_cuda() else ''}. {remedy(run.options)}"
     )
     if needed > _SURELY_TOO_MUCH * room.most:
         return OutOfMemoryError(message)
@@ -111,10 +84,3 @@ def _lasting_bytes(run: Run) -> float:
 
 def _real_rows(run: Run, found: footprint.Footprint) -> int:
     return math.ceil(min(run.share.micro_batch, found.step_rows / run.share.ranks))
-
-
-def _remedy(options: LoopOptions) -> str:
-    remedy = "Lower --bsz, and raise --accum_steps by the same factor to keep the size of an update"
-    if not getattr(options, "recompute", True):  # not every job has it
-        remedy += "; or add --recompute"
-    return f"{remedy}. --dry_run with a small --bsz finds the largest that fits."
