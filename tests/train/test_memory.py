@@ -107,7 +107,7 @@ def test_a_rows_cost_is_its_activations_and_statistics_are_put_back(tmp_path, mo
 def capped(gigabytes):
     return {
         "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, (gigabytes << 30,) * 2),
-        "env": {"MIMALLOC_ARENA_RESERVE": "32MiB"},  # or the tokenizer maps 1 GB that it never uses
+        "env": {"MIMALLOC_ARENA_RESERVE": "32MiB"},  # or mimalloc maps 1 GB that it never uses
     }
 
 
