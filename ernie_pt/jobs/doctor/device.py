@@ -55,10 +55,13 @@ def operators() -> Iterator[Finding]:
     """Check each fused operator now, including those whose check a run puts off."""
     try:
         if on_cuda():
-            from ernie_pt.kernels.cuda import candidates
+            from ernie_pt.kernels import cuda
+
+            fused = cuda.candidates()
         else:
-            from ernie_pt.kernels.cpu.layers import candidates
-        fused = candidates()
+            from ernie_pt.kernels.cpu import layers
+
+            fused = layers.candidates()
     except (ImportError, OSError, RuntimeError) as error:
         remedy = (
             f"{_STILL_RIGHT} The CPU's need numba and Paddle's x86-64 Linux wheel: {paddle_build.CPU_INSTALL}"

@@ -63,7 +63,7 @@ class Baseline:
     def measure(cls, run: Run, precision: Precision) -> "Baseline | None":
         fixed, rows = _lasting_bytes(run) + _trained_bytes(run), run.share.micro_batch
         found = footprint.measure(run.stages[-1], precision, max(rows, 2), footprint.every_pass)
-        return found and cls(fixed, _real_rows(run, found), found.row_bytes)
+        return cls(fixed, _real_rows(run, found), found.row_bytes) if found else None
 
     def largest_rows(self, step_peak: int, peak: int) -> int:
         """Extrapolate from the peak bytes of the steps alone, and of the whole run with its save."""
