@@ -9,8 +9,7 @@ from ernie_pt.errors import InputError
 from ernie_pt.prepare.documents import MAX_DOCUMENT_CHARACTERS, RawDocument, Reading
 from ernie_pt.prepare.readers.detect import first_lines, table_shape
 from ernie_pt.prepare.readers.options import ReadingOptions, text_keys
-from ernie_pt.text.json_records import JSON_LINES, read_json
-from ernie_pt.text.json_records import _lines as json_lines
+from ernie_pt.text.json_records import read_json
 from ernie_pt.text.records import has_binary_records, read_records, records_from
 from ernie_pt.text.source import Columns, Record, Records, Source, listing
 from ernie_pt.text.tables import missing_header, read_if_table
@@ -25,12 +24,7 @@ Refuse = Callable[[InputError], None]
 def read_json_corpus(source: Source, options: ReadingOptions) -> Reading:
     """Read JSON lines or a JSON list."""
     keys = text_keys(options.text_key)
-    records = read_json(source, Columns(keys))
-    if options.skip_bad_lines and records.layout != JSON_LINES:
-        first, *rest = [line.strip() for line in first_lines(source)] or [""]
-        if first.startswith("{") and first.endswith("}") and any(rest):  # its second line is the bad one
-            records = Records(JSON_LINES, json_lines(source))
-    return _reading(records, keys, source.refuse, may_be_null=False)
+    return _reading(read_json(source, Columns(keys)), keys, source.refuse, may_be_null=False)
 
 
 def read_objects(items: Iterable[Any], options: ReadingOptions, refuse: Refuse) -> Reading:
