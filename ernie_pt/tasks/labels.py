@@ -55,6 +55,13 @@ def commonest_spellings(task: Task, counts: Counter[str]) -> set[str]:
     return {same[0] for same in spellings.values()} - {""}
 
 
+def warn_of_like_spellings(task: Task, labels: set[str]) -> None:
+    """Name the labels that differ only in their spelling, and that are kept apart all the same."""
+    meanings = Counter(map(_meaning, labels))
+    if alike := sorted((label for label in labels if meanings[_meaning(label)] > 1), key=_meaning):
+        logger.warning("%s: %s count as different labels. Is one misspelt?", task.name, listing(alike))
+
+
 class LabelNames:
     """A task's labels, with the other spellings that a file may use for them."""
 

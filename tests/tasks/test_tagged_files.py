@@ -104,6 +104,7 @@ def test_further_layouts(tmp_path, content, task):
     [
         ("a.tsv", "1\tAnn\tB-PER\tO\n2\tLee\tI-PER\tO\n", "not certain which of .* is the tag.*`columns`"),
         ("a.tsv", "Ann\tB-PER\t0\nLee\tI-PER\t4\n", "not certain which of .* is the tag"),
+        ("a.tsv", "A title\nAnn Lee\tB-PER I-PER\nShe left\tO O\n", "a sentence on each row.*`columns`"),
         ("a.tsv", "1\tB-PER\n2\tI-PER\n3\tO\n\n1\tO\n", "column 1 has row numbers"),
         (
             "a.csv",
@@ -111,7 +112,7 @@ def test_further_layouts(tmp_path, content, task):
             "nothing marks where a sentence ends.*`group`",
         ),
     ],
-    ids=["two-tags", "tag-not-last", "no-words", "no-sentences"],
+    ids=["two-tags", "tag-not-last", "titled-rows", "no-words", "no-sentences"],
 )
 def test_a_layout_that_is_not_certain_is_refused(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
@@ -123,6 +124,17 @@ def test_rows_of_words_and_tags_without_a_header():
     numbers = ["2547", "595276", "37864", "3625450", "7386"]
     assert entities(task, examples) == [[("NO", each)] for each in numbers]
     assert to_predict(CASES / "sentence-rows.txt", task) == [each.texts for each in examples]
+
+
+@pytest.mark.parametrize("row", ['"{}"\t"{}"\n', "{1}\t{0}\n", "7\t{}\t{}\t\n"])
+def test_such_rows_quoted_swapped_or_numbered(tmp_path, row):
+    content = row.format("Ann Lee visited Paris", "B-PER I-PER O B-LOC") + row.format("She left", "O O")
+    assert tagged(tmp_path / "a.txt", content) == ANN
+
+
+def test_a_table_without_sentences_and_a_misspelt_tag_are_warned_of(tmp_path, caplog):
+    train(tmp_path / "a.csv", "sentence,tokens,tags\n,Ann,B-PER\n,Bob,B-per\n")
+    assert "is read as one sentence" in caplog.text and "count as different labels" in caplog.text
 
 
 def test_suffix_tags_mark_entities():
@@ -169,6 +181,11 @@ def test_offsets_with_the_end_excluded_and_included():
 )
 def test_other_tools_offsets(tmp_path, row, task):
     assert entities(*train(tmp_path / "a.json", json.dumps([row]), **task)) == [[("LOC", "Oslo")]]
+
+
+def test_other_keys_beside_tags_are_not_taken_for_offsets(tmp_path):
+    row = {"tokens": ["Ann", "left"], "tags": ["B-PER", "O"], "annotations": [], "spans": [[0, 2, "ALL"]]}
+    assert tagged(tmp_path / "a.jsonl", json.dumps(row)) == [("Ann/B-PER", "left/O")]
 
 
 def test_overlapping_entities_are_counted_and_named(tmp_path, caplog):

@@ -70,8 +70,10 @@ class DataFile:
     def first_rows(self) -> list[list[str]]:
         """The cells of `first_lines`. Outside a CSV file, commas part cells only if all rows agree."""
         lines, suffix = self.first_lines, self.source.suffix
-        if suffix == ".tsv" or 2 * sum("\t" in line for line in lines) > len(lines):
-            return [line.split("\t") for line in lines]
+        tabbed = sum("\t" in line for line in lines)
+        if 2 * tabbed > len(lines) or (tabbed and suffix == ".tsv"):
+            is_padded = all(line.endswith("\t") and "\t" in line.rstrip("\t") for line in lines)
+            return [(line.rstrip("\t") if is_padded else line).split("\t") for line in lines]
         readings = [list(csv.reader([f"{line}\n" for line in lines], delimiter=each)) for each in ",;|"]
         for rows in readings:
             is_even = len(set(map(len, rows))) == 1 and len(rows[0]) > 1

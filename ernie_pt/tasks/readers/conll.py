@@ -64,6 +64,11 @@ def read(file: DataFile) -> Iterator[Example]:
     keys = _keys(file, first[heading][1] if heading >= 0 else [], filled, width)
     width, is_conllu = len(keys) or width, keys[:2] == list(_CONLLU[:2])
     word, tag = _choose(file, keys, [(place, cells) for place, cells in body if len(cells) in (0, width)])
+    used = [cells[n] for cells in filled if len(cells) == width for n in (word, tag) if n is not None]
+    if file.labelled and 2 * sum(" " in cell for cell in used) > len(filled):
+        raise InputError(
+            f"{file.source.name} seems to have a sentence on each row, in unknown columns. {_NAME_THEM}"
+        )
     marks = find_marks(body, keys, file.task.group, [n for n in range(width) if n not in (word, tag)])
     names = [repr(key) for key in keys] or [f"column {number + 1}" for number in range(width)]
     columns = WordColumns(names, word, tag if file.labelled else None, *marks)

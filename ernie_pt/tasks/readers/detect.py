@@ -86,14 +86,15 @@ class Reading:
                 if counts[doubt] <= _CASES_NAMED:
                     place = example.place.removeprefix(f"{self.name}, ")
                     cases.setdefault(doubt, []).append(f"{case!r:.60} ({place})")
-            if not example.tokenised and not (example.texts and all(example.texts)):
+            has_text = any(map(str.strip, example.texts)) if self._file.is_for_tagging else all(example.texts)
+            if not has_text and not example.tokenised:
                 first_empty, empty = first_empty or example.place, empty + 1
             yield example
         if not self.count:
             raise InputError(f"{self.name} has no examples.")
         for doubt, count in counts.items():
             logger.warning("%s: %s. Cases: %d, such as %s.", self.name, doubt, count, ", ".join(cases[doubt]))
-        if empty and not (self.labelled and self._file.is_for_tagging):  # public data sets have a few
+        if empty:  # public data sets have a few, so they are not refused
             logger.warning("%s: one of the texts is empty. Rows like this: %d.", first_empty, empty)
 
 

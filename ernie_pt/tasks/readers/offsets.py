@@ -18,6 +18,7 @@ from ernie_pt.text.values import as_list, as_text
 logger = logging.getLogger(__name__)
 
 _ENTITY_COLUMNS = ("label", "labels", "entities", "spans")
+_IS_ANNOTATED = "annotated in label studio"
 _PARTS = (
     ("start", "start_offset", "start_idx", "start_index", "begin"),
     ("end", "end_offset", "end_idx", "end_index"),
@@ -44,18 +45,18 @@ def matches(file: DataFile) -> bool:
         return False
     text, label = _columns(file)
     is_bare = not file.labelled and text == "text" and file.task.text[0] not in file.first_records[0]
-    return bool(text and (label or is_bare or "annotations" in file.first_records[0]))
+    return bool(text and (label or is_bare or _IS_ANNOTATED in _flat(file.first_records[0])))
 
 
 def read(file: DataFile) -> Iterator[Example]:
     """Cut each text into words, and tag them in BIO. A text to predict is cut without its entities."""
     task, (text, label) = file.task, _columns(file)
-    records = Passes(lambda: (_flat(each, task) for each in file.open_records(verbatim=True) or ()))
+    records = Passes(lambda: (_flat(each) for each in file.open_records(verbatim=True) or ()))
     if file.labelled and "offsets" not in file.layout:
         file.layout += ", with entities as offsets"
     file.columns |= {"text": repr(text)} | ({"entities": repr(label or "label")} if file.labelled else {})
     id_column, _ = file.survey(records)
-    texts = [_flat(record, task).get(text) for record in file.first_records or ()]
+    texts = [_flat(record).get(text) for record in file.first_records or ()]
     is_chinese = 2 * sum(isinstance(each, str) and has_chinese(each) for each in texts) > len(texts)
     cut, unlabelled = task.cut or ("characters" if is_chinese else "words"), []
     for number, record in enumerate(records):
@@ -63,7 +64,7 @@ def read(file: DataFile) -> Iterator[Example]:
         if not file.labelled:
             bare = Record(record.place, {column_key(task.text[0]): record[text]})
             yield from type_of(task).read_examples(task, [bare], [id_], False)
-        elif record.get("annotations") == []:
+        elif record.get(_IS_ANNOTATED) is False:
             unlabelled.append(record.place)
         else:
             yield _tagged(
@@ -78,7 +79,7 @@ def read(file: DataFile) -> Iterator[Example]:
 def _columns(file: DataFile) -> tuple[str, str]:
     """Find the column of the texts, and one that has entities with offsets. Either may be empty."""
     task = file.task
-    records = [_flat(record, task) for record in file.first_records or ()]
+    records = [_flat(record) for record in file.first_records or ()]
     own = records[0].get(task.text[0])
     is_usable = own is not None and not (isinstance(own, list) and own and isinstance(own[0], dict))
     text = task.text[0] if is_usable else "text" if "text" in records[0] else ""
@@ -96,18 +97,18 @@ def _has_offsets(value: Any, place: str) -> bool:
     return bool(items and isinstance(items[0], list | dict))
 
 
-def _flat(record: Record, task: Task) -> Record:
+def _flat(record: Record) -> Record:
     """Lift the text and the entities out of a task of Label Studio's full export."""
     data, annotations = record.get("data"), record.get("annotations")
     if not (isinstance(data, dict) and isinstance(annotations, list)):
-        return Record(record.place, {k: v for k, v in record.values.items() if k != "annotations"})
+        return record
     done = [each for each in annotations if isinstance(each, dict) and not each.get("was_cancelled")]
     results = done[-1].get("result") if done else None
     values = (
         [each.get("value") for each in results if isinstance(each, dict)] if isinstance(results, list) else []
     )
     entities = [value for value in values if isinstance(value, dict) and "labels" in value]
-    lifted = {"annotations": done, "label": entities} | ({"id": record["id"]} if "id" in record else {})
+    lifted = {_IS_ANNOTATED: bool(done), "label": entities} | ({"id": record["id"]} if "id" in record else {})
     return Record(record.place, Record.of(record.place, data.items()).values | lifted)
 
 

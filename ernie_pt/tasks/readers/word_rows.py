@@ -1,5 +1,6 @@
 """Tables with a word on each row, and how such rows are told apart into sentences."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from ernie_pt.tasks.readers.base import DataFile
 from ernie_pt.tasks.types.words import are_words
 from ernie_pt.text.source import Record, column_key
 from ernie_pt.text.values import as_list, as_text
+
+logger = logging.getLogger(__name__)
 
 Row = tuple[str, list[str]]
 """A row's place and its cells. A row without cells ends a sentence."""
@@ -52,6 +55,7 @@ def find_marks(
     """Choose `naming` and `numbering` among the `others` columns: by their names, or else by their values."""
     if group and column_key(group) in keys:
         return [keys.index(column_key(group))], None
+    others = [n for n in others if any(cells[n] for _, cells in rows if n < len(cells))]
     named = {each: [n for n in others if keys and each.fullmatch(keys[n])] for each in (_SENTENCE, _DOCUMENT)}
     if named[_SENTENCE]:
         return named[_DOCUMENT] + named[_SENTENCE], None
@@ -131,14 +135,17 @@ def matches(file: DataFile) -> bool:
 
 def read(file: DataFile) -> Iterator[Example]:
     """Read the sentences, which end at an empty row or where a column says so."""
-    keys, records = list((file.first_records or [])[0].values), file.open_records()
+    first, word = file.first_records or [], file.task.text[0]
+    keys, records = list(first[0].values), file.open_records()
     columns = _columns(file, keys)
     file.layout = f"{records.layout if records else ''}, with a word on each row"
     file.columns = columns.roles()
-    for example in sentences(_rows(records or (), keys, file.task.text[0]), columns):
+    for example in sentences(_rows(records or (), keys, word), columns):
         if example.doubts:
             raise InputError(f"{file.source.name} has a word on each row, but {_UNMARKED}.")
         yield example
+    if not (columns.roles().get("sentences") or has_gaps(list(_rows(first, keys, word)))):
+        logger.warning("%s is read as one sentence, as %s.", file.source.name, _UNMARKED)
 
 
 def _columns(file: DataFile, keys: list[str]) -> WordColumns:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ernie_pt.tasks.example import Example, ExampleId
 from ernie_pt.tasks.features import Feature, FeatureMaker, require_readable_whole
-from ernie_pt.tasks.labels import LabelNames, require_one_each, sorted_labels
+from ernie_pt.tasks.labels import LabelNames, require_one_each, sorted_labels, warn_of_like_spellings
 from ernie_pt.tasks.metrics import class_scores, overlap_scores
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.base import MetricGroups, Outputs, Prediction, TaskType, rounded, softmax
@@ -50,7 +50,9 @@ class Tagging(TaskType):
         return [_sentence(task, record, id_, labelled) for record, id_ in zip(records, ids, strict=True)]
 
     def find_labels(self, task: Task, examples: Sequence[Example]) -> tuple[str, ...]:
-        return sorted_labels(task, {tag.strip() for example in examples for tag in example.label} - {""})
+        tags = {tag.strip() for example in examples for tag in example.label} - {""}
+        warn_of_like_spellings(task, tags)  # not merged, as case tells some parts of speech apart
+        return sorted_labels(task, tags)
 
     def fit_settings(self, task: Task, examples: Sequence[Example]) -> Task:
         step = len(examples) // _SENTENCES_TO_TELL_THE_CUT + 1

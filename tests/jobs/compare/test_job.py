@@ -251,3 +251,15 @@ def test_stored_scores_are_served_and_bad_ones_refused(tmp_path, made):
         files[0].write_text(json.dumps(records[0] | change))
         with pytest.raises(InputError, match=cause):
             compare(settings)
+
+
+def test_rows_from_python_are_known_by_their_content(tmp_path, made):
+    def score(*texts):
+        rows = [{"text": text, "label": number % 2} for number, text in enumerate(texts)]
+        tasks = {"a": {"task_type": "classification", "train": iter(rows), "dev": rows}}
+        start = STORED / "finetune-run-1" / "start"
+        compare(CompareOptions(models=[start], tasks=tasks, out=tmp_path / "out", **USUAL))
+        return len(made)
+
+    first = score("w1", "w2")
+    assert first > 0 and score("w1", "w2") == first and score("w1", "w3") == 2 * first
