@@ -14,7 +14,7 @@ from ernie_pt.tasks.task import Cut
 from propeller_data.options import Masking, PairTask
 
 SHORTEST_ROW = 8
-Pooling = Literal["mean", "pooled", "tokens"]
+Pooling = Literal["auto", "first", "mean", "pooled", "tokens"]
 
 
 @dataclass(kw_only=True)
@@ -87,11 +87,18 @@ class EncodeOptions(UseOptions):
     """The texts themselves, instead of files."""
     out: Path | None = None
     """The .npy file to write. With --pooling tokens, NAME.lengths.npy beside it has each text's tokens."""
-    pooling: Pooling = "mean"
-    """A text's mean state, the pooler's output, or a vector for each token."""
+    pooling: Pooling = "auto"
+    """The first token's state, the mean state, the pooler's output, or a vector for each token.
+    auto is mean, or all that a sentence-transformers model does: pooling, normalising, prompt and length."""
+    normalize: bool = False
+    """Scale each vector to length 1, even if the model does not."""
+    prompt: str | None = None
+    """Put this before each text, such as "query: ". Default: with auto, the model's default prompt."""
+    prompt_name: str | None = None
+    """Instead of --prompt, the name of one that a sentence-transformers model has."""
     max_seqlen: int | None = None
     """Cut longer texts to this many tokens, [CLS] and [SEP] included.
-    Default: that of the run that made the model, or else the model's limit."""
+    Default: that of the run that made the model, or of its modules, or else the model's limit."""
     batch_tokens: int = 2048
     """About this many tokens go into one forward pass."""
     format: Literal["auto", "lines", "jsonl"] = "auto"
@@ -109,6 +116,8 @@ class EncodeOptions(UseOptions):
             raise InputError("Give either files after the model, or --texts.")
         if self.pooling not in get_args(Pooling):
             raise InputError(f"--pooling is {self.pooling!r}, but must be {', '.join(get_args(Pooling))}.")
+        if self.prompt is not None and self.prompt_name is not None:
+            raise InputError("Give either --prompt or --prompt_name.")
         self.out = Path(self.out) if self.out else None
         if self.out and (self.out.suffix != ".npy" or self.out.is_dir()):
             raise InputError(f"--out is {self.out}, but must be a file whose name ends in .npy.")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ernie_pt.model.formats.convert import PeerConversion
+from ernie_pt.model.stored import StoredModel
 from ernie_pt.runs.folder import BEST_FOLDER
 from ernie_pt.runs.metrics import Metrics, read_metrics
 from ernie_pt.runs.record import read_run, run_folder_of
@@ -24,16 +25,34 @@ _OUTSIDE = re.compile(r"^[/\\~]|^\w:[/\\]|\.\.[/\\]|://")
 
 def model_card(conversion: PeerConversion, notes: list[str], run_folder: Path | None) -> str:
     """Compose the README: how to load the model, its run's scores and options, and the export's notes."""
-    config, (task, loader) = conversion.model.config, _USES[conversion.use]
-    count = sum(array.size for array in conversion.model.weights.values())
+    task, loader = _USES[conversion.use]
+    example = (
+        f"from transformers import {loader}, AutoTokenizer\n\n"
+        'tokenizer = AutoTokenizer.from_pretrained("FOLDER")\n'
+        f'model = {loader}.from_pretrained("FOLDER")'
+    )
+    return _card(conversion.model, "transformers", task, example, notes, run_folder)
+
+
+def sentence_card(model: StoredModel, notes: list[str], run_folder: Path | None) -> str:
+    """Compose the README of an export for sentence-transformers."""
+    example = (
+        "from sentence_transformers import SentenceTransformer\n\n"
+        'vectors = SentenceTransformer("FOLDER").encode(["A text."])'
+    )
+    return _card(model, "sentence-transformers", "sentence-similarity", example, notes, run_folder)
+
+
+def _card(
+    model: StoredModel, library: str, task: str, example: str, notes: list[str], run_folder: Path | None
+) -> str:
+    config, count = model.config, sum(array.size for array in model.weights.values())
     sections = [
-        f"---\nlibrary_name: transformers\npipeline_tag: {task}\ntags:\n- ernie-pt\n---",
+        f"---\nlibrary_name: {library}\npipeline_tag: {task}\ntags:\n- ernie-pt\n---",
         f"# A {config.num_hidden_layers}-layer model of width {config.hidden_size}",
         f"Exported by ernie-pt. It has {count:,} parameters and {config.vocab_size:,} word vectors, "
         f"and reads up to {config.max_position_embeddings:,} tokens.",
-        f"```python\nfrom transformers import {loader}, AutoTokenizer\n\n"
-        'tokenizer = AutoTokenizer.from_pretrained("FOLDER")\n'
-        f'model = {loader}.from_pretrained("FOLDER")\n```',
+        f"```python\n{example}\n```",
     ]
     if run_folder:
         sections += _run_sections(run_folder.resolve())

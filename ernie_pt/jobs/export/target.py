@@ -1,9 +1,10 @@
 """What an export target is: a function that writes a folder, and the options that it takes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from ernie_pt.model.formats.sentence_modules import SentenceModules
 from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.stored import StoredModel
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
@@ -21,6 +22,8 @@ class Request:
     """Whether the pretraining heads' logits are wanted as outputs."""
     run_folder: Path | None
     """The folder whose record and metrics, if it has any, describe these weights."""
+    modules: SentenceModules = field(default_factory=SentenceModules)
+    """How states become a text's vector, for a target that `takes_modules`."""
 
 
 @dataclass(frozen=True)
@@ -31,3 +34,4 @@ class Target:
     """Fills an empty folder, and returns notes on whatever the other tool will do differently."""
     takes_task: bool = True
     takes_logits: bool = False
+    takes_modules: bool = False

@@ -16,11 +16,14 @@ from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.options import EncodeOptions, Pooling
 from ernie_pt.jobs.common.out_file import refuse_inputs
 from ernie_pt.jobs.common.trained_model import TrainedModel
+from ernie_pt.jobs.common.vectors import choose_modules
 from ernie_pt.jobs.use.vector_file import growing_array
 from ernie_pt.kernels.operators import using
 from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.kernels.sequences import Sequences
+from ernie_pt.model.formats.sentence_modules import SentenceModules
 from ernie_pt.model.nn.ernie import ErnieModel
+from ernie_pt.model.pooling import POOLINGS, unit_length
 from ernie_pt.prepare.corpus import find_files
 from ernie_pt.text.lines import display_name
 from ernie_pt.text.texts import read_texts
@@ -39,7 +42,7 @@ _CHARACTERS_PER_TOKEN = 20  # far above any language's mean
 @dataclass(frozen=True)
 class Encoding:
     vectors: Vectors
-    """[texts, hidden]; for `tokens`, [tokens, hidden] with the texts end to end. With `out`, it is mapped."""
+    """[texts, width]; for `tokens`, [tokens, width] with the texts end to end. With `out`, it is mapped."""
     lengths: NDArray[np.int64]
     """[texts]: the tokens that the model read, [CLS] and [SEP] included."""
     truncated: int
@@ -58,23 +61,28 @@ def encode(options: EncodeOptions) -> Encoding:
         raise InputError(f"There is no text in {', '.join(map(display_name, options.inputs[:5]))}.")
     texts = chain([first], texts)
     model = TrainedModel.open(options.model, options.weights)
-    if options.pooling == "pooled" and (model.stored.config.causal or not model.stored.has("pooler")):
-        cause = "is causal, so [CLS] sees no text" if model.stored.config.causal else "has no pooler"
-        raise InputError(f"{model.name} {cause}. Use --pooling mean.")
-    maker = _RowMaker(model.tokenizer, model.row_length(options.max_seqlen))
+    modules = choose_modules(model, options.pooling, options.normalize, options.max_seqlen)
+    if options.pooling == "pooled" and not model.stored.has("pooler"):
+        raise InputError(f"{model.name} has no pooler. Use --pooling mean.")
+    prompt = _choose_prompt(model, modules, options)
+    maker = _RowMaker(model.tokenizer, model.row_length(modules.max_seqlen), prompt, modules.lower_case)
+    if maker.blank_length >= maker.row_length:
+        raise InputError(f"The prompt leaves no room for text in rows of {maker.row_length} tokens.")
+    start = maker.blank_length - 1 if prompt and not modules.pools_prompt else 0
+    pooler = _Pooler(options.pooling, modules, start)
 
     held: list[Vectors] = []
     each_length: list[Ids] = []
     with using(choose_operators(options.fused_ops)), ExitStack() as stack:
         append: Callable[[Vectors], None] = held.append
         if options.out:
-            shape = (model.stored.config.hidden_size,)
+            shape = (pooler.width(model.stored.config.hidden_size),)
             written = stack.enter_context(growing_array(options.out, shape, np.float32))
             append = written.append
         total = len(options.texts) or None
         bar = stack.enter_context(tqdm(total=total, unit=" texts", disable=None, leave=False))
         for rows in _groups(maker.rows(texts), _BATCHES_SORTED_TOGETHER * options.batch_tokens, len):
-            append(_encode_in_order(model.network, rows, options))
+            append(_encode_in_order(model.network, rows, pooler, options.batch_tokens))
             each_length.append(np.array([len(row) for row in rows], np.int64))
             bar.update(len(rows))
         lengths = np.concatenate(each_length)
@@ -90,28 +98,85 @@ def _read(files: list[str], options: EncodeOptions) -> Iterator[str]:
         yield from read_texts(file, options.format, options.text_key, options.encoding)
 
 
+def _choose_prompt(model: TrainedModel, modules: SentenceModules, options: EncodeOptions) -> str:
+    if options.prompt is not None:
+        return options.prompt
+    name = modules.default_prompt_name if options.prompt_name is None else options.prompt_name
+    if name is not None and name not in modules.prompts:
+        known = f"It has {list(modules.prompts)!r:.200}" if modules.prompts else "Give the text with --prompt"
+        raise InputError(f"{model.name} has no prompt called {name!r:.60}. {known}.")
+    return "" if name is None else modules.prompts[name]
+
+
 @dataclass
 class _RowMaker:
-    """Turns texts into rows of at most `row_length` tokens, and counts those that it cuts short."""
+    """Turns texts into rows of at most `row_length` tokens, and counts the empty and the cut ones."""
 
     tokenizer: ErnieTokenizer
     row_length: int
+    prompt: str
+    lower_case: bool
     truncated: int = 0
+    empty: int = 0
 
     @property
     def specials(self) -> int:
         return self.tokenizer.token_space.template.single_specials
 
+    @property
+    def blank_length(self) -> int:
+        """The tokens in the row of an empty text."""
+        return self.specials + len(self.tokenizer.encode_with_offsets([self._prepared("")])[0][0])
+
+    def _prepared(self, text: str) -> str:
+        return (self.prompt + text).lower() if self.lower_case else self.prompt + text
+
     def rows(self, texts: Iterable[str]) -> Iterator[Ids]:
         room, cut = self.row_length - self.specials, self.tokenizer.encode_with_offsets
-        for group in _groups(texts, _CHARACTERS_CUT_TOGETHER, lambda text: len(text) + 1):
+        for group in _groups(
+            map(self._prepared, texts), _CHARACTERS_CUT_TOGETHER, lambda text: len(text) + 1
+        ):
             heads = [text[: _CHARACTERS_PER_TOKEN * self.row_length] for text in group]
             for text, head, (ids, _) in zip(group, heads, cut(heads), strict=True):
                 # With as many tokens to spare, the cut in the text cannot have changed those that stay.
                 if len(head) < len(text) and len(ids) <= 2 * self.row_length:
                     ids = cut([text])[0][0]
                 self.truncated += len(ids) > room
+                self.empty += not ids or text == self._prepared("")
                 yield self.tokenizer.build_for_ernie(ids[:room])[0]
+
+
+@dataclass(frozen=True)
+class _Pooler:
+    """Turns the states of a batch into each row's vectors."""
+
+    pooling: Pooling
+    modules: SentenceModules
+    start: int
+    """The first token of a row that counts in its vector."""
+
+    def width(self, hidden_size: int) -> int:
+        whole = hidden_size * len(self.modules.poolings)
+        return min(whole, self.modules.width or whole)
+
+    @paddle.no_grad()
+    def vectors(self, network: ErnieModel, batch: list[Ids]) -> list[Vectors]:
+        """Compute each row's vectors, of shape [1 or tokens, width]."""
+        ids, rows = np.concatenate(batch), Sequences([len(row) for row in batch])
+        reads_first = self.pooling == "pooled" or (self.modules.poolings == ("cls",) and not self.start)
+        states = network.encode(ids, np.zeros_like(ids), rows, rows.starts if reads_first else None)
+        if reads_first:
+            each = list(np.array(network.pool(states) if self.pooling == "pooled" else states)[:, None])
+        else:
+            each = np.split(states.numpy(), rows.starts[1:])
+            each = each if self.pooling == "tokens" else [self._pool(own)[None] for own in each]
+        return [
+            (unit_length(own) if self.modules.normalize else own)[:, : self.modules.width] for own in each
+        ]
+
+    def _pool(self, states: Vectors) -> Vectors:
+        start = min(self.start, len(states) - 1)  # a prompt's end may merge with a short text
+        return np.concatenate([POOLINGS[name](states, start) for name in self.modules.poolings])
 
 
 def _groups(items: Iterable[T], limit: int, size_of: Callable[[T], int]) -> Iterator[list[T]]:
@@ -128,25 +193,14 @@ def _groups(items: Iterable[T], limit: int, size_of: Callable[[T], int]) -> Iter
         yield group
 
 
-def _encode_in_order(network: ErnieModel, rows: list[Ids], options: EncodeOptions) -> Vectors:
+def _encode_in_order(network: ErnieModel, rows: list[Ids], pooler: _Pooler, batch_tokens: int) -> Vectors:
     """Encode the rows, batching those of like length, since plain attention pads to the longest."""
     longest_first = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
     results: dict[int, Vectors] = {}
-    for batch in _groups(longest_first, options.batch_tokens, lambda index: len(rows[index])):
-        vectors = _encode_batch(network, [rows[index] for index in batch], options.pooling)
+    for batch in _groups(longest_first, batch_tokens, lambda index: len(rows[index])):
+        vectors = pooler.vectors(network, [rows[index] for index in batch])
         results.update(zip(batch, vectors, strict=True))
     return np.concatenate([results[index] for index in range(len(rows))])
-
-
-@paddle.no_grad()
-def _encode_batch(network: ErnieModel, batch: list[Ids], pooling: Pooling) -> list[Vectors]:
-    """Compute each row's vectors, of shape [1 or tokens, hidden]."""
-    ids, rows = np.concatenate(batch), Sequences([len(row) for row in batch])
-    states = network.encode(ids, np.zeros_like(ids), rows, rows.starts if pooling == "pooled" else None)
-    if pooling == "pooled":
-        return list(np.array(network.pool(states))[:, None])
-    each = np.split(states.numpy(), rows.starts[1:])
-    return each if pooling == "tokens" else [own.mean(axis=0, keepdims=True) for own in each]
 
 
 def _warn(lengths: Ids, maker: _RowMaker) -> None:
@@ -155,5 +209,5 @@ def _warn(lengths: Ids, maker: _RowMaker) -> None:
             f"{maker.truncated:,} of {len(lengths):,} texts were cut to {maker.row_length} tokens "
             "(--max_seqlen)."
         )
-    if empty := int((lengths == maker.specials).sum()):
+    if empty := maker.empty:
         logger.warning(f"{empty:,} of {len(lengths):,} texts are empty. Each keeps its place in the output.")
