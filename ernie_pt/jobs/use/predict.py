@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.options import SHORTEST_ROW, EvaluateOptions, PredictOptions
+from ernie_pt.jobs.common.out_file import out_file, refuse_inputs
 from ernie_pt.jobs.common.predictions import PREDICTIONS_FOLDER, predict_dataset
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.kernels.operators import using
@@ -35,7 +36,6 @@ from ernie_pt.tasks.types.table import type_of
 from ernie_pt.text.json_records import read_json
 from ernie_pt.text.source import Columns, Source
 from ernie_pt.train.parallel.ranks import Ranks
-from propeller_data.atomic import atomic_path
 
 logger = logging.getLogger(__name__)
 
@@ -56,13 +56,14 @@ def stream_predictions(options: PredictOptions, file: IO[bytes] | None = None) -
     task, head = _choose_task(model, options.task, options.max_seqlen)
     task = _as_asked(task, options)
     source = source_of(file_or_rows(options.file), options.encoding)
+    if options.out:
+        refuse_inputs(options.out, [options.model, None if isinstance(source, Rows) else source.path])
     reading = Reading(source, task, False, needs_id=bool(options.id), whole_lines=options.lines)
     for _ in reading.checked():
         pass
     with ExitStack() as stack:
         if options.out:
-            options.out.parent.mkdir(parents=True, exist_ok=True)
-            file = stack.enter_context(open(stack.enter_context(atomic_path(options.out)), "wb"))
+            file = stack.enter_context(out_file(options.out))
         chunks = stack.enter_context(closing(_predictions(model, task, head, reading, options.fused_ops)))
         for number, predictions in enumerate(chunks):
             if file:
