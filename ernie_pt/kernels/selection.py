@@ -1,17 +1,15 @@
 """Chooses the fused operators that match the reference on this device."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-import paddle
 from paddle import nn
 
 from ernie_pt.kernels.device import on_cuda
-from ernie_pt.kernels.operators import PLAIN, Operators, using
-from ernie_pt.kernels.precision import FP32, Precision, choose_precision
+from ernie_pt.kernels.operators import PLAIN, Operators
+from ernie_pt.kernels.precision import FP32, Precision
 from ernie_pt.kernels.probes import brief, find_fault
 from ernie_pt.kernels.probes.base import SMALL_SHAPES, Operator, Shapes
 
@@ -39,14 +37,6 @@ def choose_operators(
     except (ImportError, OSError, RuntimeError) as error:
         logger.warning("Fused operators are not available (%s); plain ones run instead.", brief(error))
         return PLAIN
-
-
-@contextmanager
-def inference(network: nn.Layer, wanted_precision: str | None, fused: bool) -> Iterator[None]:
-    """Run `network` without gradients inside the block, in the format and on the operators that suit it."""
-    precision = choose_precision(wanted_precision, fused)
-    with using(choose_operators(fused, precision, [network])), precision.autocast(), paddle.no_grad():
-        yield
 
 
 def passing(

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 from ernie_pt.errors import InputError, require_choices, require_range
 
 Options = TypeVar("Options")
+PrecisionName = Literal["auto", "fp32", "tf32", "bf16", "fp16"]
 
 BATCH_OPTIONS = ("bsz", "global_bsz", "accum_steps")
 FREE_ON_RESUME = frozenset(
@@ -33,8 +34,9 @@ class LoopOptions:
     global_bsz: int | None = None
     """Examples in one update over all processes, in as many passes as --bsz needs.
     Default: bsz x accum_steps x processes."""
-    precision: Literal["fp32", "bf16", "fp16"] | None = None
-    """Number format of the matmuls. Default: fp32."""
+    precision: PrecisionName | None = None
+    """Number format of the matmuls; auto is the device's fastest safe one. Default: auto on a GPU, and fp32
+    on a CPU. A resumed run keeps its own."""
     use_amp: bool = False
     """Upstream's name for --precision fp16."""
     fused_ops: bool = True
@@ -79,8 +81,8 @@ class LoopOptions:
         )
         require_range(self, "seed", "eval_steps", "save_steps", "save_minutes", "max_time", low=0)
         require_range(self, "watchdog_minutes", low=0)
-        if self.use_amp and self.precision == "fp32":
-            raise InputError("--use_amp contradicts --precision fp32; leave one out.")
+        if self.use_amp and self.precision in ("fp32", "tf32"):
+            raise InputError(f"--use_amp contradicts --precision {self.precision}; leave one out.")
         if self.best_threshold is not None and self.best_metric is None:
             raise InputError("--best_threshold needs --best_metric.")
         if self.wandb is not None and not re.fullmatch(r"([^/\\#?%:]+/)?[^/\\#?%:]+", self.wandb):
@@ -137,5 +139,6 @@ def with_defaults(options: Options, **defaults: Any) -> Options:
     return filled
 
 
-def wanted_precision(options: LoopOptions) -> str:
-    return options.precision or ("fp16" if options.use_amp else "fp32")
+def wanted_precision(options: LoopOptions) -> str | None:
+    """Name the format that the options ask for, if any."""
+    return options.precision or ("fp16" if options.use_amp else None)

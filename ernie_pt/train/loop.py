@@ -6,23 +6,21 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import paddle
 
 from ernie_pt.errors import InputError
-from ernie_pt.host import cpu, paddle_build
 from ernie_pt.host.exhaustion import explaining_exhaustion
-from ernie_pt.kernels.device import set_threads
-from ernie_pt.kernels.operators import Operators, using
-from ernie_pt.kernels.precision import Precision, choose_precision
-from ernie_pt.kernels.selection import choose_operators
+from ernie_pt.kernels.operators import using
+from ernie_pt.kernels.precision import Precision
 from ernie_pt.runs import checkpoints
 from ernie_pt.runs import folder as run_folder
 from ernie_pt.runs.metrics import Metrics, MetricsFile, read_metrics
-from ernie_pt.runs.options import LoopOptions, wanted_precision, with_defaults
+from ernie_pt.runs.options import wanted_precision, with_defaults
 from ernie_pt.runs.record import write_run
 from ernie_pt.train import resume
+from ernie_pt.train.device import announce, backend_for, kept_precision
 from ernie_pt.train.dry_run import rehearse
 from ernie_pt.train.estimate import Estimate
 from ernie_pt.train.feed import DamageTally
@@ -64,6 +62,8 @@ def train(run: Run) -> Result:
         )
     with explaining_exhaustion(options, f", with {run.share.micro_batch:,} examples in a pass"):
         if options.dry_run:
+            # The rehearsal has a folder of its own, and would not find the stored run's format there.
+            run = replace(run, options=with_defaults(options, precision=kept_precision(options)))
             return Result(0, False, {}, estimate=rehearse(run, _carry_out))
         result = _carry_out(run)
     if result.finished:
@@ -77,8 +77,10 @@ def _carry_out(run: Run, prepare: Callable[[Precision], None] = lambda precision
     stop = StopRequest(options.max_time)
     ranks = Ranks(run.share.rank, run.share.ranks)
     with disk.explaining_a_full_disk(run), ExitStack() as cleanup:
-        precision, operators = _prepare_device(options)
-        cleanup.enter_context(using(operators))
+        backend = backend_for(run)
+        announce(backend, options)
+        precision = backend.precision
+        cleanup.enter_context(using(backend.operators))
         if not (refusal := foreseen_exhaustion(run, precision)):
             prepare(precision)
         if ranks.count > 1:
@@ -96,22 +98,6 @@ def _carry_out(run: Run, prepare: Callable[[Precision], None] = lambda precision
     return result
 
 
-def _prepare_device(options: LoopOptions) -> tuple[Precision, Operators]:
-    threads = set_threads(options.threads)
-    precision = choose_precision(wanted_precision(options), options.fused_ops)
-    operators = choose_operators(options.fused_ops, precision)
-    fused = operators.fused()
-    device = paddle.device.get_device()
-    logger.info(
-        "Device %s, %s, CPU threads %d, fused operators %d.", device, precision.name, threads, len(fused)
-    )
-    if device == "cpu" and (idle := paddle_build.idle_gpus()):
-        logger.warning("GPUs stand idle, because %s. %s", *idle)
-    if fused and not options.precision and device == "cpu" and cpu.lists_bf16():
-        logger.info("This processor has bf16 instructions, so --precision bf16 should be faster.")
-    return precision, operators
-
-
 class _Loop:
     def __init__(
         self,
@@ -123,11 +109,14 @@ class _Loop:
     ) -> None:
         options = run.options
         self.run, self.options, self.ranks, self.precision, self.stop = run, options, ranks, precision, stop
-        self.state, self.stored_moments = resume.restore(run, ranks)
+        self.state, self.stored_moments = resume.restore(run, ranks, precision)
         self.last_step = sum(stage.steps for stage in run.stages)
         self.saved_at = time.monotonic()
         self.pace = Pace(ranks.count)
-        ranks.on_leader(lambda: write_run(run.job, with_defaults(options, global_bsz=run.share.global_batch)))
+        in_effect = with_defaults(options, global_bsz=run.share.global_batch)
+        if wanted_precision(options) in (None, "auto"):
+            vars(in_effect)["precision"] = precision.name
+        ranks.on_leader(lambda: write_run(run.job, in_effect))
         if ranks.is_leader:
             disk.warn_of_little_room(run)
             self.metrics = cleanup.enter_context(closing(MetricsFile(options.save_dir, self.state.step)))

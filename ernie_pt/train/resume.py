@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from ernie_pt.errors import InputError
+from ernie_pt.kernels.precision import Precision
 from ernie_pt.runs import checkpoints
 from ernie_pt.runs import folder as run_folder
 from ernie_pt.runs.checkpoints import Arrays
@@ -29,7 +30,7 @@ def find_start(options: LoopOptions) -> tuple[Share, RunState | None]:
     return run_folder.plan_share(options, saved, ranks.rank, ranks.count), saved
 
 
-def restore(run: Run, ranks: Ranks) -> tuple[RunState, Arrays]:
+def restore(run: Run, ranks: Ranks, precision: Precision) -> tuple[RunState, Arrays]:
     """Load any stored weights into the network, and give the run's state and optimizer moments.
 
     Only the leader reads the checkpoint, so the nodes need no shared disk and cannot read different ones.
@@ -37,7 +38,9 @@ def restore(run: Run, ranks: Ranks) -> tuple[RunState, Arrays]:
     options = run.options
     identity = as_json({"job": run.job, **run.identity})
     batch_options = run_folder.batch_options(options)
-    _require_one_plan(run, ranks, identity)
+    # Other formats may differ among ranks, but gradients with and without a loss scale cannot be summed.
+    scaling = {"option.precision": "fp16" if precision.needs_loss_scale else "not fp16"}
+    _require_one_plan(run, ranks, identity | scaling)
     weights: Arrays = {}
     moments: Arrays = {}
 

@@ -1,6 +1,6 @@
 """A run, as data: all that a job hands to the loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,6 +53,8 @@ class Run:
     share: Share
     network: nn.Layer
     """Everything whose weights a checkpoint holds."""
+    frozen_networks: Sequence[nn.Layer] = ()
+    """Those that run outside every stage's objective, such as a teacher."""
     identity: Identity
     evaluates_first: bool = False
     """Also evaluate before the first step, as step 0. That is never the best model."""

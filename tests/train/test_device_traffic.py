@@ -10,7 +10,7 @@ import pytest
 from ernie_pt import DistillOptions
 from ernie_pt.jobs.distill.job import plan_run as plan_distillation
 from ernie_pt.jobs.pretrain.job import plan_run
-from ernie_pt.kernels import cuda
+from ernie_pt.kernels import backend, cuda
 from ernie_pt.kernels import device as transfer
 from ernie_pt.kernels.operators import PLAIN, Operators, using
 from ernie_pt.kernels.precision import Precision
@@ -40,7 +40,7 @@ def gpu_operators(monkeypatch):
         return sum(heads.split(qkv))
 
     chosen = Operators(attention=attention, adamw_group=cuda.adamw_group)
-    monkeypatch.setattr(loop, "choose_operators", lambda *_: chosen)
+    monkeypatch.setattr(backend, "choose_operators", lambda *_: chosen)
     return chosen
 
 
@@ -122,7 +122,7 @@ def test_cudas_optimizer_follows_the_plain_one(shard, tmp_path, monkeypatch):
     for name in ("plain", "fused"):
         asked = options(shard, tmp_path / name, clip_norm=0.5, wd=0.5, fused_ops=name == "fused")
         chosen = Operators(adamw_group=cuda.adamw_group) if name == "fused" else PLAIN
-        monkeypatch.setattr(loop, "choose_operators", lambda *_, chosen=chosen: chosen)
+        monkeypatch.setattr(backend, "choose_operators", lambda *_, chosen=chosen: chosen)
         loop.train(plan_run(asked))
     assert column(tmp_path / "fused", "loss") == pytest.approx(column(tmp_path / "plain", "loss"), abs=1e-5)
 

@@ -8,6 +8,7 @@ import paddle
 import pytest
 
 from ernie_pt import InputError, pretrain
+from ernie_pt.kernels import backend
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.model.formats import read_model
 from ernie_pt.objectives.language import LanguageObjective
@@ -22,7 +23,7 @@ def emulate_fp16(monkeypatch):
 
     matmul = paddle.matmul
     monkeypatch.setattr(paddle, "matmul", lambda x, y, **how: rounded(matmul(rounded(x), rounded(y), **how)))
-    monkeypatch.setattr(loop, "choose_precision", lambda wanted, fused_ops: Precision(wanted))
+    monkeypatch.setattr(backend, "choose_precision", lambda wanted, fused_ops: Precision(wanted or "fp32"))
     monkeypatch.setattr(Precision, "autocast", lambda self: nullcontext())
 
 

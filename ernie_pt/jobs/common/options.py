@@ -9,6 +9,7 @@ from tyro.conf import Positional
 
 from ernie_pt.errors import InputError, require_choices, require_range
 from ernie_pt.prepare.corpus import ReadingOptions
+from ernie_pt.runs.options import PrecisionName
 from ernie_pt.tasks.given.rows import RowsOption, file_or_rows
 from ernie_pt.tasks.task import Cut
 from propeller_data.options import Masking, PairTask
@@ -63,6 +64,8 @@ class EvaluateOptions(ReadingOptions, UseOptions):
     """Mask whole words, single tokens or spans. Default: the run's, or else word."""
     mask_rate: float | None = None
     """The share of tokens to predict. Default: the run's, or else 0.15."""
+    precision: PrecisionName | None = None
+    """Number format of the matmuls. Default: auto on a GPU, which is its fastest, and fp32 on a CPU."""
     fused_ops: bool = True
     """Use the device's fused operators, after checking each against the plain one."""
 
@@ -75,6 +78,7 @@ class EvaluateOptions(ReadingOptions, UseOptions):
             )
         if self.task and not self.file:
             raise InputError("--task needs a labelled file after the model.")
+        require_choices(self)
         require_range(self, "eval_examples", low=0)
         require_range(self, "bsz", low=1)
 
@@ -82,7 +86,7 @@ class EvaluateOptions(ReadingOptions, UseOptions):
 @dataclass(kw_only=True)
 class EncodeOptions(UseOptions):
     inputs: Positional[list[str]] = field(default_factory=list)
-    """Files with a text a line, or JSON lines; plain or compressed. - is standard input."""
+    """Files with a text a line, or tables, JSON, Parquet, Arrow or .xlsx. - is standard input."""
     texts: list[str] = field(default_factory=list)
     """The texts themselves, instead of files."""
     out: Path | None = None
@@ -102,11 +106,13 @@ class EncodeOptions(UseOptions):
     batch_tokens: int = 2048
     """About this many tokens go into one forward pass."""
     format: Literal["auto", "lines", "jsonl"] = "auto"
-    """A text a line, or a JSON object a line. auto looks at each file."""
+    """A text a line, or JSON. auto looks at each file, and also finds tables."""
     text_key: str = "text"
-    """The key of the text in a JSON line."""
+    """The column or key of the text."""
     encoding: str | None = None
     """The files' encoding, such as gb18030 or big5. UTF-8 and UTF-16 need no flag."""
+    precision: PrecisionName | None = None
+    """Number format of the matmuls. Default: auto on a GPU, which is its fastest, and fp32 on a CPU."""
     fused_ops: bool = True
     """Use the device's fused operators, after checking each against the plain one."""
 
@@ -123,6 +129,7 @@ class EncodeOptions(UseOptions):
             raise InputError(f"--out is {self.out}, but must be a file whose name ends in .npy.")
         require_range(self, "max_seqlen", low=3)
         require_range(self, "batch_tokens", low=1)
+        require_choices(self)
 
 
 @dataclass(kw_only=True)
@@ -187,6 +194,8 @@ class PredictOptions:
     """The file's encoding, such as gb18030 or big5. UTF-8 and UTF-16 need no flag."""
     max_seqlen: int | None = None
     """The most tokens in a row. Default: as in training."""
+    precision: PrecisionName | None = None
+    """Number format of the matmuls. Default: auto on a GPU, which is its fastest, and fp32 on a CPU."""
     fused_ops: bool = True
     """On a large file, use the device's fused operators, after checking each against the plain one."""
 

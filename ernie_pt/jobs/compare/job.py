@@ -20,9 +20,7 @@ from ernie_pt.jobs.compare.tuning import tune
 from ernie_pt.jobs.finetune.data import TaskData, load_task
 from ernie_pt.jobs.finetune.options import LONGEST_DEFAULT_ROW, FinetuneOptions
 from ernie_pt.kernels.device import set_threads
-from ernie_pt.kernels.operators import using
 from ernie_pt.kernels.precision import Precision, choose_precision
-from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.runs.options import wanted_precision
 from ernie_pt.tasks.task import TaskEntry
 from ernie_pt.tasks.types.table import type_of
@@ -78,8 +76,7 @@ def compare(options: CompareOptions) -> Comparison:
     logger.info("Runs: %d, of which %d are left to do, at length %d.", len(trials), len(pending), length)
     if pending:
         store.create()
-        with using(choose_operators(options.fused_ops, precision)):
-            _carry_out(pending, data, tasks, store, options, precision)
+        _carry_out(pending, data, tasks, store, options, precision)
 
     rows: list[ModelScores] = []
     for model in models:

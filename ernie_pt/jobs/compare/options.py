@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from tyro.conf import Positional
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.finetune.options import FinetuneOptions
+from ernie_pt.runs.options import PrecisionName
 from ernie_pt.tasks.given.tasks import TasksOption, file_or_tasks
 
 SCORE_SETTINGS = (
@@ -62,7 +63,7 @@ class CompareOptions:
     """Dropout before a head, unless its task has a dropout_p."""
     freeze_encoder: bool = False
     """Train only the heads."""
-    precision: Literal["fp32", "bf16", "fp16"] | None = None
+    precision: PrecisionName | None = None
     """Number format of the matmuls. Default: fp32."""
     fused_ops: bool = True
     """Use the device's fused operators, after checking each against the plain one."""

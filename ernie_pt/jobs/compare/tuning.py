@@ -3,7 +3,6 @@
 from contextlib import closing
 from pathlib import Path
 
-import paddle
 from tqdm import tqdm
 
 from ernie_pt.jobs.common.new_folder import new_folder
@@ -15,7 +14,10 @@ from ernie_pt.jobs.finetune.data import TaskData
 from ernie_pt.jobs.finetune.model import publish
 from ernie_pt.jobs.finetune.options import FinetuneOptions
 from ernie_pt.jobs.finetune.stage import plan_stage
+from ernie_pt.kernels.backend import Backend
+from ernie_pt.kernels.operators import using
 from ernie_pt.kernels.precision import Precision
+from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.runs.folder import plan_share
 from ernie_pt.runs.state import RunState
@@ -36,10 +38,12 @@ def tune(
     """Train the model with a new head, and score it. With `keep_in`, save a finite model there."""
     share = plan_share(options, None, rank=0, ranks=1)
     stage, network = plan_stage(options, start, {}, [data], share)
-    if not _train(stage, share, precision, options.seed):
-        return _NOT_FINITE
+    backend = Backend(precision, choose_operators(options.fused_ops, precision, [network]))
+    with using(backend.operators):
+        if not _train(stage, share, precision, options.seed):
+            return _NOT_FINITE
     stage.objective.eval()
-    with paddle.no_grad(), precision.autocast():
+    with backend.inference():
         outcome = _score(network, data)
     if keep_in and outcome.score is not None:
         remove(keep_in)

@@ -13,10 +13,6 @@ from ernie_pt.jobs.distill.summary import DistillResult, ModelCost, tokens_per_s
 from ernie_pt.jobs.language import plan, starting_model
 from ernie_pt.jobs.language.corpora import Corpora
 from ernie_pt.jobs.language.text_shards import shards_of_text
-from ernie_pt.kernels.device import on_cuda
-from ernie_pt.kernels.operators import using
-from ernie_pt.kernels.precision import Precision, choose_precision
-from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
@@ -30,7 +26,8 @@ from ernie_pt.objectives.distill.layers import (
 )
 from ernie_pt.objectives.distill.teacher import Teacher
 from ernie_pt.runs.identity import section
-from ernie_pt.runs.options import wanted_precision, with_defaults
+from ernie_pt.runs.options import with_defaults
+from ernie_pt.train.device import backend_for
 from ernie_pt.train.loop import train
 from ernie_pt.train.optim.optimizer import OptimizerSettings
 from ernie_pt.train.optim.schedule import Schedule, make_schedule, mobilebert_schedule
@@ -138,6 +135,7 @@ def plan_run(options: DistillOptions) -> DistillRun:
         stages=stages,
         share=share,
         network=network,
+        frozen_networks=[teacher.model],
         identity=identity,
         publish=lambda folder: plan.publish(folder, student.config, student.weights(), tokenizer),
         student=student,
@@ -179,12 +177,12 @@ def _schedule(options: DistillOptions, steps: int, rate: plan.Rate) -> Schedule:
 
 def _measure_costs(run: DistillRun) -> list[ModelCost]:
     """Measure the size and the speed of the teacher, and then of the student."""
-    precision = choose_precision(wanted_precision(run.options)) if on_cuda() else Precision()
+    backend = backend_for(run)
     with closing(run.stages[-1].stream.open(run.share)) as steps:
         batch = next(steps).batches[0]
     student_size = sum(int(parameter.size) for parameter in run.student.parameters())
-    with using(choose_operators(run.options.fused_ops, precision)):
+    with backend.inference():
         return [
-            ModelCost(size, tokens_per_second(model, batch, precision))
+            ModelCost(size, tokens_per_second(model, batch))
             for size, model in ((run.teacher_size, run.teacher.model), (student_size, run.student))
         ]

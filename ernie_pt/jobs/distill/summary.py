@@ -3,9 +3,6 @@
 import time
 from dataclasses import dataclass
 
-import paddle
-
-from ernie_pt.kernels.precision import Precision
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.objectives.distill.teacher import run_layers
@@ -44,15 +41,13 @@ class DistillResult(Result):
         return format(self.metrics[metric], form) if metric in self.metrics else "-"
 
 
-@paddle.no_grad()
-def tokens_per_second(model: ErnieModel, batch: Batch, precision: Precision) -> float:
+def tokens_per_second(model: ErnieModel, batch: Batch) -> float:
     """Time the encoder's forward pass. The fastest of a few counts, since the first also allocates."""
     model.eval()
     seconds: list[float] = []
     while len(seconds) < _LEAST_PASSES or sum(seconds) < _LEAST_SECONDS:
         began = time.perf_counter()
-        with precision.autocast():
-            (last,) = run_layers(model, batch, Sequences(batch.lengths), [model.config.num_hidden_layers - 1])
+        (last,) = run_layers(model, batch, Sequences(batch.lengths), [model.config.num_hidden_layers - 1])
         last.states[0].numpy()  # waits for a GPU
         seconds.append(time.perf_counter() - began)
     return len(batch.token_ids) / min(seconds)

@@ -44,7 +44,7 @@ def finetune(options: FinetuneOptions) -> Result:
     run = plan_run(options)
     result = train(run)
     if result.finished and run.share.rank == 0:
-        with using(choose_operators(options.fused_ops)):
+        with using(choose_operators(options.fused_ops, networks=[run.network])):
             for folder in (options.save_dir, options.save_dir / BEST_FOLDER):
                 if (folder / TASKS_FILE).exists():
                     write_predictions(folder, run.data)

@@ -11,18 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from ernie_pt.errors import InputError
-from ernie_pt.host.cpu import lists_bf16
 from ernie_pt.jobs.language.options import PretrainOptions, Usual
-from ernie_pt.kernels.device import on_cuda, set_threads
 from ernie_pt.kernels.operators import using
-from ernie_pt.kernels.precision import choose_precision
-from ernie_pt.kernels.selection import choose_operators
+from ernie_pt.kernels.precision import FP32, choose_precision
 from ernie_pt.model.config import PRESETS
 from ernie_pt.prepare.corpus import find_files
 from ernie_pt.runs import checkpoints
 from ernie_pt.runs.folder import claim
 from ernie_pt.runs.options import wanted_precision
 from ernie_pt.runs.state import RunState
+from ernie_pt.train.device import backend_for
 from ernie_pt.train.estimate import in_time
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run
@@ -130,8 +128,8 @@ def _new_plan(options: PretrainOptions, plan_run: Callable[..., Run], ranks: Ran
 def _first_guess(options: PretrainOptions) -> Plan:
     """Choose what needs no timing, and the smallest model and batch worth timing."""
     plan: Plan = {} if options.from_pretrained else {"model": "mini"}
-    if not options.use_amp and (on_cuda() or (options.fused_ops and lists_bf16())):
-        plan["precision"] = "bf16"
+    if not wanted_precision(options) and (fastest := choose_precision("auto", options.fused_ops)) != FP32:
+        plan["precision"] = fastest.name
     if options.text and not (options.vocab or options.from_pretrained):
         plan["vocab_size"] = vocabulary_size(
             sum(map(os.path.getsize, find_files(options.text, options.save_dir)))
@@ -177,18 +175,16 @@ def _step_seconds(run: Run, ranks: Ranks, least_seconds: float) -> float:
     """Train for at least `least_seconds` on every rank, without saving, and give the mean time of a step."""
     options, (stage,) = run.options, run.stages
     state = RunState(identity={}, batch_options={}, global_batch=run.share.global_batch)
-    set_threads(options.threads)
-    precision = choose_precision(wanted_precision(options), options.fused_ops)
-    began = math.inf
+    backend, began = backend_for(run), math.inf
 
     def vote() -> dict[str, float]:
         return {"enough": time.monotonic() - began >= least_seconds}
 
     with (
-        using(choose_operators(options.fused_ops, precision)),
+        using(backend.operators),
         closing(stage.stream.open(run.share)) as steps,
     ):
-        updater = Updater(stage, ranks, precision, options.seed, True)
+        updater = Updater(stage, ranks, backend.precision, options.seed, True)
         for outcome in updater.take_steps(steps, state, vote=vote):
             if outcome.votes["enough"]:
                 break

@@ -10,6 +10,7 @@ from ernie_pt.jobs.language.recipes import Recipe
 from ernie_pt.jobs.language.text_shards import shards_of_text
 from ernie_pt.jobs.pretrain.budget import fit_to_budget
 from ernie_pt.jobs.pretrain.recipe import choose_recipe, resolve_recipe
+from ernie_pt.kernels import device
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.init.matching import why_not_matching
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
@@ -20,7 +21,7 @@ from ernie_pt.objectives.matching import Matching
 from ernie_pt.objectives.pretraining import OBJECTIVES
 from ernie_pt.objectives.sampled_words import WordSampler
 from ernie_pt.runs.metrics import read_metrics
-from ernie_pt.runs.options import with_defaults
+from ernie_pt.runs.options import wanted_precision, with_defaults
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from ernie_pt.train.loop import Result, train
 from ernie_pt.train.optim.optimizer import OptimizerSettings
@@ -114,7 +115,11 @@ def plan_run(options: PretrainOptions, for_timing: bool = False) -> Run:
     return Run(
         job="pretrain",
         options=with_defaults(
-            options, lr=rate.peak, warmup_steps=rate.warmup, max_steps=steps, **resolved.options
+            _as_upstream(options) if loaded and not saved else options,
+            lr=rate.peak,
+            warmup_steps=rate.warmup,
+            max_steps=steps,
+            **resolved.options,
         ),
         stages=[stage],
         share=share,
@@ -124,6 +129,14 @@ def plan_run(options: PretrainOptions, for_timing: bool = False) -> Run:
         evaluates_first=loaded is not None,
         publish=publish,
     )
+
+
+def _as_upstream(options: PretrainOptions) -> PretrainOptions:
+    """Give upstream's command line upstream's format on a GPU: fp32, with the TF32 of its Paddle."""
+    if wanted_precision(options) or not device.on_cuda():
+        return options
+    logger.info("A loaded model trains in fp32, as upstream. --precision auto should be much faster.")
+    return with_defaults(options, precision="tf32")
 
 
 def _objective(

@@ -18,8 +18,7 @@ from ernie_pt.jobs.common.out_file import refuse_inputs
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.common.vectors import choose_modules
 from ernie_pt.jobs.use.vector_file import growing_array
-from ernie_pt.kernels.operators import using
-from ernie_pt.kernels.selection import choose_operators
+from ernie_pt.kernels.backend import choose_backend
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.formats.sentence_modules import SentenceModules
 from ernie_pt.model.nn.ernie import ErnieModel
@@ -73,7 +72,8 @@ def encode(options: EncodeOptions) -> Encoding:
 
     held: list[Vectors] = []
     each_length: list[Ids] = []
-    with using(choose_operators(options.fused_ops)), ExitStack() as stack:
+    backend = choose_backend(options.precision, options.fused_ops, [model.network])
+    with backend.inference(), ExitStack() as stack:
         append: Callable[[Vectors], None] = held.append
         if options.out:
             shape = (pooler.width(model.stored.config.hidden_size),)
@@ -166,7 +166,8 @@ class _Pooler:
         reads_first = self.pooling == "pooled" or (self.modules.poolings == ("cls",) and not self.start)
         states = network.encode(ids, np.zeros_like(ids), rows, rows.starts if reads_first else None)
         if reads_first:
-            each = list(np.array(network.pool(states) if self.pooling == "pooled" else states)[:, None])
+            states = network.pool(states).astype("float32") if self.pooling == "pooled" else states
+            each = list(states.numpy()[:, None])
         else:
             each = np.split(states.numpy(), rows.starts[1:])
             each = each if self.pooling == "tokens" else [self._pool(own)[None] for own in each]

@@ -18,8 +18,7 @@ from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.language.corpora import check_vocabulary
 from ernie_pt.jobs.language.starting_model import check_fit
 from ernie_pt.jobs.use.predict import evaluate_task
-from ernie_pt.kernels.operators import using
-from ernie_pt.kernels.selection import choose_operators
+from ernie_pt.kernels.backend import choose_backend
 from ernie_pt.model.formats.task_heads import TASKS_FILE
 from ernie_pt.model.init.weights import log_frequencies
 from ernie_pt.objectives.language import LanguageObjective
@@ -54,8 +53,10 @@ def evaluate(options: EvaluateOptions) -> dict[str, Any]:
             f"{model.why_no_word_head()}"
         )
     examples = _example_options(model, options)
-    with _corpus(model, options) as corpus, using(choose_operators(options.fused_ops)):
-        return _score(model, corpus, examples, options)
+    with _corpus(model, options) as corpus:
+        backend = choose_backend(options.precision, options.fused_ops, [model.network])
+        with backend.inference():
+            return _score(model, corpus, examples, options)
 
 
 def _example_options(model: TrainedModel, options: EvaluateOptions) -> ExampleOptions:

@@ -17,10 +17,10 @@ from ernie_pt.jobs.common.options import SHORTEST_ROW, EvaluateOptions, PredictO
 from ernie_pt.jobs.common.out_file import out_file, refuse_inputs
 from ernie_pt.jobs.common.predictions import PREDICTIONS_FOLDER, predict_dataset
 from ernie_pt.jobs.common.trained_model import TrainedModel
-from ernie_pt.kernels.operators import using
-from ernie_pt.kernels.selection import choose_operators
+from ernie_pt.kernels.backend import Backend, choose_backend
 from ernie_pt.model.formats.task_heads import TaskHead, choose_head
 from ernie_pt.model.nn.inference import task_network
+from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.model.tensors import POOLER
 from ernie_pt.tasks.dataset import Dataset, long_examples_note, make_features, read_dataset
 from ernie_pt.tasks.features import FeatureMaker, in_chunks
@@ -64,7 +64,7 @@ def stream_predictions(options: PredictOptions, file: IO[bytes] | None = None) -
     with ExitStack() as stack:
         if options.out:
             file = stack.enter_context(out_file(options.out))
-        chunks = stack.enter_context(closing(_predictions(model, task, head, reading, options.fused_ops)))
+        chunks = stack.enter_context(closing(_predictions(model, task, head, reading, options)))
         for number, predictions in enumerate(chunks):
             if file:
                 file.write(_as_text(task, predictions, options, is_first=not number).encode())
@@ -91,7 +91,7 @@ def _as_asked(task: Task, options: PredictOptions) -> Task:
 
 
 def _predictions(
-    model: TrainedModel, task: Task, head: TaskHead, reading: Reading, fused_ops: bool
+    model: TrainedModel, task: Task, head: TaskHead, reading: Reading, options: PredictOptions
 ) -> Generator[list[Prediction], None, None]:
     maker = FeatureMaker(task, model.tokenizer, training=False)
     chunks = (
@@ -104,10 +104,10 @@ def _predictions(
     log_reading(reading, first.examples[shown.example if shown else 0], shown, maker)
     tokens = first.features.token_counts().sum() * reading.count / len(first.examples)
     network = task_network(model.stored, {task.name: head})
-    operators, too_long = choose_operators(fused_ops and tokens > _TOKENS_WORTH_FUSING), 0
+    backend, too_long = _backend(network, options, tokens), 0
     with tqdm(total=reading.count, unit=" examples", disable=None, leave=False, delay=2) as bar:
         for dataset in chain([first], chunks):
-            with using(operators):
+            with backend.inference():
                 predictions = predict_dataset(network, dataset, Ranks(), len(first.examples) == reading.count)
             too_long += dataset.features.count_cut_examples()
             bar.update(len(predictions))
@@ -128,7 +128,7 @@ def evaluate_task(model: TrainedModel, file: str | Rows, options: EvaluateOption
     """Score a labelled file, under the names that a run uses. A score that is undefined is left out."""
     task, head = _choose_task(model, options.task, options.max_seqlen)
     dataset = read_dataset(file, task, model.tokenizer, labelled=True, encoding=options.encoding)
-    predictions, result = _run(model, head, dataset, options.fused_ops), {}
+    predictions, result = _run(model, head, dataset, options), {}
     for name, value in dataset.score(predictions).items():
         if math.isfinite(value):
             result[metric_key(task.name, name)] = value
@@ -161,8 +161,13 @@ def _dev_predictions(folder: Path, task: str) -> Iterator[Prediction]:
             yield from (record.values for record in read_json(Source(path), Columns([])))
 
 
-def _run(model: TrainedModel, head: TaskHead, dataset: Dataset, fused_ops: bool) -> list[Prediction]:
+def _run(model: TrainedModel, head: TaskHead, dataset: Dataset, options: EvaluateOptions) -> list[Prediction]:
     network = task_network(model.stored, {dataset.task.name: head})
-    tokens = int(dataset.features.token_counts().sum())
-    with using(choose_operators(fused_ops and tokens > _TOKENS_WORTH_FUSING)):
+    with _backend(network, options, dataset.features.token_counts().sum()).inference():
         return predict_dataset(network, dataset, Ranks())
+
+
+def _backend(network: MultiTaskModel, options: PredictOptions | EvaluateOptions, tokens: float) -> Backend:
+    """Check the fused operators only for much input, or for bf16, which a CPU has only in them."""
+    is_worth_it = tokens > _TOKENS_WORTH_FUSING or options.precision == "bf16"
+    return choose_backend(options.precision, options.fused_ops and is_worth_it, [network])
