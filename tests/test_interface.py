@@ -52,7 +52,10 @@ def interface():
 
 def test_nothing_released_has_gone_and_nothing_new_is_unlisted():
     found, released = interface(), set(RELEASED.read_text().splitlines())
-    assert sorted(released - found) == [], "users' programs depend on these"
+    # An argument that had to be given may become optional.
+    assert sorted(released - found - {each.replace("=)", ")") for each in found}) == [], (
+        "users' programs depend on these"
+    )
     assert sorted(found - released) == [], "run python -m tests.test_interface"
 
 

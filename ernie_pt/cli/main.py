@@ -12,6 +12,8 @@ from importlib import import_module, metadata
 from ernie_pt.cli.flags import parse_flags
 from ernie_pt.cli.signals import exiting_on_sigterm
 from ernie_pt.errors import InputError, did_you_mean
+from ernie_pt.host import paddle_build
+from ernie_pt.host.exhaustion import explaining_exhaustion
 from ernie_pt.text.printing import ESCAPE_AS_JSON, inert
 from propeller_data.atomic import naming
 
@@ -36,10 +38,6 @@ COMMANDS = {
 }
 _EXIT_ON_SIGTERM = ("predict", "fill_mask", "evaluate", "encode", "generate", "extend", "export", "report")
 """The others save first, or wait in native code, where a handler in Python would never run."""
-NO_PADDLE = (
-    "this command needs PaddlePaddle: install ernie-pt with its [cpu] or [gpu] extra, "
-    "as in pip install '.[cpu]'"
-)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -68,7 +66,8 @@ def run_command(name: str, arguments: Sequence[str] | None = None, program: str 
         module = import_module(f"ernie_pt.cli.{name}")
         flags = sys.argv[1:] if arguments is None else arguments
         options = parse_flags(module.Options, flags, program, module.__doc__)
-        with _naming_output(options), exiting_on_sigterm() if name in _EXIT_ON_SIGTERM else nullcontext():
+        stopping = exiting_on_sigterm() if name in _EXIT_ON_SIGTERM else nullcontext()
+        with explaining_exhaustion(options), _naming_output(options), stopping:
             module.run(options)
         with naming("standard output"):
             sys.stdout.flush()
@@ -83,7 +82,7 @@ def run_command(name: str, arguments: Sequence[str] | None = None, program: str 
     except ModuleNotFoundError as error:
         if error.name != "paddle":
             raise
-        sys.exit(f"error: {NO_PADDLE}")
+        sys.exit(f"error: this command needs PaddlePaddle. Run: {paddle_build.install_command()}")
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         sys.exit(130)

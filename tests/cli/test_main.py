@@ -35,7 +35,7 @@ def test_help_and_the_data_commands_need_no_paddle(tmp_path):
 
 def test_without_paddle_one_line_says_what_to_install(tmp_path):
     result = run_python("-c", WITHOUT_PADDLE + "main()", "pretrain", *flags("x", tmp_path), check=False)
-    assert result.returncode == 1 and result.stderr.count("\n") == 1 and "[cpu]" in result.stderr
+    assert result.returncode == 1 and result.stderr.count("\n") == 1 and "pip install" in result.stderr
 
 
 def test_a_mistyped_command_or_flag_gets_a_suggestion(tmp_path):

@@ -118,8 +118,10 @@ def new_model_flags(folder, **changes):
 
 
 @pytest.mark.soak
-def test_base_under_a_cap_of_2_gb_gets_the_short_message(tmp_path):
-    said = refusal("pretrain", *new_model_flags(tmp_path, model="base", bsz=64), **capped(2))
+@pytest.mark.parametrize("when", ["in training", "while the model is built"])
+def test_base_under_a_cap_of_2_gb_gets_the_short_message(tmp_path, when):
+    cap = capped(2) if when == "in training" else capped(2) | {"env": {}}
+    said = refusal("pretrain", *new_model_flags(tmp_path, model="base", bsz=64), **cap)
     assert re.fullmatch(rf"error: .*memory.*{REMEDY}.*", said.splitlines()[-1])
 
 
