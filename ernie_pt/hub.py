@@ -31,7 +31,10 @@ _SMALL_FILES = (
     "special_tokens_map.json",
     "added_tokens.json",
     "vocab.txt",
+    "vocab.json",
+    "merges.txt",
     "spiece.model",
+    "spm.model",
     "sentencepiece.bpe.model",
 )
 MODEL_FILES = (*_SMALL_FILES, *WEIGHT_FILES)

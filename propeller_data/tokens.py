@@ -34,6 +34,7 @@ class RowTemplate:
 
 
 BERT_TEMPLATE = RowTemplate(separators=1, types_differ=True)
+ROBERTA_TEMPLATE = RowTemplate(separators=2, types_differ=False)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from propeller_data.tokens import BERT_TEMPLATE, RowTemplate
+
 SPECIAL_TOKENS = {"pad": "[PAD]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]", "unk": "[UNK]"}
+ROBERTA_TOKENS = {"pad": "<pad>", "cls": "<s>", "sep": "</s>", "mask": "<mask>", "unk": "<unk>"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +31,10 @@ class TokenizerSpec:
     added: dict[str, bool] = field(default_factory=dict)
     """Entries that are found in the text before it is split; True for one that must be a whole word."""
     sentencepiece_model: bytes | None = field(default=None, repr=False)
+    template: RowTemplate = BERT_TEMPLATE
+    """Where the special tokens stand in a row."""
+    pipeline: str = field(default="", repr=False)
+    """A tokenizer.json without its template, for the rules that run one."""
 
 
 def storable(piece: str, index: int) -> str:

@@ -1,4 +1,4 @@
-"""The tokenizer: upstream's interface over ERNIE's, BERT's and SentencePiece's rules."""
+"""The tokenizer: upstream's interface over the rules of every algorithm."""
 
 import dataclasses
 import hashlib
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ernie_pt.errors import InputError
 from ernie_pt.text.characters import CHINESE
 from ernie_pt.tokenizer.algorithms import ALGORITHMS
-from ernie_pt.tokenizer.algorithms.base import Algorithm, Encode, Encoded, keep_whole
+from ernie_pt.tokenizer.algorithms.base import Algorithm, Encode, Encoded
 from ernie_pt.tokenizer.formats.folder import read_spec, write_spec
 from ernie_pt.tokenizer.formats.vocab_files import pieces_of
 from ernie_pt.tokenizer.spec import TokenizerSpec
@@ -116,7 +116,8 @@ class ErnieTokenizer:
 
     @property
     def token_space(self) -> TokenSpace:
-        return TokenSpace(len(self), self.pad_id, self.cls_id, self.sep_id, self.mask_id, self.unk_id)
+        specials = (self.pad_id, self.cls_id, self.sep_id, self.mask_id, self.unk_id)
+        return TokenSpace(len(self), *specials, self.spec.template)
 
     @cached_property
     def _algorithm(self) -> Algorithm:
@@ -129,10 +130,7 @@ class ErnieTokenizer:
 
     @cached_property
     def _encode_with_specials(self) -> Encode:
-        tokens = (*self.spec.specials.values(), *self.spec.extra_specials)
-        ids = {"[MASK]": self.mask_id} | {token: self.vocab.get(token, self.unk_id) for token in tokens}
-        pattern = re.compile("|".join(map(re.escape, sorted(ids, key=len, reverse=True))))
-        return keep_whole(self.cut_plain, pattern, ids.__getitem__)
+        return self._algorithm.make_encode_with_specials(lambda texts: self.cut_plain(texts))
 
     def encode_with_offsets(self, texts: Sequence[str]) -> list[Encoded]:
         """Tokenise each text into ids and their (start, end) in it. No special tokens are added."""
@@ -145,6 +143,10 @@ class ErnieTokenizer:
                 "the text is not valid Unicode. Check the encoding that it was read with."
             ) from None
         return self._encode_with_specials(texts)
+
+    def encode_words(self, words: Sequence[str]) -> list[list[int]]:
+        """Tokenise words that were split beforehand, each as it would be in the middle of a sentence."""
+        return [ids for ids, _ in self.encode_with_offsets([self._algorithm.as_word(word) for word in words])]
 
     def tokenize(self, text: str | bytes) -> list[str]:
         return self.convert_ids_to_tokens(self._ids(text))
@@ -160,6 +162,10 @@ class ErnieTokenizer:
         """Look up each id. One without an entry, as in a padded embedding table, is the unknown token."""
         pieces = self.spec.pieces
         return [pieces[index] if 0 <= index < len(pieces) else self.unk_token for index in map(int, ids)]
+
+    def readable_tokens(self, ids: Ids) -> list[str]:
+        """Look up each id for a person to read: a byte-level token is shown as its text."""
+        return [self._algorithm.readable(token) for token in self.convert_ids_to_tokens(ids)]
 
     def encode(
         self, text: str | bytes, pair: str | bytes | None = None, truncate_to: int | None = None

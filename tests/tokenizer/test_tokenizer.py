@@ -203,7 +203,7 @@ def test_a_vocabulary_as_people_save_it(tmp_path, encoding, end):
         ("spiece.model", "cut short", "not a whole SentencePiece model"),
         ("tokenizer.json", '{"model"', "not valid JSON"),
         ("tokenizer.json", "{}", "a setting is missing"),
-        ("tokenizer_rules.json", '{"format_version": 2}', "format version 2"),
+        ("tokenizer_rules.json", '{"format_version": 3}', "format version 3"),
         ("notes.txt", "", "has no vocab.txt"),
     ],
 )

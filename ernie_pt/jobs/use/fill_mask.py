@@ -42,10 +42,11 @@ def fill_mask(options: FillMaskOptions) -> list[FilledText]:
 
 @paddle.no_grad()
 def _fill(model: ErnieModelForPretraining, tokenizer: ErnieTokenizer, text: str, top_k: int) -> FilledText:
-    ids, types = tokenizer.encode(text)
+    ids, types = tokenizer.encode(text.replace("[MASK]", tokenizer.mask_token))
     masks = np.flatnonzero(ids == tokenizer.mask_id)
     if not len(masks):
-        raise InputError(f"There is no {tokenizer.mask_token} in {text[:80]!r}.")
+        spellings = " or ".join(dict.fromkeys(("[MASK]", tokenizer.mask_token)))
+        raise InputError(f"There is no {spellings} in {text[:80]!r}.")
     if len(ids) > model.config.max_position_embeddings:
         raise InputError(
             f"{text[:40]!r}... has {len(ids)} tokens, "
@@ -65,5 +66,5 @@ def _fill(model: ErnieModelForPretraining, tokenizer: ErnieTokenizer, text: str,
 def _suggestions(
     tokenizer: ErnieTokenizer, ids: Sequence[int], probabilities: np.ndarray
 ) -> list[Suggestion]:
-    tokens = tokenizer.convert_ids_to_tokens(ids)
+    tokens = tokenizer.readable_tokens(ids)
     return [Suggestion(token, id_, float(probabilities[id_])) for token, id_ in zip(tokens, ids, strict=True)]

@@ -1,7 +1,9 @@
 """The tokenisation algorithms, by the name that a tokenizer's `rules` gives them."""
 
 from ernie_pt.tokenizer.algorithms.base import Algorithm, Encoded
+from ernie_pt.tokenizer.algorithms.byte_bpe import ByteLevelBPE
 from ernie_pt.tokenizer.algorithms.ernie import ERNIE_ATOM, ErnieWordPiece
+from ernie_pt.tokenizer.algorithms.pipeline import Pipeline
 from ernie_pt.tokenizer.algorithms.sentencepiece import SentencePiece
 from ernie_pt.tokenizer.algorithms.wordpiece import MAX_WORD_CHARACTERS, WordPiece, bert_pipeline
 
@@ -9,6 +11,8 @@ __all__ = ["ALGORITHMS", "ERNIE_ATOM", "MAX_WORD_CHARACTERS", "Encoded", "bert_p
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
     "bert": WordPiece,
+    "byte_bpe": ByteLevelBPE,
     "ernie": ErnieWordPiece,
+    "pipeline": Pipeline,
     "sentencepiece": SentencePiece,
 }

@@ -3,21 +3,23 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from tokenizers import AddedToken, Tokenizer
+from tokenizers import AddedToken, Tokenizer, processors
 
 from ernie_pt.text.characters import CHINESE
 from ernie_pt.tokenizer.spec import TokenizerSpec
+from propeller_data.tokens import BERT_TEMPLATE
 
 Encoded = tuple[list[int], list[tuple[int, int]]]
 """A text's ids, and the (start, end) of each in that text."""
 Encode = Callable[[Sequence[str]], list[Encoded]]
 
-_WIDE = f"{CHINESE}\u3000-\u303f\uff00-\uffef"
+NOT_IN_PADDLENLP = "PaddleNLP has no class for this model's tokenizer. Export it with --format hf."
+WIDE = f"{CHINESE}\u3000-\u303f\uff00-\uffef"
 _NEEDLESS_SPACE = re.compile(
-    rf"(?<=[{_WIDE}]) | (?=[{_WIDE}])| (?=[.,!?;:%)\]}}])|(?<=[(\[{{$]) | (?=' (?:s|t|d|m|re|ve|ll)\b)"
+    rf"(?<=[{WIDE}]) | (?=[{WIDE}])| (?=[.,!?;:%)\]}}])|(?<=[(\[{{$]) | (?=' (?:s|t|d|m|re|ve|ll)\b)"
     r"|(?<=') (?=(?:s|t|d|m|re|ve|ll)\b)"
 )
 
@@ -32,6 +34,8 @@ class TransformersForm:
     """Its tokenizer.json, without the special tokens."""
     cause: str = "transformers cannot express all of this tokenizer's rules"
     """Why `pipeline` may give other ids than ours."""
+    offsets: processors.PostProcessor | None = None
+    """A step that corrects the offsets."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class PaddleNLPForm:
     """A pipeline that tokenises as PaddleNLP does, to try on sample sentences."""
     cause: str = ""
     """Why `imitation` may give other ids than ours."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The text of each further file that it reads, by name."""
 
 
 class Algorithm(ABC):
@@ -59,6 +65,10 @@ class Algorithm(ABC):
     """Whether asking for lower case also asks for accents to be stripped."""
     has_model_file = False
     """Whether the vocabulary is that of a SentencePiece model, which is stored beside vocab.txt."""
+    has_pipeline = False
+    """Whether the vocabulary is that of the spec's `pipeline`."""
+    keeps_spaces = False
+    """Whether white space is part of the tokens, so that a sentence needs the text around it."""
     follows_upstream = False
     """Whether these are the rules of upstream's tokenizer."""
     upstream_obstacle = ""
@@ -71,6 +81,18 @@ class Algorithm(ABC):
     def make_encode(self) -> Encode:
         """Build the function that tokenises texts, with each added word as one token."""
 
+    def make_encode_with_specials(self, plain: Encode) -> Encode:
+        """Build the function that also keeps special tokens whole. `plain` is that of `make_encode`."""
+        spec = self.spec
+        unknown = self.vocab[spec.specials["unk"]]
+        ids = {
+            token: self.vocab.get(token, unknown) for token in (*spec.specials.values(), *spec.extra_specials)
+        }
+        if spec.template == BERT_TEMPLATE:  # upstream takes this spelling whatever the vocabulary's is
+            ids.setdefault("[MASK]", ids[spec.specials["mask"]])
+        pattern = re.compile("|".join(map(re.escape, sorted(ids, key=len, reverse=True))))
+        return keep_whole(plain, pattern, ids.__getitem__)
+
     @abstractmethod
     def decode(self, tokens: Sequence[str]) -> str:
         """Join tokens into readable text."""
@@ -81,7 +103,15 @@ class Algorithm(ABC):
 
     @abstractmethod
     def for_paddlenlp(self) -> PaddleNLPForm:
-        """Describe the tokenizer to PaddleNLP."""
+        """Describe the tokenizer to PaddleNLP, or raise `InputError` if that cannot load it."""
+
+    def as_word(self, word: str) -> str:
+        """Write a word that was given on its own so that it gets the tokens that it has in a sentence."""
+        return word
+
+    def readable(self, token: str) -> str:
+        """Write one token for a person to read."""
+        return token
 
     def ignores_case(self) -> bool:
         """Tell whether texts that differ only in case get the same ids."""
@@ -134,6 +164,11 @@ def keep_whole(encode: Encode, pattern: re.Pattern[str], find_id: Callable[[str]
 def _fold_case(word: str) -> str:
     """Give one spelling to all that re.IGNORECASE takes as equal, dotted and dotless i among them."""
     return word.replace("İ", "i").upper().casefold()
+
+
+def without_leading_space(text: str, offsets: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Move the start of each token past the white space that it took from before its word."""
+    return [(end - len(text[start:end].lstrip()), end) for start, end in offsets]
 
 
 def tidy_spaces(text: str) -> str:

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from ernie_pt.errors import InputError
 from ernie_pt.tokenizer.algorithms.base import (
+    NOT_IN_PADDLENLP,
     Algorithm,
     Encode,
     Encoded,
@@ -18,8 +19,10 @@ from ernie_pt.tokenizer.algorithms.base import (
     TransformersForm,
     class_config,
     tidy_spaces,
+    without_leading_space,
 )
 from ernie_pt.tokenizer.spec import TokenizerSpec
+from propeller_data.tokens import BERT_TEMPLATE
 
 
 class SentencePiece(Algorithm):
@@ -55,6 +58,8 @@ class SentencePiece(Algorithm):
 
     def for_paddlenlp(self) -> PaddleNLPForm:
         spec = self.spec
+        if spec.template != BERT_TEMPLATE:
+            raise InputError(NOT_IN_PADDLENLP)
         config = class_config(spec, "AlbertEnglishTokenizer") | {
             "bos_token": spec.specials["cls"],
             "eos_token": spec.specials["sep"],
@@ -77,8 +82,7 @@ class SentencePiece(Algorithm):
         offsets = encoded["offsets"]
         if origins:
             offsets = [(origins[start], origins[end]) for start, end in offsets]
-        # The model's span of a piece includes the space before its word.
-        return encoded["ids"], [(end - len(text[start:end].lstrip()), end) for start, end in offsets]
+        return encoded["ids"], without_leading_space(text, offsets)
 
     def _prepare(self, text: str) -> tuple[str, list[int] | None]:
         """Normalise the text for the model and, if positions may move, say where each character came from."""

@@ -7,7 +7,9 @@ from typing import Any
 
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
+from ernie_pt.errors import InputError
 from ernie_pt.tokenizer.algorithms.base import (
+    NOT_IN_PADDLENLP,
     Algorithm,
     Encode,
     PaddleNLPForm,
@@ -17,9 +19,11 @@ from ernie_pt.tokenizer.algorithms.base import (
     tidy_spaces,
 )
 from ernie_pt.tokenizer.spec import TokenizerSpec
+from propeller_data.tokens import BERT_TEMPLATE, ROBERTA_TEMPLATE
 
 MAX_WORD_CHARACTERS = 100
 """A longer word is one unknown token."""
+_CLASS_NAMES = {BERT_TEMPLATE: "BertTokenizer", ROBERTA_TEMPLATE: "MPNetTokenizer"}
 
 
 class WordPiece(Algorithm):
@@ -42,13 +46,15 @@ class WordPiece(Algorithm):
         pipeline = bert_pipeline(spec, self.vocab)
         pipeline.decoder = decoders.WordPiece(spec.wordpiece_prefix)
         # BertTokenizer builds a pipeline of its own from the settings, always with this prefix.
-        config = _bert_config(spec) if spec.wordpiece_prefix == "##" else class_config(spec)
-        return TransformersForm(config, pipeline)
+        has_class = spec.wordpiece_prefix == "##" and spec.template in _CLASS_NAMES
+        return TransformersForm(_bert_config(spec) if has_class else class_config(spec), pipeline)
 
     def for_paddlenlp(self) -> PaddleNLPForm:
         spec = self.spec
+        if spec.template not in _CLASS_NAMES:
+            raise InputError(NOT_IN_PADDLENLP)
         config = _bert_config(spec)
-        if spec.split_chinese and spec.strip_accents == spec.lower:
+        if spec.template == BERT_TEMPLATE and spec.split_chinese and spec.strip_accents == spec.lower:
             config = {"tokenizer_class": "ErnieTokenizer", "do_lower_case": spec.lower}
         added = list(itertools.takewhile(spec.added.__contains__, reversed(spec.pieces)))
         # PaddleNLP follows BERT, but also splits words at symbols.
@@ -85,7 +91,7 @@ def bert_pipeline(spec: TokenizerSpec, vocab: dict[str, int]) -> Tokenizer:
 
 def _bert_config(spec: TokenizerSpec) -> dict[str, Any]:
     return {
-        "tokenizer_class": "BertTokenizer",
+        "tokenizer_class": _CLASS_NAMES[spec.template],
         "do_lower_case": spec.lower,
         "strip_accents": spec.strip_accents,
         "tokenize_chinese_chars": spec.split_chinese,

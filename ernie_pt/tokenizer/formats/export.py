@@ -12,6 +12,7 @@ from ernie_pt.tokenizer.spec import TokenizerSpec
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.atomic import write_text
 from propeller_data.json_file import write_json
+from propeller_data.tokens import BERT_TEMPLATE
 
 _PROBES = (
     'The keeper climbed 112 steps, and wrote "all well" in the log.',
@@ -32,9 +33,12 @@ def save_for_transformers(tokenizer: ErnieTokenizer, folder: str | Path) -> list
     spec, folder = tokenizer.spec, Path(folder)
     form = ALGORITHMS[spec.rules](spec, tokenizer.vocab).for_transformers()
     _add_special_tokens(form.pipeline, tokenizer)
+    rows = _row_processor(tokenizer)
+    form.pipeline.post_processor = processors.Sequence([form.offsets, rows]) if form.offsets else rows
     tokenizer.save_pretrained(folder)
     write_text(folder / "tokenizer.json", form.pipeline.to_str())
-    inputs = {"model_input_names": ["input_ids", "token_type_ids", "attention_mask"]}
+    types = ["token_type_ids"] if spec.template.types_differ else []
+    inputs = {"model_input_names": ["input_ids", *types, "attention_mask"]}
     write_json(folder / "tokenizer_config.json", form.config | _special_names(spec) | inputs)
     return _compare(tokenizer, form.pipeline, form.cause)
 
@@ -47,6 +51,8 @@ def save_for_paddlenlp(tokenizer: ErnieTokenizer, folder: str | Path) -> list[st
     tokenizer.save_pretrained(folder)
     if not algorithm.has_model_file:  # PaddleNLP refuses an added word that is also in vocab.txt
         write_vocab(spec.pieces[: form.base_size], folder)
+    for name, text in form.files.items():
+        write_text(folder / name, text)
     write_json(folder / "tokenizer_config.json", form.config | _special_names(spec))
     if added := spec.pieces[form.base_size :]:
         write_json(folder / "added_tokens.json", {word: tokenizer.vocab[word] for word in added})
@@ -97,13 +103,27 @@ def _compare(tokenizer: ErnieTokenizer, pipeline: Tokenizer, cause: str) -> list
 
 
 def _add_special_tokens(pipeline: Tokenizer, tokenizer: ErnieTokenizer) -> None:
-    """Make the pipeline keep special tokens and added words whole, and put CLS and SEP around a row."""
+    """Make the pipeline keep special tokens and added words whole."""
     spec = tokenizer.spec
     specials = {*spec.specials.values(), *spec.extra_specials} & tokenizer.vocab.keys()
     tokens = [
         *(AddedToken(token, special=True, normalized=False) for token in specials),
         *added_tokens(spec, pipeline),
     ]
-    pipeline.add_tokens(sorted(tokens, key=lambda token: tokenizer.vocab[token.content]))
+    known = {token.content for token in pipeline.get_added_tokens_decoder().values()}
+    new = [token for token in tokens if token.content not in known]
+    pipeline.add_tokens(sorted(new, key=lambda token: tokenizer.vocab[token.content]))
+
+
+def _row_processor(tokenizer: ErnieTokenizer) -> processors.PostProcessor:
+    """Make the step that puts CLS and SEP around a text or a pair."""
+    template = tokenizer.spec.template
     cls, sep = (tokenizer.cls_token, tokenizer.cls_id), (tokenizer.sep_token, tokenizer.sep_id)
-    pipeline.post_processor = processors.BertProcessing(sep, cls)
+    if template == BERT_TEMPLATE:
+        return processors.BertProcessing(sep, cls)
+    second = int(template.types_differ)
+    return processors.TemplateProcessing(
+        single=[cls[0], "$A", sep[0]],
+        pair=[cls[0], "$A", *[sep[0]] * template.separators, f"$B:{second}", f"{sep[0]}:{second}"],
+        special_tokens=[cls, sep],
+    )

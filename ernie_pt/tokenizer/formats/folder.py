@@ -7,8 +7,11 @@ from typing import Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.tokenizer.algorithms import ALGORITHMS
+from ernie_pt.tokenizer.formats.classes import GENERAL, TokenizerClass, class_of, stated_specials
+from ernie_pt.tokenizer.formats.pipelines import Description, pipeline_pieces, read_fairseq, read_merges
 from ernie_pt.tokenizer.formats.tokenizer_json import read_pipeline
 from ernie_pt.tokenizer.formats.vocab_files import (
+    Added,
     append_added,
     read_bytes,
     read_optional_json,
@@ -20,12 +23,15 @@ from ernie_pt.tokenizer.formats.vocab_files import (
 from ernie_pt.tokenizer.spec import SPECIAL_TOKENS, TokenizerSpec
 from propeller_data.atomic import atomic_path, write_text
 from propeller_data.json_file import write_json
+from propeller_data.tokens import BERT_TEMPLATE, RowTemplate
 from propeller_data.versions import refuse_newer
 
 RECORD, VOCAB, SENTENCEPIECE = "tokenizer_rules.json", "vocab.txt", "spiece.model"
-RECORD_VERSION = 1
+RECORD_VERSION = 2
+_PIPELINE = "tokenizer.json"
+_SINCE_VERSION_2 = {"template": dataclasses.asdict(BERT_TEMPLATE), "pipeline": ""}
 _IN_OWN_FILES = ("pieces", "sentencepiece_model")
-_GENERAL_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
+_WITHOUT_A_MODEL = dataclasses.replace(GENERAL, template=BERT_TEMPLATE)
 _RULES_WITH_A_MODEL = [name for name, algorithm in ALGORITHMS.items() if algorithm.has_model_file]
 
 
@@ -37,7 +43,11 @@ def write_spec(spec: TokenizerSpec, folder: Path) -> None:
         with atomic_path(folder / SENTENCEPIECE) as scratch:
             scratch.write_bytes(spec.sentencepiece_model)
     settings = {key: value for key, value in vars(spec).items() if key not in _IN_OWN_FILES}
-    write_json(folder / RECORD, {"format_version": RECORD_VERSION, **settings})
+    settings["template"] = dataclasses.asdict(spec.template)
+    version = RECORD_VERSION
+    if all(settings[key] == usual for key, usual in _SINCE_VERSION_2.items()):  # so older releases read it
+        version, settings = 1, {key: value for key, value in settings.items() if key not in _SINCE_VERSION_2}
+    write_json(folder / RECORD, {"format_version": version, **settings})
 
 
 def write_vocab(pieces: tuple[str, ...], folder: Path) -> None:
@@ -62,7 +72,7 @@ def _read_any(path: Path) -> TokenizerSpec:
     if path.name in (VOCAB, SENTENCEPIECE) and _folder_owns(path):
         return _read_folder(path.parent)  # the files beside it say how it is meant
     if path.suffix == ".json":
-        return read_pipeline(path, {})
+        return read_pipeline(read_optional_json(path), _WITHOUT_A_MODEL, {}, {}, path)
     if _is_sentencepiece(path):
         return sentencepiece_spec(read_bytes(path), path)
     return wordpiece_spec(read_vocab(path), {})
@@ -73,6 +83,11 @@ def _checked(spec: TokenizerSpec) -> TokenizerSpec:
     for field in dataclasses.fields(spec):
         if field.type in (bool, str) and not isinstance(getattr(spec, field.name), field.type):
             raise TypeError(field.name)
+    if spec.template.separators not in (1, 2) or tuple(map(type, vars(spec.template).values())) != (
+        int,
+        bool,
+    ):
+        raise TypeError("template")
     words = (*spec.pieces, *spec.specials.values(), *spec.extra_specials, *spec.added.keys())
     "".join(
         (spec.wordpiece_prefix, spec.sentencepiece_prefix, *words)
@@ -102,29 +117,49 @@ def _read_folder(folder: Path) -> TokenizerSpec:
         **read_optional_json(folder / "tokenizer_config.json"),
     }
     model_config = read_optional_json(folder / "config.json")
-    albert = "albert" in f"{model_config.get('model_type')} {config.get('tokenizer_class')}".lower()
-    models = sorted(folder.glob("*.model"))
-    if (folder / SENTENCEPIECE).exists():
-        models = [folder / SENTENCEPIECE]
-    elif config.get("tokenizer_class") in _GENERAL_CLASSES and (folder / "tokenizer.json").exists():
-        return read_pipeline(folder / "tokenizer.json", config)
-    elif (folder / VOCAB).exists():
+    kind = class_of(folder, config, model_config)
+    if kind == GENERAL and not model_config:
+        kind = _WITHOUT_A_MODEL
+    if (description := _description_in(folder, kind)) is not None:
+        place = folder / _PIPELINE if (folder / _PIPELINE).exists() else folder
+        return read_pipeline(description, kind, config, _added_in(folder, config), place)
+    added = _added_in(folder, config)
+    added |= {token["id"]: token for token in read_optional_json(folder / _PIPELINE).get("added_tokens", [])}
+    if (folder / VOCAB).exists() and not (folder / SENTENCEPIECE).exists():
         has_model = any((folder / name).exists() for name in ("config.json", "bert_config.json"))
-        pieces = read_vocab(folder / VOCAB, numbered=bool(config) or has_model)
-        return append_added(wordpiece_spec(pieces, config), _added_in(folder, config), folder)
-    elif (folder / "tokenizer.json").exists():
-        return read_pipeline(folder / "tokenizer.json", config)
-    if len(models) != 1:
-        raise InputError(
-            f"{folder} has no {VOCAB}, tokenizer.json or {SENTENCEPIECE}. `ernie-pt vocab` makes one."
-        )
-    spec = sentencepiece_spec(read_bytes(models[0]), models[0], _added_in(folder, config))
+        spec = wordpiece_spec(read_vocab(folder / VOCAB, numbered=bool(config) or has_model), config)
+        specials = spec.specials | kind.specials | stated_specials(config)
+        spec = dataclasses.replace(spec, specials=specials, template=kind.template or BERT_TEMPLATE)
+        return append_added(spec, added, folder)
+    model = _sentencepiece_in(folder)
+    albert = "albert" in f"{model_config.get('model_type')} {config.get('tokenizer_class')}".lower()
     return dataclasses.replace(
-        spec,
+        sentencepiece_spec(read_bytes(model), model, added, stated_specials(config)),
         lower=bool(config.get("do_lower_case", albert)),
         strip_accents=not config.get("keep_accents", not albert),
         plain_quotes=albert,
     )
+
+
+def _description_in(folder: Path, kind: TokenizerClass) -> Description | None:
+    """Describe the folder's pipeline, or give None if its vocab.txt or SentencePiece model is to be read."""
+    has_own_file = (folder / VOCAB).exists() or (folder / SENTENCEPIECE).exists()
+    if (folder / _PIPELINE).exists():
+        if kind.files == "vocabulary" and has_own_file:
+            return None
+        return read_optional_json(folder / _PIPELINE)
+    if kind.files == "merges":
+        return read_merges(folder)
+    return read_fairseq(_sentencepiece_in(folder)) if kind.files == "fairseq" else None
+
+
+def _sentencepiece_in(folder: Path) -> Path:
+    models = [folder / SENTENCEPIECE] if (folder / SENTENCEPIECE).exists() else list(folder.glob("*.model"))
+    if len(models) != 1:
+        raise InputError(
+            f"{folder} has no {VOCAB}, {_PIPELINE} or {SENTENCEPIECE}. `ernie-pt vocab` makes one."
+        )
+    return models[0]
 
 
 def _read_record(folder: Path) -> TokenizerSpec:
@@ -134,7 +169,11 @@ def _read_record(folder: Path) -> TokenizerSpec:
         raise InputError(
             f"{folder / RECORD} names unknown rules or special tokens. Save the tokenizer again."
         )
-    pieces = read_vocab(folder / VOCAB)
+    record["template"] = RowTemplate(**record.get("template", _SINCE_VERSION_2["template"]))
+    if ALGORITHMS[record["rules"]].has_pipeline:
+        pieces = pipeline_pieces(record["pipeline"], folder / RECORD)
+    else:
+        pieces = read_vocab(folder / VOCAB)
     listed = set(pieces)
     pieces += tuple(word for word in record["added"] if word not in listed)  # a PaddleNLP export omits them
     if record["rules"] in _RULES_WITH_A_MODEL:
@@ -147,14 +186,13 @@ def _read_record(folder: Path) -> TokenizerSpec:
     return TokenizerSpec(**{**record, "pieces": pieces, "extra_specials": tuple(record["extra_specials"])})
 
 
-def _added_in(folder: Path, config: dict[str, Any]) -> dict[int, dict[str, Any]]:
+def _added_in(folder: Path, config: dict[str, Any]) -> Added:
     """Read the tokens that transformers or PaddleNLP added, by id."""
     added = {
         int(index): {"content": word}
         for word, index in read_optional_json(folder / "added_tokens.json").items()
     }
-    added |= {int(index): token for index, token in config.get("added_tokens_decoder", {}).items()}
-    return added | {t["id"]: t for t in read_optional_json(folder / "tokenizer.json").get("added_tokens", [])}
+    return added | {int(index): token for index, token in config.get("added_tokens_decoder", {}).items()}
 
 
 def _is_sentencepiece(path: Path) -> bool:

@@ -9,10 +9,14 @@ import sentencepiece
 
 from ernie_pt.errors import InputError
 from ernie_pt.text.lines import read_lines
+from ernie_pt.tokenizer.formats.classes import stated_specials
 from ernie_pt.tokenizer.spec import SPECIAL_TOKENS, TokenizerSpec, storable
 from propeller_data.json_file import read_json_object
 
 log = logging.getLogger(__name__)
+
+Added = dict[int, dict[str, Any]]
+"""The tokens that another library added, by id, each with its `content` and its flags."""
 
 MAX_PIECES = 5_000_000
 MAX_FILE_BYTES = 256 << 20
@@ -56,31 +60,33 @@ def wordpiece_spec(pieces: tuple[str, ...], config: dict[str, Any]) -> Tokenizer
         lower=bool(lower),
         strip_accents=bool(lower if accents is None else accents),
         split_chinese=bool(config.get("tokenize_chinese_chars", True)),
-        specials={
-            role: _token_text(config.get(f"{role}_token") or name) for role, name in SPECIAL_TOKENS.items()
-        },
+        specials=SPECIAL_TOKENS | stated_specials(config),
     )
 
 
-def _token_text(token: str | dict[str, Any]) -> str:
-    return token if isinstance(token, str) else token["content"]
-
-
 def sentencepiece_spec(
-    model: bytes, place: Path, added: dict[int, dict[str, Any]] | None = None
+    model: bytes, place: Path, added: Added | None = None, stated: dict[str, str] | None = None
 ) -> TokenizerSpec:
-    """Make a spec of the model's pieces, with their ids unchanged, and any special tokens that it lacks."""
+    """Make a spec of the model's pieces, with their ids unchanged.
+
+    The special tokens are those `stated`. For any other role, BERT's is added if the model has none.
+    """
     pieces, unknown = sentencepiece_pieces(model, place)
     known = {*pieces, *(token["content"] for token in (added or {}).values())}
-    specials = {
-        role: _OTHER_SPELLINGS[role] if name not in known and _OTHER_SPELLINGS[role] in known else name
-        for role, name in SPECIAL_TOKENS.items()
-    } | {"unk": unknown}
+    specials = (
+        {
+            role: _OTHER_SPELLINGS[role] if name not in known and _OTHER_SPELLINGS[role] in known else name
+            for role, name in SPECIAL_TOKENS.items()
+        }
+        | (stated or {})
+        | {"unk": unknown}
+    )
     spec = TokenizerSpec(
         pieces=tuple(pieces), rules="sentencepiece", lower=False, specials=specials, sentencepiece_model=model
     )
     spec = append_added(spec, added or {}, place)
-    return dataclasses.replace(spec, pieces=(*spec.pieces, *(t for t in specials.values() if t not in known)))
+    new = [token for role, token in specials.items() if token not in known and token == SPECIAL_TOKENS[role]]
+    return dataclasses.replace(spec, pieces=(*spec.pieces, *new))
 
 
 def sentencepiece_pieces(model: bytes, place: Path) -> tuple[list[str], str]:
@@ -94,7 +100,7 @@ def sentencepiece_pieces(model: bytes, place: Path) -> tuple[list[str], str]:
     return pieces, pieces[processor.unk_id()]
 
 
-def append_added(spec: TokenizerSpec, tokens: dict[int, dict[str, Any]], place: Path) -> TokenizerSpec:
+def append_added(spec: TokenizerSpec, tokens: Added, place: Path) -> TokenizerSpec:
     """Extend a spec by the tokens that another library added, given by id."""
     pieces, extra, added = list(spec.pieces), [], {}
     for index, token in sorted(tokens.items()):
