@@ -10,17 +10,25 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 from paddle.incubate.nn.attn_bias import LowerTriangularMask
-from paddle.incubate.nn.functional import fused_bias_dropout_residual_layer_norm, fused_linear
+from paddle.incubate.nn.functional import (
+    fused_bias_dropout_residual_layer_norm,
+    fused_linear,
+    fused_rotary_position_embedding,
+)
 from paddle.incubate.nn.memory_efficient_attention import memory_efficient_attention
 from paddle.nn.functional.flash_attention import flash_attn_varlen_qkvpacked
 
 from ernie_pt.kernels import device
+from ernie_pt.kernels.bands import BAND_QUERIES, Bands
+from ernie_pt.kernels.operators import ATTENTION_KINDS
 from ernie_pt.kernels.precision import FP32, Precision
 from ernie_pt.kernels.reference import layers as reference
+from ernie_pt.kernels.reference.rotary import frequencies
 from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 
 HALF_TYPES = (paddle.float16, paddle.bfloat16)
@@ -44,6 +52,10 @@ def linear(x: Tensor, weight: reference.Weight, bias: Tensor | None, transposed:
 def linear_activation(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str) -> Tensor:
     # cuBLAS's own GELU epilogue is the tanh form, which is not the model's maths.
     return reference.activate(linear(x, weight, bias), activation)
+
+
+def linear_gated(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str) -> Tensor:
+    return reference.gate(linear(x, weight, bias), activation)
 
 
 def residual_norm(
@@ -75,11 +87,18 @@ def attention(
     qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float, bias: Tensor | None = None
 ) -> Tensor:
     """Use flash attention where it runs, and else the memory-efficient kind."""
-    if bias is not None or heads.window is not None:
-        return reference.attention(qkv, rows, heads, rate, bias)
+    if bias is not None and qkv.stop_gradient and not bias.stop_gradient and paddle.is_grad_enabled():
+        return reference.attention(qkv, rows, heads, rate, bias)  # the kernel would write to null gradients
+    is_local = heads.window is not None and heads.window < rows.longest - 1
     fits_flash = heads.key_width == heads.value_width <= _WIDEST_FLASH_HEAD
     uses_flash = fits_flash and qkv.dtype in HALF_TYPES and device.cuda_capability() >= (8, 0)
-    mixed = (_flash_attention if uses_flash else _efficient_attention)(qkv, rows, heads, rate)
+    if uses_flash and bias is None and not is_local:
+        mixed = _flash_attention(qkv, rows, heads, rate)
+    elif bias is None and rows.longest > BAND_QUERIES + sum(heads.reach(rows)):
+        bands, mask = _bands(rows, heads, qkv.dtype)
+        mixed = bands.join(_efficient_attention(bands.gather(*heads.split(qkv)), mask, heads, rate))
+    else:
+        mixed = _padded_attention(qkv, rows, heads, rate, bias)
     return (mixed[..., : heads.value_width] if heads.value_width % _ALIGNMENT else mixed).flatten(1)
 
 
@@ -90,20 +109,60 @@ def _flash_attention(qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: f
     return flash_attn_varlen_qkvpacked(packed, *bounds, scale, rate, heads.causal, varlen_padded=False)[0]
 
 
-def _efficient_attention(qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float) -> Tensor:
+def _padded_attention(
+    qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float, bias: Tensor | None
+) -> Tensor:
     # The rows are padded, because on unpadded ones the kernel's two passes draw different dropout masks.
-    rows, mask = _padded_rows(rows, heads, qkv.dtype)
-    parts = [_aligned(each.reshape([0, 0, heads.count, -1]), 3) for each in heads.split(rows.pad(qkv))]
-    return rows.unpad(memory_efficient_attention(*parts, mask, rate, heads.key_width**-0.5))
+    padded, mask = _padded_rows(rows, heads, qkv.dtype, bias is not None)
+    if bias is not None:
+        mask = mask + _aligned(_aligned(bias[:, : rows.longest, : rows.longest], 1), 2).astype(qkv.dtype)
+    return padded.unpad(_efficient_attention(heads.split(padded.pad(qkv)), mask, heads, rate))
+
+
+def _efficient_attention(qkv: list[Tensor], mask: Any, heads: AttentionSpec, rate: float) -> Tensor:
+    parts = [_aligned(each.reshape([0, 0, heads.count, -1]), 3) for each in qkv]
+    return memory_efficient_attention(*parts, mask, rate, heads.key_width**-0.5)
 
 
 @lru_cache(maxsize=2)  # so that the layers of a student, and those of its teacher, share one mask
-def _padded_rows(rows: Sequences, heads: AttentionSpec, dtype: paddle.dtype) -> tuple[Sequences, Any]:
+def _padded_rows(
+    rows: Sequences, heads: AttentionSpec, dtype: paddle.dtype, takes_bias: bool
+) -> tuple[Sequences, Any]:
     rows = Sequences(rows.lengths, _ALIGNMENT)
-    if heads.causal:
+    if heads.causal and heads.window is None and not takes_bias:
         return rows, LowerTriangularMask()
-    shape = [len(rows.lengths), heads.count, rows.longest, rows.longest]  # the kernel does not broadcast
-    return rows, rows.key_bias(False).astype(dtype).expand(shape).contiguous()
+    mask = rows.key_bias(heads.causal)
+    if heads.window is not None:
+        mask = mask + reference.window_bias(rows.longest, rows.longest, heads.window)
+    return rows, _for_each_head(mask, [len(rows.lengths), heads.count, rows.longest, rows.longest], dtype)
+
+
+@lru_cache(maxsize=2)
+def _bands(rows: Sequences, heads: AttentionSpec, dtype: paddle.dtype) -> tuple[Bands, Tensor]:
+    bands = Bands(rows, heads, _ALIGNMENT)
+    return bands, _for_each_head(bands.mask, [-1, heads.count, -1, -1], dtype)
+
+
+def _for_each_head(mask: Tensor, shape: list[int], dtype: paddle.dtype) -> Tensor:
+    return mask.astype(dtype).expand(shape).contiguous()  # the kernel does not broadcast
+
+
+def rotate(qkv: Tensor, rows: Sequences, heads: AttentionSpec, theta: float) -> Tensor:
+    """Turn the queries and keys in one launch, as the heads of one long row."""
+    widths = [2 * heads.count * heads.key_width, heads.count * heads.value_width]
+    turning, values = paddle.split(qkv, widths, axis=1)
+    by_head = turning.reshape([1, -1, 2 * heads.count, heads.key_width])
+    sin, cos = _turns(rows, heads.key_width, theta, qkv.dtype)
+    # What Paddle calls the NeoX style pairs neighbours. Its own angles are right for that style alone.
+    turned = fused_rotary_position_embedding(by_head, sin=sin, cos=cos, use_neox_rotary_style=False)[0]
+    return paddle.concat([turned.reshape([-1, widths[0]]), values], axis=1)
+
+
+@lru_cache(maxsize=2)  # for the layers with a window, and those without
+def _turns(rows: Sequences, width: int, theta: float, dtype: paddle.dtype) -> tuple[Tensor, Tensor]:
+    steps = device.upload(np.tile(frequencies(width, theta), 2))
+    angles = rows.device_positions.astype("float32").reshape([1, -1, 1, 1]) * steps
+    return angles.sin().astype(dtype), angles.cos().astype(dtype)
 
 
 def _aligned(x: Tensor, axis: int) -> Tensor:
@@ -140,5 +199,7 @@ def adamw_group(slots: list[reference.Slot], step: reference.AdamStep) -> None:
 
 def candidates(precision: Precision = FP32) -> dict[str, Callable[..., Any]]:
     """List the fused operators by name, for `selection` to check."""
-    dense = () if precision.name == "tf32" else (linear, linear_activation)  # their kernel never uses TF32
-    return {each.__name__: each for each in (*dense, residual_norm, attention, squared_norm, adamw_group)}
+    # The dense layers' kernel never uses TF32.
+    dense = () if precision.name == "tf32" else (linear, linear_activation, linear_gated)
+    named = {each.__name__: each for each in (*dense, residual_norm, rotate, squared_norm, adamw_group)}
+    return named | dict.fromkeys(ATTENTION_KINDS, attention)

@@ -8,6 +8,12 @@ from paddle import Tensor
 
 from ernie_pt.kernels.precision import ROUNDED_WEIGHTS
 from ernie_pt.kernels.reference import distill, layers, rotary
+from ernie_pt.kernels.sequences import AttentionSpec, Sequences
+
+ATTENTION_KINDS = ("attention", "window_attention", "biased_attention", "long_attention")
+"""The calls of `attention` that may reach kernels of their own, and so are checked apart."""
+LONG_ROW = 1024
+"""The tokens beyond which a row's scores are far too many for a processor's cache."""
 
 
 @dataclass
@@ -39,6 +45,20 @@ PLAIN = Operators()
 """Plain Paddle, which runs on any device and can be traced."""
 ACTIVE = Operators()
 """The set that the model calls. There is one in a process, like Paddle's device; only `using` changes it."""
+
+
+def attention_kind(rows: Sequences, heads: AttentionSpec, bias: Tensor | None) -> str:
+    """Say which of `ATTENTION_KINDS` a call is."""
+    if bias is not None:
+        return "biased_attention"
+    if heads.window is not None:
+        return "window_attention"
+    return "long_attention" if rows.longest > LONG_ROW else "attention"
+
+
+def plain(name: str) -> Callable[..., Tensor]:
+    """Give the plain form of an operator, or of a kind of attention."""
+    return getattr(PLAIN, "attention" if name in ATTENTION_KINDS else name)
 
 
 @contextmanager

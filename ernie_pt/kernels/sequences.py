@@ -24,6 +24,15 @@ class AttentionSpec:
     window: int | None = None
     """If given, the query at i sees only the keys at j with |i - j| <= window."""
 
+    def __post_init__(self) -> None:
+        if self.window is not None and self.window < 0:
+            raise ValueError(f"a window cannot be negative, as {self.window} is")
+
+    def reach(self, rows: "Sequences") -> tuple[int, int]:
+        """Give how many keys before its own a query of these rows may see, and how many after."""
+        behind = rows.longest if self.window is None else min(self.window, rows.longest)
+        return behind, 0 if self.causal else behind
+
     def split(self, qkv: Tensor) -> list[Tensor]:
         """Split a joined array's last axis into queries, keys and values."""
         return paddle.split(qkv, [self.count * self.key_width] * 2 + [self.count * self.value_width], axis=-1)

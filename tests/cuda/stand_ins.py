@@ -17,6 +17,7 @@ SOURCES = Path(__file__).parent / "kernels"
 FP16_KERNELS = ["fused_bias_dropout_residual_layer_norm"]
 HALF_KERNELS = ["fused_gemm_epilogue", "flash_attn_varlen_qkvpacked", "memory_efficient_attention", "matmul"]
 HALF_KERNELS += ["add", "add_n", "dropout", "expand", "gather", "gelu", "layer_norm", "pad", "relu", "split"]
+HALF_KERNELS += ["concat", "fused_rotary_position_embedding", "multiply", "slice"]
 """The kernels that the CUDA build has in fp16 and in bf16, of those that a block calls."""
 
 

@@ -12,7 +12,8 @@ from paddle.incubate.nn.functional import fused_bias_dropout_residual_layer_norm
 
 from ernie_pt import ErnieModel
 from ernie_pt.kernels import cuda
-from ernie_pt.kernels.operators import Operators, using
+from ernie_pt.kernels.operators import using
+from ernie_pt.kernels.selection import _as_set
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.nn.encoder import Layout
 
@@ -55,7 +56,7 @@ def trace(config, dtype):
         with (
             paddle.static.program_guard(program, paddle.static.Program()),
             mock.patch.object(cuda, "fused_bias_dropout_residual_layer_norm", _typed_norm),
-            using(Operators(**cuda.candidates())),
+            using(_as_set(cuda.candidates())),
         ):
             model, rows = Unfilled(config, seed=0), Sequences(LENGTHS)
             ids = paddle.static.data("ids", [TOKENS], "int64")

@@ -8,7 +8,7 @@ import pytest
 
 from ernie_pt import ErnieConfig, ErnieModelForPretraining
 from ernie_pt.kernels import cuda
-from ernie_pt.kernels.operators import PLAIN
+from ernie_pt.kernels.operators import ATTENTION_KINDS, PLAIN
 from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 from tests.cuda.stand_ins import as_gpu
@@ -79,7 +79,7 @@ def test_every_operator_passes_its_check_at_a_real_width(capability, width, head
     config = ErnieConfig(vocab_size=2501, num_hidden_layers=1, max_position_embeddings=8, **shape)
     with as_gpu(capability):
         chosen = choose_operators(networks=[ErnieModelForPretraining(config)])
-    assert set(chosen.fused()) == set(cuda.candidates()), caplog.text
+    assert set(chosen.fused()) == cuda.candidates().keys() - set(ATTENTION_KINDS[1:]), caplog.text
 
 
 def test_the_joined_norm_copies_a_bounded_part_at_a_time(monkeypatch):

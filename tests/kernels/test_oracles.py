@@ -5,7 +5,8 @@ import paddle
 import pytest
 from paddle.static import InputSpec
 
-from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.kernels.cpu import layers
+from ernie_pt.kernels.operators import PLAIN
 from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.reference.rotary import rotate_at
 from ernie_pt.kernels.sequences import AttentionSpec, Sequences
@@ -27,6 +28,10 @@ CASES = {
     "bias": ("attention", QKV, ROWS, AttentionSpec(3, 10, 7), 0.0, (3, 150, 150)),
     "longer bias, causal": ("attention", QKV, ROWS, AttentionSpec(3, 10, 7, True), 0.0, (3, 157, 157)),
     "bias and window": ("attention", QKV, ROWS, AttentionSpec(3, 10, 7, window=20), 0.0, (3, 150, 150)),
+    "long": ("attention", (1103, 27), Sequences([3, 1100]), AttentionSpec(1, 10, 7), 0.0),
+    "long, causal": ("attention", (1103, 27), Sequences([3, 1100]), AttentionSpec(1, 10, 7, True), 0.0),
+    "wide window": ("attention", (1103, 27), Sequences([3, 1100]), AttentionSpec(1, 10, 7, window=500), 0.0),
+    "long bias": ("attention", (603, 27), Sequences([3, 600]), AttentionSpec(1, 10, 7), 0.0, (1, 600, 600)),
     "rotate": ("rotate", QKV, ROWS, AttentionSpec(3, 10, 7), 160000.0),
     **{f"gated {name}": ("linear_gated", (35, 9), (9, 74), (74,), name) for name in oracles.ACTIVATIONS},
     "gated, no bias": ("linear_gated", (5, 7, 9), (9, 74), None, "gelu"),
@@ -36,10 +41,16 @@ CASES = {
 }
 
 
+@pytest.fixture(scope="module", params=["plain", "fused"])
+def operators(request):
+    """Gives the fused operators unchecked, so that no plain one can stand in for a faulty one."""
+    return PLAIN if request.param == "plain" else layers
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_output_and_gradients(operators, case):
     name, *arguments = CASES[case]
-    oracles.assert_right(getattr(ACTIVE, name), getattr(oracles, name), *arguments)
+    oracles.assert_right(getattr(operators, name), getattr(oracles, name), *arguments)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +58,7 @@ def test_output_and_gradients(operators, case):
 )
 def test_a_frozen_input_leaves_the_other_gradients_right(operators, case, frozen):
     name, *arguments = CASES[case]
-    oracles.assert_right(getattr(ACTIVE, name), getattr(oracles, name), *arguments, frozen=[frozen])
+    oracles.assert_right(getattr(operators, name), getattr(oracles, name), *arguments, frozen=[frozen])
 
 
 HEADS = AttentionSpec(2, 4, 4, window=2)

@@ -9,12 +9,13 @@ import pytest
 
 from ernie_pt.kernels import cuda, selection
 from ernie_pt.kernels.cpu import layers
-from ernie_pt.kernels.operators import ACTIVE, PLAIN, Operators, using
+from ernie_pt.kernels.operators import ACTIVE, ATTENTION_KINDS, LONG_ROW, PLAIN, Operators, using
 from ernie_pt.kernels.precision import FP32, choose_precision
 from ernie_pt.kernels.probes import find_fault
 from ernie_pt.kernels.probes.base import Shapes
 from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.selection import choose_operators
+from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 
 
 def wrong_output(x, scale, shift, epsilon):
@@ -75,6 +76,50 @@ def test_an_operator_of_distillation_is_checked_at_its_first_call(monkeypatch, c
     assert calls == ["right"] and caplog.text.count("feature_gaps failed its check") == 1
 
 
+def test_a_start_checks_only_what_every_model_calls():
+    with mock.patch.object(selection, "find_fault", return_value=None) as check:
+        chosen = choose_operators()
+        chosen.attention(paddle.ones([512, 3]), Sequences([512]), AttentionSpec(1, 1, 1), 0.0)
+    checked = {call.args[0] for call in check.call_args_list}
+    assert "attention" in checked and not checked & {"rotate", "linear_gated", *ATTENTION_KINDS[1:]}
+
+
+@pytest.mark.parametrize(
+    "kind, length, window, has_bias",
+    [("window", 9, 1, False), ("biased", 9, None, True), ("long", LONG_ROW + 1, None, False)],
+)
+def test_a_kind_of_attention_that_fails_falls_back_alone(monkeypatch, caplog, kind, length, window, has_bias):
+    def careless(qkv, rows, heads, rate, bias=None):
+        """Drops the window and the bias, and is wrong on long rows."""
+        usual = AttentionSpec(heads.count, heads.key_width, heads.value_width, heads.causal)
+        return reference.attention(qkv, rows, usual, rate) * (1 + (rows.longest > LONG_ROW))
+
+    monkeypatch.setattr(layers, "candidates", lambda: dict.fromkeys(ATTENTION_KINDS, careless))
+    chosen, bias = choose_operators(), paddle.randn([1, length, length]) if has_bias else None
+    arguments = (paddle.randn([length, 6]), Sequences([length]), AttentionSpec(1, 2, 2, window=window), 0.0)
+    assert chosen.attention(*arguments, bias=bias).tolist() == PLAIN.attention(*arguments, bias).tolist()
+    assert chosen.fused() == ["attention"] and caplog.text.count("failed its check") == 1
+    assert f"{kind}_attention failed" in caplog.text
+
+
+def test_a_check_inside_a_recomputed_layer_changes_nothing(caplog):
+    chosen, rows, heads = choose_operators(), Sequences([9, 4]), AttentionSpec(1, 2, 2, window=2)
+
+    def layer(x):
+        turned = chosen.rotate(x * x, rows, heads, 100.0)
+        return chosen.attention(turned, rows, heads, 0.3).square()
+
+    def gradient(run):
+        paddle.seed(1)
+        x = paddle.randn([13, 6])
+        x.stop_gradient = False
+        run(x).sum().backward()
+        return x.grad.tolist()
+
+    first = gradient(lambda x: paddle.distributed.fleet.utils.recompute(layer, x, use_reentrant=False))
+    assert first == gradient(layer) and "failed" not in caplog.text
+
+
 def test_the_operators_of_before_return_even_after_an_error():
     with using(Operators(layer_norm=wrong_output)):
         with pytest.raises(RuntimeError), using(Operators(linear=broken)):
@@ -101,7 +146,7 @@ def test_a_frozen_scale_takes_part_in_the_gradient_of_a_norms_input(operators):
 
 def test_cuda_operators_that_have_no_kernel_here_fall_back(caplog):
     assert list(selection.passing(cuda.candidates())) == ["squared_norm", "adamw_group"]
-    assert caplog.text.count("the plain one runs instead") == 4
+    assert caplog.text.count("the plain one runs instead") == len(cuda.candidates()) - 2
 
 
 def test_a_fault_at_one_width_is_found_in_a_model_of_that_width():
@@ -121,7 +166,7 @@ def two_masks(x, rate):
     return F.dropout(x, rate).detach() + (other - other.detach())
 
 
-@pytest.mark.parametrize("name", ["dropout", "residual_norm", "attention"])
+@pytest.mark.parametrize("name", ["dropout", "residual_norm", "attention", "window_attention"])
 @pytest.mark.parametrize(
     "dropout, words",
     [
@@ -136,7 +181,7 @@ def two_masks(x, rate):
 def test_faulty_dropout_is_found(name, dropout, words):
     def candidate(*arguments):
         with mock.patch.object(reference, "dropout", dropout):
-            return getattr(reference, name)(*arguments)
+            return getattr(reference, name.removeprefix("window_"))(*arguments)
 
     fault = find_fault(name, candidate, FP32)
     assert fault is None if words is None else words in fault
@@ -146,4 +191,4 @@ def test_faulty_dropout_is_found(name, dropout, words):
 @pytest.mark.parametrize("name", ["fp32", "tf32", "fp16", "bf16"])
 def test_every_cuda_operator_passes_its_check(name):
     precision = choose_precision(name)
-    assert set(choose_operators(precision=precision).fused()) == set(cuda.candidates(precision))
+    assert selection.passing(cuda.candidates(precision), precision) == cuda.candidates(precision)

@@ -56,4 +56,4 @@ class Bf16Dense(Dense):
 def candidates() -> dict[str, Callable[..., Any]]:
     """List the bf16 operators by name, for `selection` to check."""
     dense = Bf16Dense()
-    return {"linear": dense.linear, "linear_activation": dense.linear_activation}
+    return {each.__name__: each for each in (dense.linear, dense.linear_activation, dense.linear_gated)}

@@ -9,16 +9,11 @@ from numpy.typing import NDArray
 from paddle import Tensor
 from paddle.autograd import PyLayer
 
-from ernie_pt.kernels.cpu.jit import rowwise, scalar
+from ernie_pt.kernels.cpu.jit import gated, rowwise, scalar
 from ernie_pt.kernels.cpu.native import matrix, multiply, parts_for, run_parts, view
 from ernie_pt.kernels.reference.layers import Weight
 
 _ACTIVATIONS = {"relu": scalar.RELU, "gelu": scalar.GELU, "gelu_tanh": scalar.GELU_TANH}
-
-
-def or_zeros(bias: Tensor | None, width: int) -> Tensor:
-    """Give zeros for a missing bias, so that one kernel serves layers with and without it."""
-    return paddle.zeros([width], "float32") if bias is None else bias
 
 
 class Dense:
@@ -32,12 +27,21 @@ class Dense:
     def linear_activation(self, x: Tensor, weight: Weight, bias: Tensor | None, activation: str) -> Tensor:
         return self._apply(x, weight, bias, False, _ACTIVATIONS[activation])
 
+    def linear_gated(self, x: Tensor, weight: Weight, bias: Tensor | None, activation: str) -> Tensor:
+        return self._apply(x, weight, bias, False, _ACTIVATIONS[activation], is_gated=True)
+
     def _apply(
-        self, x: Tensor, weight: Weight, bias: Tensor | None, transposed: bool, kind: int | None
+        self,
+        x: Tensor,
+        weight: Weight,
+        bias: Tensor | None,
+        transposed: bool,
+        kind: int | None,
+        is_gated: bool = False,
     ) -> Tensor:
         parts = [each.contiguous() for each in (weight if isinstance(weight, list) else [weight])]
         learned = parts if bias is None else [*parts, bias.contiguous()]
-        settings = (self, len(parts), transposed, kind, paddle.is_grad_enabled())
+        settings = (self, len(parts), transposed, kind, is_gated, paddle.is_grad_enabled())
         return _Product.apply(settings, x.contiguous(), *learned)
 
     def padded(self, rows: int) -> int:
@@ -86,13 +90,13 @@ class Dense:
 
 
 class _Product(PyLayer):
-    """A matmul with an optional bias and activation."""
+    """A matmul with an optional bias, activation and gate."""
 
     @staticmethod
     def forward(
-        ctx: Any, settings: tuple[Dense, int, bool, int | None, bool], x: Tensor, *learned: Tensor
+        ctx: Any, settings: tuple[Dense, int, bool, int | None, bool, bool], x: Tensor, *learned: Tensor
     ) -> Tensor:
-        dense, count, transposed, kind, for_training = settings
+        dense, count, transposed, kind, ctx.is_gated, for_training = settings
         parts, biases = list(learned[:count]), learned[count:]
         if any(part.ndim != 2 for part in parts) or parts[0].shape[1 if transposed else 0] != x.shape[-1]:
             raise ValueError(f"a weight of shape {list(parts[0].shape)} does not fit {list(x.shape)}")
@@ -104,13 +108,17 @@ class _Product(PyLayer):
         inputs, weight = map(dense.array, saved)
         weight = weight.T if transposed else weight
         bias = view(biases[0], weight.shape[1]) if biases else None
-        out = dense.product(inputs, weight, bias if kind is None else None)
+        out = dense.product(inputs, weight, bias if kind is None or ctx.is_gated else None)
         out = _shaped(out, [*ctx.shape[:-1], weight.shape[1]])
         if kind is not None:
             values = matrix(out)
-            bias = np.zeros(weight.shape[1], np.float32) if bias is None else bias
             saved.append(paddle.empty([len(values) if for_training else 0, weight.shape[1]], dense.dtype))
-            run_parts(rowwise.activate, parts_for(out), values, bias, kind, dense.array(saved[-1]))
+            slopes = dense.array(saved[-1])
+            if ctx.is_gated:
+                out = _gate(out, kind, slopes)
+            else:
+                bias = np.zeros(weight.shape[1], np.float32) if bias is None else bias
+                run_parts(rowwise.activate, parts_for(out), values, bias, kind, slopes)
         ctx.save_for_backward(*saved)
         return out
 
@@ -119,7 +127,10 @@ class _Product(PyLayer):
         dense, count = ctx.dense, len(ctx.widths)
         inputs, weight, *slopes = map(dense.array, ctx.saved_tensor())
         has_bias = len(ctx.wanted) > 1 + count
-        incoming, sums = _output_gradient(dense, grad.contiguous(), slopes, has_bias)
+        if ctx.is_gated:
+            incoming, sums = _gate_gradient(dense, grad.contiguous(), *slopes)
+        else:
+            incoming, sums = _output_gradient(dense, grad.contiguous(), slopes, has_bias)
         gradients: list[Tensor | None] = [None] * len(ctx.wanted)
         if ctx.wanted[0]:
             gradients[0] = _shaped(dense.product(incoming, weight if ctx.transposed else weight.T), ctx.shape)
@@ -146,6 +157,25 @@ def _output_gradient(
     run_parts(
         rowwise.activate_backward, len(sums), source, slopes[0] if slopes else operand[:0], operand, sums
     )
+    return operand, sums
+
+
+def _gate(product: Tensor, kind: int, slopes: NDArray[Any]) -> Tensor:
+    *leading, width = product.shape
+    if width % 2:
+        raise ValueError(f"a gate needs an even number of outputs, not {width}")
+    out = paddle.empty([*leading, width // 2], "float32")
+    run_parts(gated.forward, parts_for(product), matrix(product), kind, matrix(out), slopes)
+    return out
+
+
+def _gate_gradient(
+    dense: Dense, grad: Tensor, slopes: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[np.float32]]:
+    """Do for a gate what `_output_gradient` does for an activation."""
+    operand = dense.array(dense.blank(*slopes.shape))
+    sums = np.zeros((parts_for(grad), slopes.shape[1]), np.float32)
+    run_parts(gated.backward, len(sums), matrix(grad), slopes, operand, sums)
     return operand, sums
 
 

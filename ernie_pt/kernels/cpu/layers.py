@@ -10,32 +10,28 @@ from paddle import Tensor
 from paddle.autograd import PyLayer
 
 from ernie_pt.kernels.cpu import distill
-from ernie_pt.kernels.cpu.dense import Dense, or_zeros
-from ernie_pt.kernels.cpu.jit import attention as attention_kernels
+from ernie_pt.kernels.cpu.attention import attention, rotate
+from ernie_pt.kernels.cpu.dense import Dense
 from ernie_pt.kernels.cpu.jit import rowwise
 from ernie_pt.kernels.cpu.native import (
     class_ids,
     keep_freed_memory,
     matrix,
     parts_for,
-    row_bounds,
     run_parts,
     view,
 )
-from ernie_pt.kernels.reference import layers as reference
+from ernie_pt.kernels.cpu.seeds import rate_and_seed
+from ernie_pt.kernels.operators import ATTENTION_KINDS
 from ernie_pt.kernels.reference.layers import AdamStep, Slot
-from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 
 _DENSE = Dense()
-linear, linear_activation = _DENSE.linear, _DENSE.linear_activation
+linear, linear_activation, linear_gated = _DENSE.linear, _DENSE.linear_activation, _DENSE.linear_gated
 
 
-def _rate_and_seed(rate: float) -> tuple[float, int]:
-    """Check a dropout rate, and return it with a new seed."""
-    if not 0 <= rate < 1:
-        raise ValueError(f"a dropout rate must be at least 0 and below 1, not {rate}")
-    # From Paddle's generator, so that `paddle.seed` and recompute govern it.
-    return float(rate), int(paddle.randint(0, 2**31 - 1).item()) if rate else 0
+def _or_zeros(bias: Tensor | None, x: Tensor) -> Tensor:
+    """Give zeros for a missing bias, so that one kernel serves layers with and without it."""
+    return paddle.zeros(x.shape[-1:], "float32") if bias is None else bias
 
 
 def _wanted(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
@@ -46,7 +42,7 @@ def _wanted(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
 class _Dropout(PyLayer):
     @staticmethod
     def forward(ctx: Any, x: Tensor, rate: float) -> Tensor:
-        ctx.settings = _rate_and_seed(rate)
+        ctx.settings = rate_and_seed(rate)
         return _dropped(x, *ctx.settings)
 
     @staticmethod
@@ -86,7 +82,7 @@ class _ResidualNorm(PyLayer):
         ctx: Any, x: Tensor, bias: Tensor, base: Tensor, scale: Tensor, shift: Tensor,
         epsilon: float, rate: float,
     ) -> Tensor:  # fmt: skip
-        ctx.settings = (float(epsilon), *_rate_and_seed(rate))
+        ctx.settings = (float(epsilon), *rate_and_seed(rate))
         ctx.frozen = [each.stop_gradient for each in (x, bias, base, scale, shift)]
         inputs, width = matrix(x), x.shape[-1]
         operands = (
@@ -111,28 +107,6 @@ class _ResidualNorm(PyLayer):
         run_parts(rowwise.residual_norm_backward, len(sums), *operands, *ctx.settings, *results)
         scale_grad, shift_grad, bias_grad = map(paddle.to_tensor, sums.sum(axis=0))
         return _wanted(ctx, x_grad, bias_grad, base_grad, scale_grad, shift_grad)
-
-
-class _Attention(PyLayer):
-    @staticmethod
-    def forward(ctx: Any, qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float) -> Tensor:
-        if min(heads.count, heads.key_width, heads.value_width) < 1:
-            raise ValueError(f"{heads} has a size below 1")
-        flat = view(qkv, int(rows.bounds[-1]), heads.count * (2 * heads.key_width + heads.value_width))
-        ctx.settings = (row_bounds(rows), heads.count, heads.key_width, heads.causal, *_rate_and_seed(rate))
-        ctx.save_for_backward(qkv)
-        ctx.shape = (len(flat), heads.count * heads.value_width)
-        out = paddle.empty(ctx.shape)
-        run_parts(attention_kernels.forward, parts_for(qkv), flat, *ctx.settings, matrix(out))
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        (qkv,) = ctx.saved_tensor()
-        out = paddle.empty(qkv.shape)
-        operands = (matrix(qkv), *ctx.settings, view(grad.contiguous(), *ctx.shape), matrix(out))
-        run_parts(attention_kernels.backward, parts_for(qkv), *operands)
-        return out
 
 
 class _CrossEntropy(PyLayer):
@@ -164,23 +138,15 @@ def dropout(x: Tensor, rate: float) -> Tensor:
 
 
 def layer_norm(x: Tensor, scale: Tensor, shift: Tensor | None, epsilon: float) -> Tensor:
-    return _LayerNorm.apply(x.contiguous(), scale, or_zeros(shift, x.shape[-1]), epsilon)
+    return _LayerNorm.apply(x.contiguous(), scale, _or_zeros(shift, x), epsilon)
 
 
 def residual_norm(
     x: Tensor, bias: Tensor | None, residual: Tensor, scale: Tensor, shift: Tensor | None,
     epsilon: float, rate: float,
 ) -> Tensor:  # fmt: skip
-    bias, shift = or_zeros(bias, x.shape[-1]), or_zeros(shift, x.shape[-1])
+    bias, shift = _or_zeros(bias, x), _or_zeros(shift, x)
     return _ResidualNorm.apply(x.contiguous(), bias, residual.contiguous(), scale, shift, epsilon, rate)
-
-
-def attention(
-    qkv: Tensor, rows: Sequences, heads: AttentionSpec, rate: float, bias: Tensor | None = None
-) -> Tensor:
-    if bias is not None or heads.window is not None:
-        return reference.attention(qkv, rows, heads, rate, bias)
-    return _Attention.apply(qkv.contiguous(), rows, heads, rate)
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
@@ -219,6 +185,16 @@ def adamw_group(slots: list[Slot], step: AdamStep) -> None:
 def candidates() -> dict[str, Callable[..., Any]]:
     """List the fused operators by name, for `selection` to check, and tune the allocator for them."""
     keep_freed_memory()
-    passes = (linear, linear_activation, dropout, layer_norm, residual_norm, attention, cross_entropy)
+    passes = (
+        linear,
+        linear_activation,
+        linear_gated,
+        dropout,
+        layer_norm,
+        residual_norm,
+        rotate,
+        cross_entropy,
+    )
     update = (squared_norm, adamw, adamw_group)
-    return {each.__name__: each for each in (*passes, *update, *distill.OPERATORS)}
+    named = {each.__name__: each for each in (*passes, *update, *distill.OPERATORS)}
+    return named | dict.fromkeys(ATTENTION_KINDS, attention)

@@ -3,7 +3,7 @@
 import numpy as np
 import paddle
 
-from ernie_pt.kernels.operators import PLAIN
+from ernie_pt.kernels.operators import plain
 from ernie_pt.kernels.precision import FP32, Precision
 from ernie_pt.kernels.probes.base import SMALL_SHAPES, Draw, Operator, Probe, Shapes
 from ernie_pt.kernels.probes.table import probes_for
@@ -26,8 +26,8 @@ def find_fault(
 def _compare(name: str, candidate: Operator, precision: Precision, shapes: Shapes) -> str | None:
     for probe in probes_for(shapes)[name]:
         found = _observe(probe, candidate, precision)
-        plain = probe.with_same_mask(found) if probe.with_same_mask else getattr(PLAIN, name)
-        for index, (wanted, got) in enumerate(zip(_observe(probe, plain, FP32), found, strict=True)):
+        reference = probe.with_same_mask(found) if probe.with_same_mask else plain(name)
+        for index, (wanted, got) in enumerate(zip(_observe(probe, reference, FP32), found, strict=True)):
             error = np.abs(wanted - got).max() / np.abs(wanted).max()
             if wanted.shape != got.shape or not error <= TOLERANCE[precision.name]:
                 dropping = " with dropout" if probe.with_same_mask else ""

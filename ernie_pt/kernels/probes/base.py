@@ -1,7 +1,7 @@
 """What a probe is, its random inputs, and the shapes at which it runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,7 @@ class Shapes:
     """The rows and width of embedding tables, which a word head multiplies by."""
     norms: frozenset[int]
     heads: frozenset[AttentionSpec]
+    """Without windows, which have probes of their own."""
     long_row: int = 15
 
     @classmethod
@@ -71,7 +72,7 @@ class Shapes:
             frozenset((inputs, outputs) for inputs, outputs in weights(nn.Linear)) or SMALL_SHAPES.dense,
             frozenset(tables) or SMALL_SHAPES.tables,
             frozenset(width for (width,) in weights(nn.LayerNorm) if width > 2) or SMALL_SHAPES.norms,
-            frozenset(heads) or SMALL_SHAPES.heads,
+            frozenset(replace(each, window=None) for each in heads) or SMALL_SHAPES.heads,
             long_row=141,  # more than one tile of an attention kernel
         )
 

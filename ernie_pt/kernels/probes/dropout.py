@@ -15,7 +15,7 @@ from paddle import Tensor
 
 from ernie_pt.kernels.probes.base import Draw, Operator, Probe
 from ernie_pt.kernels.reference import layers as reference
-from ernie_pt.kernels.sequences import AttentionSpec, Sequences
+from ernie_pt.kernels.sequences import HIDDEN_KEY_BIAS, AttentionSpec, Sequences
 
 _RATE, _TOKENS = 0.3, 21
 
@@ -45,27 +45,36 @@ def residual_norm_probe(width: int) -> Probe:
     return Probe(call, with_same_mask)
 
 
-def attention_probe(heads: AttentionSpec) -> Probe:
-    """Give each position a value of its own, so that the output shows the attention weights."""
-    heads = replace(heads, window=None)
-    rows = Sequences(np.minimum([5, 1, 15] * 4, heads.value_width))
+def attention_probe(heads: AttentionSpec, long_row: int = 15) -> Probe:
+    """Give each key that a query sees a value of its own, so that the output shows the attention weights."""
+    if heads.window is None:
+        long_row = min(long_row, heads.value_width)
+    else:
+        heads = replace(heads, window=min(heads.window, (heads.value_width - 1) // 2))
+    rows = Sequences(np.minimum([5, 1, 15] * 3 + [5, 1, long_row], long_row))
     tokens, columns = len(rows.positions), heads.count * heads.value_width
 
     def call(operator: Operator, draw: Draw) -> Tensor:
         queries_and_keys, values = draw(tokens, 2 * heads.count * heads.key_width) / 2, draw(tokens, columns)
-        one_hot = np.tile(np.eye(heads.value_width, dtype=np.float32)[rows.positions], heads.count)
-        qkv = paddle.concat([queries_and_keys, values - values.detach() + paddle.to_tensor(one_hot)], axis=1)
+        one_hot = np.eye(heads.value_width, dtype=np.float32)[rows.positions % heads.value_width]
+        values = values - values.detach() + paddle.to_tensor(np.tile(one_hot, heads.count))
+        qkv = paddle.concat([queries_and_keys, values], axis=1)
         return operator(qkv.astype(draw.activation_type), rows, heads, _RATE)
 
     def with_same_mask(found: list[np.ndarray]) -> Operator:
-        kept = found[0].reshape(tokens, heads.count, -1)[..., : rows.longest] > 1e-9
-        keys_seen = rows.positions + 1 if heads.causal else np.repeat(rows.lengths, rows.lengths)
-        factors = rows.pad(_factors(kept, heads.count * int(keys_seen.sum())).flatten(1))
+        (behind, ahead), keys = heads.reach(rows), np.arange(rows.longest)
+        offsets = keys - rows.positions[:, None]
+        seen = (-behind <= offsets) & (offsets <= ahead) & np.repeat(rows.is_real, rows.lengths, axis=0)
+        kept = seen[:, None] & (
+            found[0].reshape(tokens, heads.count, -1)[..., keys % heads.value_width] > 1e-9
+        )
+        factors = rows.pad(_factors(kept, heads.count * int(seen.sum())).flatten(1))
         factors = factors.reshape([0, 0, heads.count, -1]).transpose([0, 2, 1, 3])
+        mask = rows.pad(paddle.to_tensor(~seen * np.float32(HIDDEN_KEY_BIAS))).unsqueeze(1)
 
         def operator(qkv: Tensor, *_: object) -> Tensor:
             query, key, value = heads.split(rows.pad(qkv))
-            scores = reference.attention_scores(query, key, rows.key_bias(heads.causal), heads.count)
+            scores = reference.attention_scores(query, key, mask, heads.count)
             return rows.unpad(reference.mix_values(F.softmax(scores) * factors, value, heads.count))
 
         return operator

@@ -1,8 +1,11 @@
 """The calls that probe each operator."""
 
+from dataclasses import replace
+
 import paddle
 from paddle import Tensor
 
+from ernie_pt.kernels.operators import LONG_ROW
 from ernie_pt.kernels.probes import dropout
 from ernie_pt.kernels.probes.base import Draw, Operator, Probe, Shapes
 from ernie_pt.kernels.reference.distill import ScoreMaps
@@ -10,12 +13,15 @@ from ernie_pt.kernels.reference.layers import AdamStep
 from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 
 _TOKENS = 21
+_WINDOW, _WINDOW_ROW = 13, 181  # a row of more than one tile or band, and the windows at its sides
 _ADAM_STEP = AdamStep(3, 0.5, (0.8, 0.9), 1e-8, 0.1, 0.5)
 _MAP_PAIRS = [(ScoreMaps(0, 16, 2, 8), ScoreMaps(0, 8, 2, 4)), (ScoreMaps(8, 8, 4, 2), ScoreMaps(4, 4, 4, 3))]
 
 
 def probes_for(shapes: Shapes) -> dict[str, list[Probe]]:
     """List the probes of each operator, by its name."""
+    few_heads = [replace(heads, count=min(heads.count, 2)) for heads in shapes.heads]
+    windows = [replace(heads, window=_WINDOW) for heads in few_heads]
     return {
         "linear": [
             *(_linear(*shape) for shape in shapes.dense),
@@ -37,6 +43,11 @@ def probes_for(shapes: Shapes) -> dict[str, list[Probe]]:
             *(_attention(heads, shapes.long_row) for heads in shapes.heads),
             *map(dropout.attention_probe, shapes.heads),
         ],
+        "window_attention": [
+            make(heads, _WINDOW_ROW) for heads in windows for make in (_attention, dropout.attention_probe)
+        ],
+        "biased_attention": [_biased_attention(heads, shapes.long_row) for heads in (*few_heads, *windows)],
+        "long_attention": [_attention(replace(heads, count=1), LONG_ROW + 9) for heads in few_heads],
         "cross_entropy": [Probe(lambda op, draw: op(draw(_TOKENS, 64), paddle.arange(_TOKENS)))],
         "adamw": [Probe(_adamw)],
         "adamw_group": [Probe(_adamw_group)],
@@ -74,6 +85,13 @@ def _residual_norm(width: int) -> Probe:
 def _attention(heads: AttentionSpec, long_row: int) -> Probe:
     rows, columns = Sequences([5, 1, long_row]), heads.count * (2 * heads.key_width + heads.value_width)
     return Probe(lambda op, draw: op(draw.activation(len(rows.positions), columns), rows, heads, 0.0))
+
+
+def _biased_attention(heads: AttentionSpec, long_row: int) -> Probe:
+    def with_bias(operator: Operator, draw: Draw) -> Operator:
+        return lambda *arguments: operator(*arguments, draw(heads.count, long_row + 2, long_row + 2))
+
+    return Probe(lambda op, draw: _attention(heads, long_row).call(with_bias(op, draw), draw))
 
 
 def _rotate(heads: AttentionSpec, long_row: int) -> Probe:

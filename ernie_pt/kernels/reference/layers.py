@@ -99,16 +99,15 @@ def padded_attention(
 ) -> Tensor:
     """Attend over [rows, length, width] arrays, with `bias` added to the scores as the mask."""
     if heads.window is not None:
-        bias = bias + window_bias(query, key, heads.window)
+        bias = bias + window_bias(paddle.shape(query)[1], paddle.shape(key)[1], heads.window)
     weights = dropout(F.softmax(attention_scores(query, key, bias, heads.count)), rate)
     return mix_values(weights, value, heads.count)
 
 
-def window_bias(query: Tensor, key: Tensor, window: int) -> Tensor:
+def window_bias(queries: int | Tensor, keys: int | Tensor, window: int) -> Tensor:
     """Make a [queries, keys] mask of the keys outside the window. Cached keys come before the queries."""
-    queries, keys = (paddle.arange(paddle.shape(each)[1]) for each in (query, key))
-    cached = (paddle.shape(key)[1] - paddle.shape(query)[1]).astype(queries.dtype)
-    return (((queries + cached).unsqueeze(1) - keys).abs() > window).astype("float32") * HIDDEN_KEY_BIAS
+    offsets = paddle.arange(keys - queries, keys).unsqueeze(1) - paddle.arange(keys)
+    return (offsets.abs() > window).astype("float32") * HIDDEN_KEY_BIAS
 
 
 def mix_values(weights: Tensor, value: Tensor, head_count: int) -> Tensor:

@@ -27,20 +27,21 @@ struct Head {
   int64_t length;
   float scale;
   bool causal;
-  const float* bias;  // [length, length], or null
+  const float* bias;  // [length, keys], or null
   Dropout dropout;
+  int64_t keys = length;
 
   // Calls visit with each query, key, softmax weight and dropout factor.
   template <typename Visit>
   void each_weight(Visit visit) const {
     for (int64_t i = 0; i < length; i++) {
-      std::vector<double> weights(causal ? i + 1 : length);
+      std::vector<double> weights(causal ? i + 1 : keys);
       for (size_t j = 0; j < weights.size(); j++)
-        weights[j] = dot(query, i, key, j) * scale + (bias ? bias[i * length + j] : 0);
+        weights[j] = dot(query, i, key, j) * scale + (bias ? bias[i * keys + j] : 0);
       const double largest = *std::max_element(weights.begin(), weights.end());
       double total = 0;
       for (double& weight : weights) total += weight = std::exp(weight - largest);
-      for (size_t j = 0; j < weights.size(); j++) visit(i, j, weights[j] / total, dropout.factor(i * length + j));
+      for (size_t j = 0; j < weights.size(); j++) visit(i, j, weights[j] / total, dropout.factor(i * keys + j));
     }
   }
 
@@ -48,9 +49,10 @@ struct Head {
     each_weight([&](int64_t i, int64_t j, double weight, float kept) { add(out, i, weight * kept, value, j); });
   }
 
-  void backward(const Matrix& out, const Matrix& out_grad, const Head& grads) const {
+  void backward(const Matrix& out, const Matrix& out_grad, const Head& grads, float* bias_grad = nullptr) const {
     each_weight([&](int64_t i, int64_t j, double weight, float kept) {
       const float score_grad = weight * scale * (kept * dot(out_grad, i, value, j) - dot(out_grad, i, out, i));
+      if (bias_grad) bias_grad[i * keys + j] = score_grad / scale;
       add(grads.query, i, score_grad, key, j);
       add(grads.key, j, score_grad, query, i);
       add(grads.value, j, weight * kept, out_grad, i);

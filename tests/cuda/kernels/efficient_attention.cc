@@ -22,13 +22,14 @@ struct Padded {
   template <typename Visit>
   void each_head(Visit visit) const {
     const int64_t rows = query.dims()[0], length = query.dims()[1], heads = query.dims()[2];
+    const int64_t keys = key.dims()[1];
     require(scale > 0, "a scale of ours, since its own is by the padded width");
-    require(!bias || bias->dims() == phi::DDim({rows, heads, length, length}), "a bias for each row and head");
-    require(!bias || length % 8 == 0, "a bias whose rows are aligned");
+    require(!bias || bias->dims() == phi::DDim({rows, heads, length, keys}), "a bias for each row and head");
+    require(!bias || keys % 8 == 0, "a bias whose rows are aligned");
     for (int64_t index = 0; index < rows * heads; index++) {
       const int64_t row = index / heads, head = index % heads;
       visit(Head{matrix(query, row, head), matrix(key, row, head), matrix(value, row, head), length, scale, causal,
-                 bias ? floats(*bias) + index * length * length : nullptr, {dropout.rate, dropout.seed + index}},
+                 bias ? floats(*bias) + index * length * keys : nullptr, {dropout.rate, dropout.seed + index}, keys},
             row, head);
     }
   }
@@ -57,12 +58,16 @@ void EfficientGrad(const Context& context, const Tensor& query, const Tensor& ke
                    const Tensor& out, const Tensor& log_sums, const Tensor& seed, const Tensor& out_grad,
                    const phi::Scalar& longest, const phi::Scalar& longest_keys, bool causal, double rate,
                    float scale, Tensor* query_grad, Tensor* key_grad, Tensor* value_grad, Tensor* bias_grad) {
-  require(query_grad && key_grad && value_grad && !bias_grad, "settings that this stand-in has");
+  require(query_grad && key_grad && value_grad, "gradients for queries, keys and values, which it always writes");
+  require(!bias_grad || !causal, "a mask in place of its causal mode, which leaves part of a bias's gradient unset");
+  float* bias_grads = zeros<T>(context, bias_grad);
+  const int64_t heads = query.dims()[2], scores = query.dims()[1] * key.dims()[1];
   for (Tensor* grad : {query_grad, key_grad, value_grad}) zeros<T>(context, grad);
   const Padded rows{query, key, value, bias, scale, causal, {rate, uint64_t(*seed.data<int64_t>())}};
   rows.each_head([&](const Head& head, int64_t row, int64_t number) {
     auto part = [&](const Tensor& tensor) { return matrix(tensor, row, number); };
-    head.backward(part(out), part(out_grad), {part(*query_grad), part(*key_grad), part(*value_grad)});
+    head.backward(part(out), part(out_grad), {part(*query_grad), part(*key_grad), part(*value_grad)},
+                  bias_grads ? bias_grads + (row * heads + number) * scores : nullptr);
   });
 }
 

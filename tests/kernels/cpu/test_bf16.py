@@ -14,6 +14,7 @@ from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.train.update import Updater
+from tests.kernels import oracles
 from tests.support import GOLDEN
 from tests.support.pretraining import assert_same_run, column, options, write_shard
 
@@ -80,6 +81,18 @@ def test_joined_weights_and_activations_follow_the_reference(activation):
 
     for got, wanted in zip(observe(DENSE), observe(reference), strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-2 * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize("bias", [None, (74,)])
+def test_a_gate_follows_numpy_within_the_rounding(bias):
+    oracles.assert_right(
+        DENSE.linear_gated, oracles.linear_gated, (35, 9), (9, 74), bias, "gelu", tolerance=1e-2
+    )
+
+
+def test_the_chosen_gate_multiplies_in_bf16(precision):
+    x, weight = paddle.full([1, 1], 1 + 2**-10), paddle.ones([1, 2])
+    assert ACTIVE.linear_gated(x, weight, None, "relu").item() == 1
 
 
 def test_no_rows_give_a_gradient_of_zero():

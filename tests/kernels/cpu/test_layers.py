@@ -6,6 +6,7 @@ import pytest
 
 from ernie_pt.kernels.cpu import distill, layers, native
 from ernie_pt.kernels.device import set_threads
+from ernie_pt.kernels.operators import PLAIN
 from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.reference.distill import ScoreMaps
 from ernie_pt.kernels.sequences import AttentionSpec, Sequences
@@ -28,6 +29,10 @@ CASES = {
         [(235, 5 * 61)],
         (Sequences(LENGTHS), AttentionSpec(5, 19, 23, causal=True), 0.0),
     ),
+    "window": ("attention", [(235, 5 * 61)], (Sequences(LENGTHS), AttentionSpec(5, 19, 23, window=9), 0.0)),
+    "long": ("attention", [(1100, 2 * 61)], (Sequences([1070, 30]), AttentionSpec(2, 19, 23), 0.0)),
+    "rotate": ("rotate", [(235, 5 * 59)], (Sequences(LENGTHS), AttentionSpec(5, 18, 23), 1e4)),
+    "gated": ("linear_gated", [(235, 19), (19, 302), (302,)], ("gelu",)),
     "cross-entropy": ("cross_entropy", [(235, 301)], (paddle.arange(235),)),
 }
 
@@ -50,7 +55,7 @@ def observe(operator, shapes, settings, scale=2.0):
 
 @pytest.mark.parametrize("name, shapes, settings", CASES.values(), ids=CASES)
 def test_output_and_gradients(threads, name, shapes, settings):
-    found, expected = (observe(getattr(home, name), shapes, settings) for home in (layers, reference))
+    found, expected = (observe(getattr(home, name), shapes, settings) for home in (layers, PLAIN))
     for got, wanted in zip(found, expected, strict=True):
         np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-5 * np.abs(wanted).max())
 
@@ -81,6 +86,37 @@ def test_attention_dropout_keeps_the_right_share_independently():
         assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.015
 
 
+def test_tiles_drop_the_weights_that_whole_rows_do():
+    qkv, results = paddle.randn([700, 12]), []
+    for window in (None, 700):
+        paddle.seed(3)
+        results.append(
+            layers.attention(qkv, Sequences([100, 600]), AttentionSpec(2, 2, 2, window=window), 0.3)
+        )
+    np.testing.assert_allclose(*results, atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [3, 4])
+def test_the_gradient_of_a_bias_is_the_same_on_any_number_of_threads(threads, count):
+    def operator(qkv, bias):
+        return layers.attention(qkv, Sequences([40] * 50), AttentionSpec(count, 8, 8), 0.0, bias)
+
+    found = observe(operator, [(2000, count * 24), (count, 40, 40)], ())
+    set_threads(1)
+    np.testing.assert_array_equal(found[2], observe(operator, [(2000, count * 24), (count, 40, 40)], ())[2])
+
+
+def test_a_window_serves_a_row_whose_square_no_machine_could():
+    length = 1_000_000
+    qkv = np.zeros((length, 3), np.float32)
+    qkv[:, 2] = np.arange(length) % 7  # so any seven neighbours have a mean of 3
+    qkv = paddle.to_tensor(qkv, stop_gradient=False)
+    out = layers.attention(qkv, Sequences([length]), AttentionSpec(1, 1, 1, window=3), 0.0)
+    out.sum().backward()
+    np.testing.assert_allclose(out.numpy()[3:-3], 3, rtol=1e-5)
+    np.testing.assert_allclose(qkv.grad.numpy()[6:-6, 2], 1, rtol=1e-5)
+
+
 def test_dropout_keeps_the_right_share_and_its_gradient_follows(threads):
     x = paddle.to_tensor(np.ones((5, 47, 301)), "float32", stop_gradient=False)
     first, second = (layers.dropout(x, 0.25) for _ in range(2))
@@ -102,7 +138,7 @@ def test_the_squared_norm_of_several_tensors(threads):
         assert not np.isfinite(layers.squared_norm(first, paddle.to_tensor([1.0, bad])).item())
 
 
-@pytest.mark.parametrize("case", ["residual", "attention"])
+@pytest.mark.parametrize("case", ["residual", "attention", "window", "long"])
 def test_the_backward_pass_uses_the_forward_dropout(threads, case):
     name, shapes, settings = CASES[case]
     random = np.random.default_rng(0)
@@ -131,6 +167,10 @@ def ones(*shapes):
     return [paddle.ones(shape) for shape in shapes]
 
 
+def biased(qkv, bias):
+    return layers.attention(qkv, Sequences([2, 3]), AttentionSpec(1, 2, 2), 0.0, bias)
+
+
 STEP = reference.AdamStep(1, 0.1, (0.9, 0.9), 1e-8, 0.0, 1.0)
 MAPS = [(ScoreMaps(0, 2, 1, 2), ScoreMaps(0, 2, 1, 2))]
 CALLS = {
@@ -140,6 +180,9 @@ CALLS = {
     "norm": (layers.layer_norm, [(5, 3), (3,), (3,)], (1e-5,)),
     "residual": (layers.residual_norm, [(5, 3), (3,), (5, 3), (3,), (3,)], (1e-5, 0.0)),
     "attention": (layers.attention, [(5, 6)], (Sequences([2, 3]), AttentionSpec(1, 2, 2), 0.0)),
+    "biased": (biased, [(5, 6), (1, 3, 3)], ()),
+    "rotate": (layers.rotate, [(5, 6)], (Sequences([2, 3]), AttentionSpec(1, 2, 2), 1e4)),
+    "gated": (layers.linear_gated, [(5, 3), (3, 4), (4,)], ("gelu",)),
     "cross-entropy": (layers.cross_entropy, [(5, 6)], (paddle.arange(5),)),
     "adamw": (layers.adamw, [(5, 3)] * 4, (STEP,)),
     "soft": (distill.soft_cross_entropy, [(5, 6)] * 2, (paddle.arange(5), 1.0)),
@@ -185,6 +228,10 @@ def test_a_strided_input_is_read_by_its_strides(name, shapes, settings):
         (layers.attention, [(5, 6)], (Sequences([9, -4]), AttentionSpec(1, 2, 2), 0.0), "negative"),
         (layers.attention, [(5, 6)], (Sequences([5]), AttentionSpec(1, 4, -2), 0.0), "below 1"),
         (layers.attention, [(5, 6)], (Sequences([5]), AttentionSpec(1, 2, 2), 1.0), "dropout"),
+        (biased, [(5, 6), (1, 3, 2)], (), "expected a bias"),
+        (layers.rotate, [(5, 9)], (Sequences([5]), AttentionSpec(1, 3, 3), 1e4), "even width"),
+        (layers.rotate, [(5, 6)], (Sequences([9, -4]), AttentionSpec(1, 2, 2), 1e4), "negative"),
+        (layers.linear_gated, [(5, 3), (3, 5), (5,)], ("gelu",), "even number"),
         (distill.score_divergence, [(5, 3)] * 2, (Sequences([5]), MAPS, False), "beyond"),
         (distill.score_divergence, [(5, 4)] * 2, (Sequences([9, -4]), MAPS, False), "negative"),
     ],
