@@ -38,7 +38,7 @@ def extend(options: ExtendOptions) -> None:
     require_empty(options.out)
     source = TrainedModel.open(options.model, options.weights)
     model, tokenizer = source.stored, source.tokenizer
-    if model.folder and (model.folder / TASKS_FILE).exists():
+    if model.published_head or (model.folder and (model.folder / TASKS_FILE).exists()):
         logger.warning(
             "The task heads of %s are left out. Fine-tune the extended model again.", options.model
         )

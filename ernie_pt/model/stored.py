@@ -2,9 +2,26 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.tensors import Head, Weights, has
+
+
+class PublishedHead(NamedTuple):
+    """The task head of a fine-tuned model in a peer's layout."""
+
+    use: str
+    labels: tuple[str, ...]
+    """A name for each output."""
+    weight: NDArray[np.float32]
+    """[hidden, outputs]"""
+    bias: NDArray[np.float32]
+    settings: dict[str, Any]
+    """The content of its `config.json`."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +33,9 @@ class StoredModel:
     """Under our names. Every encoder tensor is there; a head is whole or absent."""
     folder: Path | None
     """Where the tokenizer is."""
+    published_head: PublishedHead | None = None
+    unread: str = ""
+    """A sentence on the tensors of a peer's file that are in neither `weights` nor `published_head`."""
 
     def has(self, head: Head) -> bool:
         """Tell whether the model was stored with `head`."""

@@ -16,6 +16,7 @@ from ernie_pt.tasks.splits import read_file
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.base import Logits, Outputs, Prediction
 from ernie_pt.tasks.types.table import type_of
+from ernie_pt.text.source import Source
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 logger = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ class Dataset:
 
 
 def read_dataset(
-    data: str | Data,
+    data: str | Data | Source,
     task: Task,
     tokenizer: ErnieTokenizer,
     *,

@@ -10,6 +10,7 @@ from ernie_pt.tasks.given.rows import Data, source_of
 from ernie_pt.tasks.readers.detect import Reading
 from ernie_pt.tasks.task import Task, TaskEntry
 from ernie_pt.tasks.types.table import type_of
+from ernie_pt.text.source import Source
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def read_training(
 
 
 def read_file(
-    data: str | Data, task: Task, labelled: bool, encoding: str | None, needs_id: bool = False
+    data: str | Data | Source, task: Task, labelled: bool, encoding: str | None, needs_id: bool = False
 ) -> tuple[Reading, list[Example]]:
     """Read a file to predict or to score, for a task that is complete."""
     reading = Reading(source_of(data, encoding), task, labelled, needs_id)

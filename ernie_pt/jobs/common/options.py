@@ -48,6 +48,14 @@ class EvaluateOptions(ReadingOptions, UseOptions):
     """A labelled file, on which to score a fine-tuned model."""
     task: str | None = None
     """The task of that file. A model with one task needs no name."""
+    text_columns: list[str] = field(default_factory=list)
+    """That file's text columns. Default: as in training, or for a published model the usual names."""
+    label_column: str | None = None
+    """Its column of labels, with the same default."""
+    labels: list[str] = field(default_factory=list)
+    """The model's labels, in the order of the numbers that the file has in their place."""
+    may_abstain: bool = False
+    """Let an answer model give no answer. One that was tuned here on such questions does so anyway."""
     data_dir: str | None = None
     """Shards: a folder, a file or a quoted glob. If some of them are held out, only those are scored."""
     text: list[str] = field(default_factory=list)
@@ -76,8 +84,10 @@ class EvaluateOptions(ReadingOptions, UseOptions):
             raise InputError(
                 "Give either --data_dir with shards, or --text with text files, or a labelled file."
             )
-        if self.task and not self.file:
-            raise InputError("--task needs a labelled file after the model.")
+        self.text_columns, self.labels = _listed(self.text_columns), _listed(self.labels)
+        for name in ("task", "text_columns", "label_column", "labels", "may_abstain"):
+            if getattr(self, name) and not self.file:
+                raise InputError(f"--{name} needs a labelled file after the model.")
         require_choices(self)
         require_range(self, "eval_examples", low=0)
         require_range(self, "bsz", low=1)
@@ -171,7 +181,7 @@ def _listed(given: Iterable[str] | str | Path) -> list[str]:
 @dataclass(kw_only=True)
 class PredictOptions:
     model: Positional[str]
-    """A folder from ernie-pt finetune."""
+    """A folder from ernie-pt finetune, or the folder or Hugging Face name of another fine-tuned model."""
     file: Positional[RowsOption]
     """Rows like the task's own, or a .txt file with a text a line. - is standard input."""
     task: str | None = None
@@ -188,6 +198,8 @@ class PredictOptions:
     """Take each line as one text, whatever the file looks like."""
     cut: Cut | None = None
     """How a tagger cuts plain text into what it tags. Default: as its training text was cut."""
+    may_abstain: bool = False
+    """Let an answer model give no answer. One that was tuned here on such questions does so anyway."""
     id: str | None = None
     """The file's column of ids. Default: the task's; or one called id, uid, idx or index; or row numbers."""
     encoding: str | None = None

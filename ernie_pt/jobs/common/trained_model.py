@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.model.formats import StoredModel, read_model
+from ernie_pt.model.formats.sentence_modules import tokenizer_length
 from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.objectives.pretraining import OBJECTIVES
 from ernie_pt.runs.record import read_run
 from ernie_pt.tasks.heads import read_heads
+from ernie_pt.tasks.published import heads_by_type
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.options import ExampleOptions
 
@@ -45,8 +47,43 @@ class TrainedModel:
 
     @cached_property
     def heads(self) -> dict[str, TaskHead]:
-        """The fine-tuned heads, by task."""
-        return read_heads(self.stored.folder, self.stored.config.hidden_size)
+        """The fine-tuned heads, by task. A published head is called after the first type that it serves."""
+        published = dict(list(self.published_heads.items())[:1])
+        return published or read_heads(self.stored.folder, self.stored.config.hidden_size)
+
+    @property
+    def published_heads(self) -> dict[str, TaskHead]:
+        """The head of a model from transformers or PaddleNLP, by each type of task that it can serve."""
+        return self._published[0]
+
+    @property
+    def unread(self) -> str:
+        """Say which tensors of a published model cannot be used here, if there are any."""
+        return self._published[1]
+
+    @cached_property
+    def _published(self) -> tuple[dict[str, TaskHead], str]:
+        head, folder = self.stored.published_head, self.stored.folder
+        if not head:
+            return {}, self.stored.unread
+        length = self.row_length(None, folder and tokenizer_length(folder))
+        try:
+            return heads_by_type(head, length), self.stored.unread
+        except InputError as error:  # the encoder is of use without it
+            return {}, str(error)
+
+    def heads_for(self, task: str | None) -> dict[str, TaskHead]:
+        """Find the head that `--task` names, or the only one. A published one may serve as several tasks."""
+        heads = self.published_heads or self.heads
+        if not heads:
+            cause = f"{self.unread} " if self.unread else ""
+            raise InputError(f"{self.name} has no task head. {cause}Train one with ernie-pt finetune.")
+        if task in heads:
+            return {task: heads[task]}
+        if task is None and len(self.heads) == 1:
+            return heads
+        problem = "several tasks" if task is None else f"no task {task!r}"
+        raise InputError(f"{self.name} has {problem}. Give --task with one of: {', '.join(heads)}.")
 
     @cached_property
     def example_settings(self) -> dict[str, Any]:

@@ -9,17 +9,17 @@ from ernie_pt.jobs.common.new_folder import new_folder, require_empty
 from ernie_pt.jobs.common.options import FolderOptions
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.common.vectors import choose_modules
-from ernie_pt.jobs.export import inference, peers, sentence, upstream
+from ernie_pt.jobs.export import inference, peers, sentence, tags, upstream
 from ernie_pt.jobs.export.target import Request, Target
 from ernie_pt.model.formats.sentence_modules import has_modules
-from ernie_pt.model.formats.task_heads import TaskHead, choose_head
+from ernie_pt.model.formats.task_heads import TaskHead
 
 logger = logging.getLogger(__name__)
 
 TARGETS = {
     "ernie": Target(upstream.write, takes_task=False),
     "paddlenlp": Target(peers.write_paddlenlp),
-    "hf": Target(peers.write_transformers),
+    "hf": Target(tags.write_transformers),
     "inference": Target(inference.write, takes_logits=True),
     "sentence-transformers": Target(sentence.write, takes_task=False, takes_modules=True),
 }
@@ -53,7 +53,9 @@ def export(options: ExportOptions) -> list[str]:
     target = _choose_target(options)
     require_empty(options.out)
     model = TrainedModel.open(options.model, options.weights)
-    task, notes = _choose_task(model.heads, target, options)
+    task, notes = _choose_task(model, target, options)
+    if model.unread:
+        notes.append(f"Part of the model is left out. {model.unread}")
     run_folder = None if options.weights else model.stored.folder  # its record describes its own weights
     request = Request(model.stored, model.tokenizer, task, options.logits, run_folder)
     if target.takes_modules:
@@ -84,13 +86,14 @@ def _choose_target(options: ExportOptions) -> Target:
 
 
 def _choose_task(
-    heads: dict[str, TaskHead], target: Target, options: ExportOptions
+    model: TrainedModel, target: Target, options: ExportOptions
 ) -> tuple[TaskHead | None, list[str]]:
     """Pick the head to export, or else note that the model's heads stay behind."""
+    heads = model.heads
     if options.task and not target.takes_task:
         raise InputError(f"--task needs --format {_taking('task')}.")
     if options.task or (len(heads) == 1 and target.takes_task):
-        return heads[choose_head(heads, options.task, str(options.model))], []
+        return next(iter(model.heads_for(options.task).values())), []
     remedy = "--task exports one" if target.takes_task else f"--format {_taking('task')} takes one"
     return None, [f"The heads of {', '.join(heads)} are left out; {remedy}."] if heads else []
 

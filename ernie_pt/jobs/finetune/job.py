@@ -14,7 +14,7 @@ from ernie_pt.jobs.finetune.stage import plan_stage
 from ernie_pt.jobs.language.starting_model import weights_fingerprint
 from ernie_pt.kernels.operators import using
 from ernie_pt.kernels.selection import choose_operators
-from ernie_pt.model.formats.task_heads import TASKS_FILE, TaskHead
+from ernie_pt.model.formats.task_heads import TASKS_FILE
 from ernie_pt.runs.folder import BEST_FOLDER
 from ernie_pt.runs.identity import Identity, of_options, section
 from ernie_pt.runs.options import FREE_ON_RESUME
@@ -53,10 +53,11 @@ def finetune(options: FinetuneOptions) -> Result:
 
 def plan_run(options: FinetuneOptions) -> FinetuneRun:
     """Read the tasks and the model, check the options against them, and lay out the run."""
-    share, _ = find_start(options)
+    share, saved = find_start(options)
     given = file_or_tasks(options.tasks)
     entries = read_task_file(given, options.data_dir, options.train_datasets, options.test_datasets)
-    start, earlier = _starting_model(options)
+    start = _starting_model(options)
+    earlier = finetune_model.earlier_heads(start, entries, saved) if options.keep_heads else {}
     positions = start.stored.config.max_position_embeddings
     length = start.row_length(options.max_seqlen or min(positions, LONGEST_DEFAULT_ROW))
 
@@ -97,13 +98,12 @@ def plan_run(options: FinetuneOptions) -> FinetuneRun:
     )
 
 
-def _starting_model(options: FinetuneOptions) -> tuple[TrainedModel, dict[str, TaskHead]]:
+def _starting_model(options: FinetuneOptions) -> TrainedModel:
     model = TrainedModel.open(options.from_pretrained, options.weights)
     folder, out = model.stored.folder and model.stored.folder.resolve(), options.save_dir.resolve()
     if folder in (out, out / BEST_FOLDER):
         raise InputError(f"This run would write over {options.from_pretrained}. Choose another --save_dir.")
-    heads = model.heads if options.keep_heads else {}
-    return replace(model, stored=finetune_model.adapted(model.stored, options)), heads
+    return replace(model, stored=finetune_model.adapted(model.stored, options))
 
 
 def _refuse_idle_options(options: FinetuneOptions, data: list[TaskData]) -> None:

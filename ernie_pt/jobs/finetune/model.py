@@ -19,9 +19,12 @@ from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.surgery import with_first_layers
 from ernie_pt.model.tensors import POOLER, encoder_shapes
+from ernie_pt.runs.state import RunState
 from ernie_pt.tasks.heads import make_head
+from ernie_pt.tasks.published import in_label_order
 from ernie_pt.tasks.task import Task, TaskEntry
 from ernie_pt.tasks.types.table import type_of
+from ernie_pt.text.source import listing
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +44,23 @@ def adapted(stored: StoredModel, options: FinetuneOptions) -> StoredModel:
     return replace(stored, config=stored.config.with_dropout(options.dropout))
 
 
+def earlier_heads(
+    start: TrainedModel, entries: Sequence[TaskEntry], saved: RunState | None
+) -> dict[str, TaskHead]:
+    """Find the model's own heads by task. A published one has no name, and goes to each task of its type."""
+    if not start.published_heads:
+        return start.heads
+    found = {}
+    for task in (entry.task for entry in entries):
+        head = start.published_heads.get(task.task_type)
+        # A stopped run that began without this head keeps the labels that it had.
+        if head and (not saved or saved.identity.get(f"task.{task.name}.labels") == list(head.labels)):
+            found[task.name] = head
+    if not found and not saved:
+        logger.info("The model's own head is left out, as this run has no task of its type.")
+    return found
+
+
 def build_network(
     stored: StoredModel,
     entries: Sequence[TaskEntry],
@@ -52,12 +72,16 @@ def build_network(
     encoder = (ErnieModelForPretraining if with_word_head else ErnieModel).from_stored(stored, options.seed)
     heads, dropout = {}, {}
     for entry in entries:
-        task, head = entry.task, earlier.get(entry.task.name)
-        if head and (head.task_type, head.labels) == (task.task_type, task.labels):
+        task, own = entry.task, earlier.get(entry.task.name)
+        head = in_label_order(own, task.labels) if own and own.task_type == task.task_type else None
+        if head:
             logger.info("%s goes on from the model's own head.", task.name)
         else:
-            if head:
-                logger.warning("%s gets a new head: the model's has another type or other labels.", task.name)
+            if own:
+                logger.warning(
+                    "%s gets a new head: the model's has another type or other labels (%s).",
+                    *(task.name, listing(own.labels) if own.labels else own.task_type),
+                )
             head = _new_head(task, stored.config.hidden_size, options)
         heads[task.name] = replace(head, settings=task.settings())
         dropout[task.name] = options.dropout_p if entry.dropout is None else entry.dropout

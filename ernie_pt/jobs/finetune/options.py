@@ -76,7 +76,8 @@ class FinetuneOptions(
     num_hidden_layers: int | None = None
     """Keep only this many of the encoder's first layers."""
     keep_heads: bool = True
-    """Go on from the model's own head where it has one for a task of that name, type and labels."""
+    """Go on from the model's own head where it has one for a task of that name, type and labels.
+    A published model's head has no name, so it needs only the type and the labels."""
     init_ratio: float = 1.0
     """New heads start with a standard deviation of 0.02 times this."""
     dropout: float | None = None

@@ -19,7 +19,6 @@ from ernie_pt.jobs.language.corpora import check_vocabulary
 from ernie_pt.jobs.language.starting_model import check_fit
 from ernie_pt.jobs.use.predict import evaluate_task
 from ernie_pt.kernels.backend import choose_backend
-from ernie_pt.model.formats.task_heads import TASKS_FILE
 from ernie_pt.model.init.weights import log_frequencies
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.prepare.build import BuildOptions, build_shards
@@ -41,7 +40,7 @@ def evaluate(options: EvaluateOptions) -> dict[str, Any]:
     """Score a model. Return the scores, named as in a run's metrics.jsonl, and how much was scored."""
     model = TrainedModel.open(options.model, options.weights)
     if options.file:
-        if not (model.stored.folder and (model.stored.folder / TASKS_FILE).exists()):
+        if not model.heads and not model.unread:
             raise InputError(
                 f"{model.name} has no task head to score a labelled file with. "
                 "For shards use --data_dir, and for plain text --text."

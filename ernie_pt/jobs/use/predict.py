@@ -1,45 +1,47 @@
 """One task of a fine-tuned model, run on a file: its predictions, or its scores against the labels."""
 
-import glob
 import logging
 import math
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 from typing import IO, Any
 
 from tqdm import tqdm
 
 from ernie_pt.errors import InputError
-from ernie_pt.jobs.common.options import SHORTEST_ROW, EvaluateOptions, PredictOptions
+from ernie_pt.jobs.common.options import EvaluateOptions, PredictOptions
 from ernie_pt.jobs.common.out_file import out_file, refuse_inputs
-from ernie_pt.jobs.common.predictions import PREDICTIONS_FOLDER, predict_dataset
+from ernie_pt.jobs.common.predictions import predict_dataset
 from ernie_pt.jobs.common.trained_model import TrainedModel
+from ernie_pt.jobs.use.chosen_task import choose_task
 from ernie_pt.kernels.backend import Backend, choose_backend
-from ernie_pt.model.formats.task_heads import TaskHead, choose_head
+from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.nn.inference import task_network
 from ernie_pt.model.nn.multitask import MultiTaskModel
-from ernie_pt.model.tensors import POOLER
 from ernie_pt.tasks.dataset import Dataset, long_examples_note, make_features, read_dataset
 from ernie_pt.tasks.features import FeatureMaker, in_chunks
 from ernie_pt.tasks.given.rows import Rows, file_or_rows, source_of
 from ernie_pt.tasks.metrics import metric_key
 from ernie_pt.tasks.output import glue_table, json_lines
 from ernie_pt.tasks.packed import PackedFeatures
+from ernie_pt.tasks.published import in_label_order
 from ernie_pt.tasks.readers.detect import Reading
 from ernie_pt.tasks.showing import counted, log_reading
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.base import Prediction
 from ernie_pt.tasks.types.table import type_of
-from ernie_pt.text.json_records import read_json
-from ernie_pt.text.source import Columns, Source
+from ernie_pt.text.source import Source, listing
 from ernie_pt.train.parallel.ranks import Ranks
 
 logger = logging.getLogger(__name__)
 
 _TOKENS_WORTH_FUSING = 20_000
+_FOR_PUBLISHED = (
+    "For a published model, evaluate takes the columns from --text_columns and --label_column, "
+    "and the meaning of numbered labels from --labels."
+)
 
 
 def predict(options: PredictOptions) -> list[Prediction]:
@@ -53,11 +55,10 @@ def stream_predictions(options: PredictOptions, file: IO[bytes] | None = None) -
     The whole input is checked first, so a fault in it shows before anything is written.
     """
     model = TrainedModel.open(options.model)
-    task, head = _choose_task(model, options.task, options.max_seqlen)
-    task = _as_asked(task, options)
     source = source_of(file_or_rows(options.file), options.encoding)
     if options.out:
         refuse_inputs(options.out, [options.model, None if isinstance(source, Rows) else source.path])
+    task, head = _as_asked(model, source, options)
     reading = Reading(source, task, False, needs_id=bool(options.id), whole_lines=options.lines)
     for _ in reading.checked():
         pass
@@ -73,21 +74,25 @@ def stream_predictions(options: PredictOptions, file: IO[bytes] | None = None) -
         logger.info("Wrote %s", options.out)
 
 
-def _as_asked(task: Task, options: PredictOptions) -> Task:
-    """Change how the task reads a file, as the options say."""
-    if options.text and len(options.text) != len(task.text):
-        raise InputError(f"--text names {len(options.text)} columns, but {task.name} reads {len(task.text)}.")
+def _as_asked(model: TrainedModel, source: Source, options: PredictOptions) -> tuple[Task, TaskHead]:
+    """Choose the task, which reads the file as the options say."""
+    task, head = choose_task(
+        model,
+        options.task,
+        source,
+        labelled=False,
+        max_seqlen=options.max_seqlen,
+        text=options.text,
+        id=options.id,
+        columns=tuple(options.columns),
+        cut=options.cut,
+        may_abstain=options.may_abstain,
+    )
     if options.lines and (len(task.text) > 1 or options.id):
         raise InputError(f"--lines gives one text and no id, but {task.name} needs more. Give it a table.")
-    if options.cut and type_of(task).head_use != "tagging":
+    if options.cut and head.use != "tagging":
         raise InputError(f"--cut is for taggers, and {task.name} is a {task.task_type} task.")
-    return replace(
-        task,
-        text=tuple(options.text) or task.text,
-        id=options.id or task.id,
-        columns=tuple(options.columns) or task.columns,
-        cut=options.cut or task.cut,
-    )
+    return task, head
 
 
 def _predictions(
@@ -126,8 +131,14 @@ def _as_text(task: Task, predictions: list[Prediction], options: PredictOptions,
 
 def evaluate_task(model: TrainedModel, file: str | Rows, options: EvaluateOptions) -> dict[str, Any]:
     """Score a labelled file, under the names that a run uses. A score that is undefined is left out."""
-    task, head = _choose_task(model, options.task, options.max_seqlen)
-    dataset = read_dataset(file, task, model.tokenizer, labelled=True, encoding=options.encoding)
+    source = source_of(file, options.encoding)
+    task, head = _to_score(model, source, options)
+    try:
+        dataset = read_dataset(source, task, model.tokenizer, labelled=True)
+    except InputError as error:
+        if not model.published_heads:
+            raise
+        raise InputError(f"{error} {_FOR_PUBLISHED}") from None
     predictions, result = _run(model, head, dataset, options), {}
     for name, value in dataset.score(predictions).items():
         if math.isfinite(value):
@@ -138,27 +149,24 @@ def evaluate_task(model: TrainedModel, file: str | Rows, options: EvaluateOption
     return result | {"examples": len(dataset.examples)} | details
 
 
-def _choose_task(model: TrainedModel, name: str | None, max_seqlen: int | None) -> tuple[Task, TaskHead]:
-    config, heads = model.stored.config, model.heads
-    name = choose_head(heads, name, model.name)
-    task = Task.from_head(name, heads[name])
-    if config.has_pooler and not heads[name].reads_tokens and not model.stored.has("pooler"):
-        raise InputError(f"{model.name} lacks the tensor {POOLER.weight}, which the task {name} reads.")
-    length = model.row_length(max_seqlen or task.max_seqlen)
-    if length < SHORTEST_ROW:
-        raise InputError(f"--max_seqlen is {length}, but must be at least {SHORTEST_ROW}.")
-    if model.stored.folder:
-        task = type_of(task).infer_settings(task, _dev_predictions(model.stored.folder, name))
-    return replace(task, max_seqlen=length), heads[name]
-
-
-def _dev_predictions(folder: Path, task: str) -> Iterator[Prediction]:
-    """Read what the run that made the model predicted for a task's dev file, if that is still there."""
-    own = folder / PREDICTIONS_FOLDER / f"{task}_dev.jsonl"
-    variants = sorted(own.parent.glob(f"{glob.escape(task)}_*_dev.jsonl"))
-    for path in [own] if own.is_file() else variants:
-        with suppress(InputError):
-            yield from (record.values for record in read_json(Source(path), Columns([])))
+def _to_score(model: TrainedModel, source: Source, options: EvaluateOptions) -> tuple[Task, TaskHead]:
+    """Choose the task, which reads the labelled file as the options say."""
+    task, head = choose_task(
+        model,
+        options.task,
+        source,
+        labelled=True,
+        max_seqlen=options.max_seqlen,
+        text=options.text_columns,
+        label=options.label_column,
+        may_abstain=options.may_abstain,
+    )
+    if not options.labels:
+        return task, head
+    ordered = in_label_order(head, options.labels) if head.labels else None
+    if not ordered:
+        raise InputError(f"--labels must list each label of {task.name} once: {listing(head.labels)}.")
+    return replace(task, labels=ordered.labels, numbered_labels=True), ordered
 
 
 def _run(model: TrainedModel, head: TaskHead, dataset: Dataset, options: EvaluateOptions) -> list[Prediction]:

@@ -14,6 +14,7 @@ from ernie_pt.model.families.dialect import Peer
 from ernie_pt.model.families.table import stated_family
 from ernie_pt.model.formats import upstream
 from ernie_pt.model.formats.config_json import parse_config
+from ernie_pt.model.formats.published_head import take_head
 from ernie_pt.model.formats.tensor_files import as_float32, read_tensors
 from ernie_pt.model.settings import blame
 from ernie_pt.model.stored import StoredModel
@@ -49,11 +50,12 @@ def read_model(name_or_path: str | Path, weights_file: str | Path | None = None)
             weights = _take_from_peer(
                 tensors, config, family, peer, settings.get("tie_word_embeddings", True)
             )
+            head, unread = take_head(tensors, settings, config, family, peer)
         else:
-            weights = _take(tensors, config, labels={}, transposed=())
+            weights, head, unread = _take(tensors, config, labels={}, transposed=()), None, ""
     if unused := [name for name in tensors if not name.endswith(("position_ids", "token_type_ids"))]:
         logger.info("%s: %d tensors are not used, such as %.100r", source.name, len(unused), min(unused))
-    return StoredModel(config, weights, folder)
+    return StoredModel(config, weights, folder, head, unread)
 
 
 def _find_config(folder: Path) -> Path:

@@ -1,7 +1,7 @@
 """The task heads of a fine-tuned model, in two files beside an ordinary model's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -41,6 +41,8 @@ class TaskHead:
     use: HeadUse
     problem_type: str | None
     """The setting by which transformers chooses the loss, and the function that it applies to the outputs."""
+    kept_settings: Settings = field(default_factory=dict)
+    """Further keys for an export's `config.json`."""
 
     @property
     def reads_tokens(self) -> bool:
@@ -55,7 +57,7 @@ class TaskHead:
         }
         if self.problem_type:
             settings["problem_type"] = self.problem_type
-        return settings
+        return settings | self.kept_settings
 
 
 class StoredTask(NamedTuple):
@@ -110,18 +112,6 @@ def read_head_tensors(folder: Path, hidden_size: int, outputs: dict[str, int]) -
                     )
                 heads[name][part] = as_float32(key, tensors[key])
     return heads
-
-
-def choose_head(heads: dict[str, TaskHead], name: str | None, model: str) -> str:
-    """Return the name of the head that `--task` asks for, or of the only one."""
-    if not heads:
-        raise InputError(f"{model} has no task head. Train one with ernie-pt finetune.")
-    if name is None and len(heads) == 1:
-        return next(iter(heads))
-    if name is None or name not in heads:
-        problem = "several tasks" if name is None else f"no task {name!r}"
-        raise InputError(f"{model} has {problem}. Give --task with one of: {', '.join(heads)}.")
-    return name
 
 
 def _stored_task(name: str, task: object, known_types: Sequence[str]) -> StoredTask:

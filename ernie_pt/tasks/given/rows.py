@@ -56,6 +56,6 @@ def file_or_rows(given: RowsOption, name: str = "the given rows") -> str | Rows:
     return str(given) if isinstance(given, str | PathLike) else Rows.of(given, name)
 
 
-def source_of(data: str | Data, encoding: str | None) -> Source:
-    """Open a file, or pass rows on."""
-    return data if isinstance(data, Rows) else Source(data, encoding)
+def source_of(data: str | Path | Source, encoding: str | None) -> Source:
+    """Open a file, or pass on rows or a file that is open."""
+    return data if isinstance(data, Source) else Source(data, encoding)

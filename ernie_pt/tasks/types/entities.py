@@ -41,6 +41,19 @@ def find_entities(tags: Sequence[str], labels: tuple[str, ...] = ()) -> list[tup
     return entities
 
 
+def as_bio(labels: tuple[str, ...]) -> tuple[str, ...]:
+    """Respell each tag that has a role as B-TYPE or I-TYPE. Tags such as parts of speech stay as they are."""
+    pattern = _pattern(labels)
+    if _count(pattern, labels) < len(labels) / 2:
+        return labels
+    return tuple(
+        f"{'B' if match['role'] in 'BSU' else 'I'}-{match['type'] or 'SPAN'}"
+        if (match := pattern.fullmatch(label))
+        else label
+        for label in labels
+    )
+
+
 @lru_cache(maxsize=16)
 def _pattern(labels: tuple[str, ...]) -> re.Pattern[str]:
     """Choose the side on which more of the tags have a role. One tag may not tell: S-B has it on both."""
