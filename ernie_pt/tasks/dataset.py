@@ -1,7 +1,6 @@
 """A task's examples together with their features."""
 
 import logging
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -35,11 +34,7 @@ class Dataset:
     @property
     def fingerprint(self) -> str:
         """A checksum of all that training reads, which a resumed run compares."""
-        checksum = 0
-        for each in self.features:
-            for array in (each.token_ids, each.type_ids, each.target, each.soft_target):
-                checksum = checksum if array is None else zlib.crc32(array.data, checksum)
-        return f"{len(self.features)} rows, {checksum:08x}"
+        return f"{len(self.features)} rows, {self.features.checksum():08x}"
 
     def decode(self, logits: Sequence[Logits]) -> list[Prediction]:
         """Turn the logits of each feature into a prediction for each example, in order."""

@@ -1,7 +1,9 @@
 """Many features in a few flat arrays: a numpy array for each would take more memory than its ids."""
 
+import zlib
 from array import array
 from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -31,7 +33,15 @@ class _Ragged:
 
     def __getitem__(self, index: int) -> NDArray[Any] | None:
         """Give a view of one array, or None if there are no arrays at all."""
-        return self.values[self._ends[index] : self._ends[index + 1]] if len(self._ends) > 1 else None
+        return self.values[self._ends[index] : self._ends[index + 1]] if self else None
+
+    def pieces(self) -> Iterator[memoryview]:
+        """Yield the bytes of each array."""
+        content, size = memoryview(self._bytes), len(self._bytes) // max(self._ends[-1], 1)
+        return (content[start * size : end * size] for start, end in pairwise(self._ends))
+
+    def __bool__(self) -> bool:
+        return len(self._ends) > 1
 
     @property
     def values(self) -> NDArray[Any]:
@@ -73,6 +83,14 @@ class PackedFeatures:
     def set_soft_targets(self, targets: Iterable[NDArray[np.float32]]) -> None:
         """Give each feature in turn its soft target."""
         self._arrays["soft_target"] = _Ragged(targets)
+
+    def checksum(self) -> int:
+        """Compute the CRC of the ids and targets, feature by feature. Stored runs depend on that order."""
+        arrays = (self._arrays[name] for name in ("token_ids", "type_ids", "target", "soft_target"))
+        checksum = 0
+        for piece in chain.from_iterable(zip(*(each.pieces() for each in arrays if each), strict=True)):
+            checksum = zlib.crc32(piece, checksum)
+        return checksum
 
     def token_counts(self) -> NDArray[np.int64]:
         """Count each feature's tokens, over all its rows."""

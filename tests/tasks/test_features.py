@@ -1,5 +1,6 @@
 import json
 import logging
+import zlib
 
 import numpy as np
 import pytest
@@ -54,6 +55,13 @@ def test_a_pair_is_truncated_as_transformers_does(first, second, limit):
     (feature,) = features([Example(0, "", texts, 1.0)], "regression", max_seqlen=limit).features
     expected = oracle.encode(*texts)
     assert (feature.token_ids.tolist(), feature.type_ids.tolist()) == (expected.ids, expected.type_ids)
+
+
+def test_the_fingerprint_is_the_checksum_that_stored_runs_have():
+    data = features([Example(0, "", ["who", "w1 " * 20], [("w1", 9)])], "span", max_seqlen=12)
+    data.features.set_soft_targets(np.full(3, n, np.float32) for n in range(len(data.features)))
+    arrays = (a for f in data.features for a in (f.token_ids, f.type_ids, f.target, f.soft_target))
+    assert data.fingerprint == f"4 rows, {zlib.crc32(b''.join(each.tobytes() for each in arrays)):08x}"
 
 
 def test_long_rows_are_counted_and_kept(caplog):
