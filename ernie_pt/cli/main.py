@@ -21,7 +21,7 @@ COMMANDS = {
     "demo": "run the whole job on text that every Python has",
     "vocab": "train a vocabulary",
     "build": "turn text into shards",
-    "inspect": "check shards, and show statistics and masked examples",
+    "inspect": "check shards or a task file, and show statistics and examples",
     "pretrain": "train a model from scratch, or continue a published one",
     "distill": "train a small student from a teacher",
     "finetune": "tune a model on labelled files: one task or several",
