@@ -60,11 +60,23 @@ def annotate(
     return AnnotatedText(text, kept, np.searchsorted(kept, bounds), joined | held)
 
 
+def _starts_of_parts(
+    annotated: AnnotatedText, labels: Sequence[int | None], encoder: BulkEncoder
+) -> NDArray[np.int64]:
+    """Find the parts that are tokenised apart: sentences or, if spaces are in the tokens, whole documents."""
+    if not encoder.keeps_spaces:
+        return annotated.sentence_starts
+    is_pair = [label is not None for label in labels]
+    opens_part = np.repeat(is_pair, np.diff(annotated.first_sentences))
+    opens_part[annotated.first_sentences[:-1][np.diff(annotated.first_sentences) > 0]] = True
+    return annotated.sentence_starts[opens_part]
+
+
 def encode_annotated(
     annotated: AnnotatedText, labels: Sequence[int | None], encoder: BulkEncoder
 ) -> list[Document]:
     """Tokenise each document, and number the units of each sentence in `segs`. Drop what has no tokens."""
-    ids, starts = encoder.encode(annotated.text, annotated.sentence_starts)
+    ids, starts = encoder.encode(annotated.text, _starts_of_parts(annotated, labels, encoder))
     sentence_bounds = np.append(np.searchsorted(starts, annotated.sentence_starts), len(ids))
     lengths = np.diff(sentence_bounds)
     # A token that lies across two units joins them, and one character can have several tokens.

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import logging
 import re
 import string
@@ -13,7 +14,7 @@ from typing import Literal
 
 import numpy as np
 import sentencepiece
-from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 from ernie_pt.errors import InputError, require_range
 from ernie_pt.prepare.annotate import annotate
@@ -25,14 +26,17 @@ from ernie_pt.prepare.segment.sentences import MAX_SENTENCE_CHARACTERS, sentence
 from ernie_pt.text.characters import CHINESE
 from ernie_pt.tokenizer.algorithms import MAX_WORD_CHARACTERS, bert_pipeline
 from ernie_pt.tokenizer.bulk import BulkEncoder
+from ernie_pt.tokenizer.formats.pipelines import pipeline_spec
 from ernie_pt.tokenizer.formats.vocab_files import sentencepiece_spec
 from ernie_pt.tokenizer.spec import SPECIAL_TOKENS, TokenizerSpec
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
+from propeller_data.tokens import BERT_TEMPLATE
 
 log = logging.getLogger(__name__)
 
 _COVERAGE = 0.9998
 _REPORT_CHARACTERS = 1_000_000
+_LONG_RUN = re.compile(r"\S{64}(?=\S)|\s{64}(?=\s)")
 _ROUGH_WORD = re.compile(f"[{CHINESE}]|[^ \n{CHINESE}]+")
 
 
@@ -42,8 +46,8 @@ class VocabOptions(CorpusOptions):
     """The folder for the vocabulary."""
     size: int = 30_000
     """How many entries it has, special tokens included."""
-    algorithm: Literal["wordpiece", "unigram", "bpe"] = "wordpiece"
-    """BERT's WordPiece, or one of SentencePiece's two."""
+    algorithm: Literal["wordpiece", "unigram", "bpe", "byte_bpe"] = "wordpiece"
+    """BERT's WordPiece, one of SentencePiece's two, or byte-level BPE as in RoBERTa and ModernBERT."""
     cased: bool = False
     """Keep capitals and accents."""
     sample_characters: int = 50_000_000
@@ -75,7 +79,8 @@ def train_vocab(options: VocabOptions) -> VocabReport:
     log.info(
         f"Training on {sum(len(each.text) for each in sample):,} characters in {len(sample):,} documents."
     )
-    train = _train_wordpiece if options.algorithm == "wordpiece" else _train_sentencepiece
+    others = {"wordpiece": _train_wordpiece, "byte_bpe": _train_byte_bpe}
+    train = others.get(options.algorithm, _train_sentencepiece)
     tokenizer = ErnieTokenizer.from_spec(train(sample, options))
     if len(tokenizer) < options.size:
         log.warning(f"the text has only enough for {len(tokenizer):,} of the {options.size:,} entries.")
@@ -156,6 +161,40 @@ def _repeat(words: dict[str, int]) -> Iterator[str]:
     for word, count in words.items():
         for done in range(0, count, 1000):
             yield f"{word} " * min(1000, count - done)
+
+
+def _train_byte_bpe(sample: list[RawDocument], options: VocabOptions) -> TokenizerSpec:
+    specials, alphabet = list(SPECIAL_TOKENS.values()), pre_tokenizers.ByteLevel.alphabet()
+    if options.size < (least := len(specials) + len(alphabet)):
+        raise InputError(
+            f"--size is {options.size}, but the bytes and the special tokens need {least} entries."
+        )
+    learner = Tokenizer(models.BPE())
+    learner.normalizer = normalizers.NFC()
+    learner.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    learner.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=options.size,
+        special_tokens=specials,
+        initial_alphabet=alphabet,
+        min_frequency=2,
+        show_progress=False,
+    )
+    texts = (unwrap(each.text) if each.split else each.text for each in sample)
+    parts = (part for text in texts for part in _short_runs(text if options.cased else text.lower()))
+    learner.train_from_iterator(parts, trainer)
+    # The mask stands for a word together with the space before it.
+    added = {learner.token_to_id(t): {"content": t, "lstrip": t == SPECIAL_TOKENS["mask"]} for t in specials}
+    spec = pipeline_spec(
+        json.loads(learner.to_str()), dict(SPECIAL_TOKENS), BERT_TEMPLATE, added, options.out
+    )
+    return replace(spec, lower=not options.cased)
+
+
+def _short_runs(text: str) -> Iterator[str]:
+    """Break a text inside its very long words, since the trainer's time grows with the square of a word."""
+    cuts = [0, *(run.end() for run in _LONG_RUN.finditer(text)), len(text)]
+    return (text[start:end] for start, end in itertools.pairwise(cuts))
 
 
 def _train_sentencepiece(sample: list[RawDocument], options: VocabOptions) -> TokenizerSpec:

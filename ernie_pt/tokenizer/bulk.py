@@ -20,6 +20,7 @@ class BulkEncoder:
     def __init__(self, tokenizer: ErnieTokenizer) -> None:
         self._tokenizer = tokenizer
         self._cache = _WordCache(tokenizer)
+        self.keeps_spaces = tokenizer.keeps_spaces
 
     def encode(self, text: str, sentence_starts: NDArray[np.int64]) -> Tokens:
         """Tokenise a text, giving each sentence the tokens that it would get on its own."""
@@ -34,8 +35,13 @@ class BulkEncoder:
         spans = itertools.pairwise([*starts, len(text)])
         encoded = self._tokenizer.cut_plain([text[start:end].rstrip() for start, end in spans])
         ids = np.fromiter(itertools.chain.from_iterable(ids for ids, _ in encoded), np.int32)
-        within = np.array([start for _, offsets in encoded for start, _ in offsets], np.int64)
-        return ids, within + np.repeat(starts, [len(ids) for ids, _ in encoded])
+        places = np.array([span for _, offsets in encoded for span in offsets], np.int64).reshape(-1, 2)
+        places += np.repeat(starts, [len(ids) for ids, _ in encoded])[:, None].astype(np.int64)
+        if not self.keeps_spaces:
+            return ids, places[:, 0]
+        # Tokens that share a character's bytes all start where the first does, so that nothing parts them.
+        shares = places[:, 0] < np.append(0, places[:, 1])[:-1]
+        return ids, np.maximum.accumulate(np.where(shares, 0, places[:, 0]))
 
     def _look_up(self, text: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Find the cache entry and the start of each word. A Chinese character is a word."""

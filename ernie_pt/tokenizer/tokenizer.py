@@ -119,6 +119,11 @@ class ErnieTokenizer:
         specials = (self.pad_id, self.cls_id, self.sep_id, self.mask_id, self.unk_id)
         return TokenSpace(len(self), *specials, self.spec.template)
 
+    @property
+    def keeps_spaces(self) -> bool:
+        """Whether white space is part of the tokens, so that a word's tokens depend on what is before it."""
+        return self._algorithm.keeps_spaces
+
     @cached_property
     def _algorithm(self) -> Algorithm:
         return ALGORITHMS[self.rules](self.spec, self.vocab)

@@ -83,6 +83,8 @@ class Tagging(TaskType):
             example.label = [names.find(tag, example.place) for tag in example.label]
 
     def make_features(self, example: Example, texts: list[Encoded], maker: FeatureMaker) -> list[Feature]:
+        if maker.tokenizer.keeps_spaces:  # `texts` lack the space that a word has in its sentence
+            return tagged_rows(example, maker.tokenizer.encode_words(example.texts), maker)
         return tagged_rows(example, [ids for ids, _ in texts], maker)
 
     def decode(self, task: Task, example: Example, outputs: Outputs) -> Prediction:
