@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -15,12 +16,15 @@ from ernie_pt.errors import InputError
 from ernie_pt.text.characters import CHINESE
 from ernie_pt.tokenizer.algorithms import ALGORITHMS
 from ernie_pt.tokenizer.algorithms.base import Algorithm, Encode, Encoded
-from ernie_pt.tokenizer.formats.folder import read_spec, write_spec
+from ernie_pt.tokenizer.formats.folder import read_spec, with_tiny_rules, write_spec
 from ernie_pt.tokenizer.formats.vocab_files import pieces_of
 from ernie_pt.tokenizer.spec import TokenizerSpec
 from propeller_data.tokens import TokenSpace
 
+logger = logging.getLogger(__name__)
+
 Ids = Sequence[int] | NDArray[np.integer]
+_MUCH_UNKNOWN, _FEW_CHARACTERS = 0.2, 8
 
 
 class ErnieTokenizer:
@@ -59,7 +63,7 @@ class ErnieTokenizer:
 
     def _adopt(self, spec: TokenizerSpec, encoding: str, place: str = "the vocabulary") -> None:
         self.spec, self.encoding, self.lower = spec, encoding, spec.lower
-        self.rules = spec.rules
+        self.rules, self._has_warned = spec.rules, False
         self.vocab = {piece: index for index, piece in enumerate(spec.pieces)}
         if missing := [token for token in (*spec.specials.values(), *spec.added) if token not in self.vocab]:
             raise InputError(f"{place} has no {', '.join(missing)}. Add each on a line of its own.")
@@ -134,20 +138,36 @@ class ErnieTokenizer:
         return self._algorithm.make_encode()
 
     @cached_property
-    def _encode_with_specials(self) -> Encode:
+    def cut(self) -> Encode:
+        """A function like `encode_with_offsets` that makes no checks and gives no warning."""
         return self._algorithm.make_encode_with_specials(lambda texts: self.cut_plain(texts))
 
     def encode_with_offsets(self, texts: Sequence[str]) -> list[Encoded]:
         """Tokenise each text into ids and their (start, end) in it. No special tokens are added."""
         if isinstance(texts, str):
             raise TypeError("encode_with_offsets takes a list of texts")
-        try:
-            "".join(texts).encode()
-        except UnicodeEncodeError:
-            raise InputError(
-                "the text is not valid Unicode. Check the encoding that it was read with."
-            ) from None
-        return self._encode_with_specials(texts)
+        _require_unicode(texts)
+        encoded = self.cut(texts)
+        if not self._has_warned:
+            self._warn_if_much_is_unknown(texts, encoded)
+        return encoded
+
+    def _warn_if_much_is_unknown(self, texts: Sequence[str], encoded: list[Encoded]) -> None:
+        """Count in characters, since one unknown token may stand for a whole sentence."""
+        parts = [
+            text[start:end]
+            for text, (ids, offsets) in zip(texts, encoded, strict=True)
+            if self.unk_id in ids
+            for token, (start, end) in zip(ids, offsets, strict=True)
+            if token == self.unk_id and text[start:end] != self.unk_token
+        ]
+        unknown, total = sum(map(len, parts)), sum(map(len, texts))
+        if unknown >= max(_FEW_CHARACTERS, _MUCH_UNKNOWN * total):
+            self._has_warned = True
+            logger.warning(
+                f"{unknown / total:.0%} of the text is unknown to the vocabulary, such as {parts[0][:20]!r}, "
+                f"and the model sees only {self.unk_token} there. Check that the model suits this language."
+            )
 
     def encode_words(self, words: Sequence[str]) -> list[list[int]]:
         """Tokenise words that were split beforehand, each as it would be in the middle of a sentence."""
@@ -209,9 +229,10 @@ class ErnieTokenizer:
         old_pieces = []
         caseless = self._algorithm.ignores_case()
         for given in words:
+            _require_unicode([given])
             word = " ".join(given.split())
             word = word.lower() if caseless else word
-            ids = self._ids(word)
+            ids = self.cut([word])[0][0]
             if not ids or word in added or (len(ids) == 1 and ids[0] != self.unk_id):
                 continue
             added[word] = not re.search(f"^[{CHINESE}]|[{CHINESE}]$", word)
@@ -220,3 +241,18 @@ class ErnieTokenizer:
         pieces = (*self.spec.pieces, *(word for word in added if word not in self.vocab))
         spec = dataclasses.replace(self.spec, pieces=pieces, added=self.spec.added | added)
         return self.from_spec(spec, self.encoding), old_pieces
+
+
+def _require_unicode(texts: Sequence[str]) -> None:
+    try:
+        "".join(texts).encode()
+    except UnicodeEncodeError:
+        raise InputError("the text is not valid Unicode. Check the encoding that it was read with.") from None
+
+
+class ErnieTinyTokenizer(ErnieTokenizer):
+    """Upstream's class for ERNIE-tiny. `ErnieTokenizer.from_pretrained` reads that model's folder too."""
+
+    def __init__(self, vocab: Mapping[str, int], sp_model_path: str | Path, **options: Any) -> None:
+        super().__init__(vocab, **options)
+        self._adopt(with_tiny_rules(self.spec, Path(sp_model_path)), self.encoding)

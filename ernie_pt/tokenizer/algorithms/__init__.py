@@ -3,6 +3,7 @@
 from ernie_pt.tokenizer.algorithms.base import Algorithm, Encoded
 from ernie_pt.tokenizer.algorithms.byte_bpe import ByteLevelBPE
 from ernie_pt.tokenizer.algorithms.ernie import ERNIE_ATOM, ErnieWordPiece
+from ernie_pt.tokenizer.algorithms.ernie_tiny import ErnieTiny
 from ernie_pt.tokenizer.algorithms.pipeline import Pipeline
 from ernie_pt.tokenizer.algorithms.sentencepiece import SentencePiece
 from ernie_pt.tokenizer.algorithms.wordpiece import MAX_WORD_CHARACTERS, WordPiece, bert_pipeline
@@ -13,6 +14,7 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
     "bert": WordPiece,
     "byte_bpe": ByteLevelBPE,
     "ernie": ErnieWordPiece,
+    "ernie_tiny": ErnieTiny,
     "pipeline": Pipeline,
     "sentencepiece": SentencePiece,
 }

@@ -64,7 +64,11 @@ class Algorithm(ABC):
     lower_strips_accents = False
     """Whether asking for lower case also asks for accents to be stripped."""
     has_model_file = False
-    """Whether the vocabulary is that of a SentencePiece model, which is stored beside vocab.txt."""
+    """Whether the rules use a SentencePiece model, which is stored beside vocab.txt."""
+    model_has_the_ids = True
+    """Whether vocab.txt begins with that model's pieces."""
+    upstream_model_file = ""
+    """Where upstream reads that model, if it has these rules."""
     has_pipeline = False
     """Whether the vocabulary is that of the spec's `pipeline`."""
     keeps_spaces = False

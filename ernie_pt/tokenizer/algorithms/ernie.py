@@ -19,6 +19,14 @@ ATOM_PATTERNS = {False: ERNIE_ATOM.pattern, True: "i\u0307|(?:(?!i\u0307)[a-zA-Z
 """For tokenizer.json, by whether the text is lower-cased first: İ is one atom, but then two characters."""
 
 
+def upstream_lengths(first: int, second: int, limit: int) -> tuple[int, int]:
+    """Truncate a pair by upstream's arithmetic, which keeps too much if both texts are over the limit."""
+    half = limit // 2
+    if first > second:
+        return max(half, limit - second), half
+    return min(half, limit - first), max(half, limit - first)
+
+
 class ErnieWordPiece(WordPiece):
     """Upstream's tokenizer, with character offsets."""
 
@@ -33,11 +41,7 @@ class ErnieWordPiece(WordPiece):
         return self._with_added_words(self._encode)
 
     def kept_lengths(self, first: int, second: int, limit: int) -> tuple[int, int]:
-        """Repeat upstream's arithmetic, which keeps too much if both texts are over the limit."""
-        half = limit // 2
-        if first > second:
-            return max(half, limit - second), half
-        return min(half, limit - first), max(half, limit - first)
+        return upstream_lengths(first, second, limit)
 
     def for_transformers(self) -> TransformersForm:
         lower, pipeline = self.spec.lower, super().for_transformers().pipeline

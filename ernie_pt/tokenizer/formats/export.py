@@ -7,7 +7,7 @@ from tokenizers import AddedToken, Tokenizer, processors
 
 from ernie_pt.tokenizer.algorithms import ALGORITHMS
 from ernie_pt.tokenizer.algorithms.base import added_tokens
-from ernie_pt.tokenizer.formats.folder import write_vocab
+from ernie_pt.tokenizer.formats.folder import write_model, write_vocab
 from ernie_pt.tokenizer.spec import TokenizerSpec
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.atomic import write_text
@@ -67,13 +67,16 @@ def save_for_upstream(tokenizer: ErnieTokenizer, folder: str | Path) -> list[str
     """Save the tokenizer, and return a sentence on each thing that upstream's will do differently."""
     spec, algorithm = tokenizer.spec, ALGORITHMS[tokenizer.rules]
     tokenizer.save_pretrained(folder)
+    if algorithm.upstream_model_file:
+        write_model(spec, Path(folder, algorithm.upstream_model_file))
+        return ["Load the tokenizer with upstream's ErnieTinyTokenizer, not with its ErnieTokenizer."]
     if algorithm.upstream_obstacle:
         return [f"{algorithm.upstream_obstacle} Tokenise with ernie-pt's."]
     theirs = ErnieTokenizer.from_spec(
         TokenizerSpec(pieces=spec.pieces, rules="ernie", specials=spec.specials)
     )
     words = [piece for piece in tokenizer.vocab if not piece.startswith(spec.wordpiece_prefix)]
-    both = zip(tokenizer.encode_with_offsets(words), theirs.encode_with_offsets(words), strict=True)
+    both = zip(tokenizer.cut(words), theirs.cut(words), strict=True)
     changed = sum(one[0] != other[0] for one, other in both)
     if algorithm.follows_upstream and not changed:
         return []
@@ -92,7 +95,7 @@ def _special_names(spec: TokenizerSpec) -> dict[str, Any]:
 def _compare(tokenizer: ErnieTokenizer, pipeline: Tokenizer, cause: str) -> list[str]:
     """Tokenise the sample sentences both ways, and return a sentence on any that differ."""
     probes = [probe.replace("[MASK]", tokenizer.mask_token) for probe in _PROBES]
-    ours = [ids for ids, _ in tokenizer.encode_with_offsets(probes)]
+    ours = [ids for ids, _ in tokenizer.cut(probes)]
     theirs = [pipeline.encode(probe, add_special_tokens=False).ids for probe in probes]
     different = [probe for probe, a, b in zip(probes, ours, theirs, strict=True) if a != b]
     if not different:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.tokenizer.algorithms import ALGORITHMS
+from ernie_pt.tokenizer.algorithms.ernie_tiny import TINY_MODEL
 from ernie_pt.tokenizer.formats.classes import GENERAL, TokenizerClass, class_of, stated_specials
 from ernie_pt.tokenizer.formats.pipelines import Description, pipeline_pieces, read_fairseq, read_merges
 from ernie_pt.tokenizer.formats.tokenizer_json import read_pipeline
@@ -29,6 +30,7 @@ from propeller_data.versions import refuse_newer
 RECORD, VOCAB, SENTENCEPIECE = "tokenizer_rules.json", "vocab.txt", "spiece.model"
 RECORD_VERSION = 2
 _PIPELINE = "tokenizer.json"
+_RULES_OF_VERSION_1 = ("bert", "ernie", "sentencepiece")
 _SINCE_VERSION_2 = {"template": dataclasses.asdict(BERT_TEMPLATE), "pipeline": ""}
 _IN_OWN_FILES = ("pieces", "sentencepiece_model")
 _WITHOUT_A_MODEL = dataclasses.replace(GENERAL, template=BERT_TEMPLATE)
@@ -40,14 +42,21 @@ def write_spec(spec: TokenizerSpec, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     write_vocab(spec.pieces, folder)
     if spec.sentencepiece_model:
-        with atomic_path(folder / SENTENCEPIECE) as scratch:
-            scratch.write_bytes(spec.sentencepiece_model)
+        write_model(spec, folder / SENTENCEPIECE)
     settings = {key: value for key, value in vars(spec).items() if key not in _IN_OWN_FILES}
     settings["template"] = dataclasses.asdict(spec.template)
     version = RECORD_VERSION
-    if all(settings[key] == usual for key, usual in _SINCE_VERSION_2.items()):  # so older releases read it
+    is_usual = all(settings[key] == usual for key, usual in _SINCE_VERSION_2.items())
+    if is_usual and spec.rules in _RULES_OF_VERSION_1:  # so that older releases read it
         version, settings = 1, {key: value for key, value in settings.items() if key not in _SINCE_VERSION_2}
     write_json(folder / RECORD, {"format_version": version, **settings})
+
+
+def write_model(spec: TokenizerSpec, path: Path) -> None:
+    """Write the spec's SentencePiece model."""
+    path.parent.mkdir(exist_ok=True)
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(spec.sentencepiece_model or b"")
 
 
 def write_vocab(pieces: tuple[str, ...], folder: Path) -> None:
@@ -104,12 +113,19 @@ def _folder_owns(path: Path) -> bool:
 
 
 def _has_settings(folder: Path) -> bool:
-    return any((folder / name).exists() for name in ("ernie_config.json", "tokenizer_config.json"))
+    return any(
+        (folder / name).exists() for name in ("ernie_config.json", "tokenizer_config.json", TINY_MODEL)
+    )
 
 
 def _read_folder(folder: Path) -> TokenizerSpec:
     if (folder / RECORD).exists():
         return _read_record(folder)
+    if (folder / TINY_MODEL).exists():
+        return with_tiny_rules(
+            TokenizerSpec(pieces=read_vocab(folder / VOCAB, numbered=True), rules="ernie"),
+            folder / TINY_MODEL,
+        )
     if (folder / "ernie_config.json").exists():
         return TokenizerSpec(pieces=read_vocab(folder / VOCAB, numbered=True), rules="ernie")
     config = {
@@ -139,6 +155,12 @@ def _read_folder(folder: Path) -> TokenizerSpec:
         strip_accents=not config.get("keep_accents", not albert),
         plain_quotes=albert,
     )
+
+
+def with_tiny_rules(spec: TokenizerSpec, model_path: Path) -> TokenizerSpec:
+    """Give a vocabulary the rules of ERNIE-tiny, with this SentencePiece model."""
+    sentencepiece_pieces(model := read_bytes(model_path), model_path)  # to refuse a damaged one
+    return dataclasses.replace(spec, rules="ernie_tiny", sentencepiece_model=model)
 
 
 def _description_in(folder: Path, kind: TokenizerClass) -> Description | None:
@@ -179,7 +201,7 @@ def _read_record(folder: Path) -> TokenizerSpec:
     if record["rules"] in _RULES_WITH_A_MODEL:
         record["sentencepiece_model"] = model = read_bytes(folder / SENTENCEPIECE)
         own = sentencepiece_pieces(model, folder / SENTENCEPIECE)[0]
-        if list(pieces[: len(own)]) != own:
+        if ALGORITHMS[record["rules"]].model_has_the_ids and list(pieces[: len(own)]) != own:
             raise InputError(
                 f"{folder}: {VOCAB} does not list the pieces of {SENTENCEPIECE}. Save them again."
             )
