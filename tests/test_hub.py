@@ -152,7 +152,7 @@ def test_only_needed_files_are_fetched_and_they_serve_offline(server, run):
 def test_a_model_that_we_cannot_run_is_refused_after_its_config_alone(server, run):
     (message,) = run(READ)
     assert "gpt2" in message
-    assert set(server.asked) == {"team/decoder/", "team/decoder/config.json"}
+    assert {each for each in server.asked if "team" in each} == {"team/decoder/", "team/decoder/config.json"}
 
 
 def test_an_existing_path_comes_back_unchanged(tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ from ernie_pt.model.formats import upstream
 from ernie_pt.model.formats.config_json import parse_config
 from ernie_pt.model.formats.published_head import take_head
 from ernie_pt.model.formats.tensor_files import as_float32, read_tensors
-from ernie_pt.model.settings import blame
+from ernie_pt.model.settings import Settings, blame
 from ernie_pt.model.stored import StoredModel
 from ernie_pt.model.tensors import WORD_TABLE, Tensors, Weights, encoder_shapes, head_shapes
 from propeller_data.json_file import read_json_object
@@ -29,16 +29,8 @@ _RUN_WEIGHTS = "ckpt.bin"
 
 def read_model(name_or_path: str | Path, weights_file: str | Path | None = None) -> StoredModel:
     """Read a folder or a published model. `weights_file`, such as a `ckpt.bin`, replaces its weights."""
-    folder = locate(name_or_path, weights=weights_file is None)
-    config_file = _find_config(folder)
-    settings = read_json_object(config_file)
-    family = None
-    with blame(config_file):  # before the weights, which may take long to read
-        if config_file.name == upstream.CONFIG_FILE:
-            config = upstream.ernie_config(settings)
-            config = replace(config, family=config.family or stated_family(settings))
-        else:
-            config, family = parse_config(settings, "hf")
+    folder = locate(name_or_path, weights=weights_file is None, check_config=_read_config)
+    config_file, settings, config, family = _read_config(folder)  # before the weights, which may take long
     source = Path(weights_file) if weights_file else _find_weights(folder)
     tensors = {_modern_name(name): array for name, array in read_tensors(source).items()}
     peer = family.peer_of(tensors) if family else None
@@ -56,6 +48,19 @@ def read_model(name_or_path: str | Path, weights_file: str | Path | None = None)
     if unused := [name for name in tensors if not name.endswith(("position_ids", "token_type_ids"))]:
         logger.info("%s: %d tensors are not used, such as %.100r", source.name, len(unused), min(unused))
     return StoredModel(config, weights, folder, head, unread)
+
+
+def _read_config(folder: Path) -> tuple[Path, Settings, ErnieConfig, Family | None]:
+    config_file = _find_config(folder)
+    settings = read_json_object(config_file)
+    family = None
+    with blame(config_file):
+        if config_file.name == upstream.CONFIG_FILE:
+            config = upstream.ernie_config(settings)
+            config = replace(config, family=config.family or stated_family(settings))
+        else:
+            config, family = parse_config(settings, "hf")
+    return config_file, settings, config, family
 
 
 def _find_config(folder: Path) -> Path:
