@@ -7,6 +7,7 @@ import pytest
 
 from ernie_pt import EncodeOptions, ExportOptions, encode, export
 from ernie_pt.hub import locate
+from ernie_pt.model.formats.sentence_modules import SentenceModules, write_modules
 from tests.interop.support import SMALL_BERT, run_in
 from tests.support import ROOT
 
@@ -25,6 +26,7 @@ THEIRS = {
     },
 }
 OURS = {"plain": {}, "chosen": {"pooling": "first", "normalize": True, "max_seqlen": 12}}
+KEPT = SentenceModules(poolings=tuple(MODES), max_seqlen=20, pools_prompt=False, width=700, **PROMPTS)
 
 
 def ask(jobs, scratch):
@@ -41,17 +43,17 @@ def vectors(model, **options):
 
 
 def test_vectors_agree_in_and_out(tmp_path):
+    export(ExportOptions(model=SMALL_BERT, format="hf", out=tmp_path / "source"))
+    write_modules(tmp_path / "source", KEPT, 128)
+    sources = {name: (SMALL_BERT, options) for name, options in OURS.items()}
+    sources["kept"] = (tmp_path / "source", {})
+    for name, (model, options) in sources.items():
+        export(ExportOptions(model=model, format="sentence-transformers", out=tmp_path / name, **options))
     common = {"encoder": locate(SMALL_BERT), "length": 20}
     jobs = [["make", {"folder": tmp_path / name, **common, **parts}] for name, parts in THEIRS.items()]
-    ask(jobs + [encoding(tmp_path / name) for name in THEIRS], tmp_path)
-    sources = {name: (tmp_path / name, {}) for name in THEIRS}
-    sources |= {name: (SMALL_BERT, options) for name, options in OURS.items()}
-    for name, (model, options) in sources.items():
-        out = tmp_path / f"{name}-out"
-        export(ExportOptions(model=model, format="sentence-transformers", out=out, **options))
-    ask([encoding(tmp_path / f"{name}-out") for name in sources], tmp_path)
+    sources |= {name: (tmp_path / name, {}) for name in THEIRS}
+    ask(jobs + [encoding(tmp_path / name) for name in sources], tmp_path)
 
     for name, (model, options) in sources.items():
-        ours = vectors(model, **options)
-        for result in (f"{name}.npy", f"{name}-out.npy")[name in OURS :]:
-            np.testing.assert_allclose(ours, np.load(tmp_path / result), atol=1e-4, err_msg=result)
+        theirs = np.load(tmp_path / f"{name}.npy")
+        np.testing.assert_allclose(vectors(model, **options), theirs, atol=1e-4, err_msg=name)

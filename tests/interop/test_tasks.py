@@ -11,7 +11,16 @@ from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.tasks.heads import read_heads
 from tests.interop.support import SMALL_BERT, run_in
 from tests.support import ROOT
-from tests.support.finetuning import MAKERS, TOKENIZER, json_lines, made_up, options, save_model, write_tasks
+from tests.support.finetuning import (
+    MAKERS,
+    TOKENIZER,
+    json_lines,
+    made_up,
+    options,
+    save_model,
+    write_rows,
+    write_tasks,
+)
 
 pytestmark = pytest.mark.interop
 
@@ -30,11 +39,21 @@ def exported(model, task, peer):
     return out
 
 
+def in_bmes(row):
+    """Give the name a middle word, and add a second colour straight after the first."""
+    changes = {"B-PER": ("de", "B-PER", "M-PER"), "B-COL": ("pink", "S-COL", "S-COL")}
+    words, tags = [], []
+    for word, tag in zip(row["tokens"], row["tags"], strict=True):
+        words += [word, *changes.get(tag, ())[:1]]
+        tags += changes[tag][1:] if tag in changes else [tag.replace("I-", "E-")]
+    return {"tokens": words, "tags": tags}
+
+
 def test_pipelines_agree_with_predict(tmp_path):
     kinds = ("classification", "regression", "tagging")
-    tasks = write_tasks(
-        tmp_path, **{kind: made_up(tmp_path, kind, kind, train=200, dev=20) for kind in kinds}
-    )
+    entries = {kind: made_up(tmp_path, kind, kind, train=200, dev=20) for kind in kinds}
+    write_rows(tmp_path / "bmes.jsonl", map(in_bmes, json_lines(tmp_path / "tagging-train.jsonl")))
+    tasks = write_tasks(tmp_path, **entries, bmes={"task_type": "tagging", "train": "bmes.jsonl"})
     run = tmp_path / "run"
     finetune(
         options(
@@ -43,13 +62,14 @@ def test_pipelines_agree_with_predict(tmp_path):
     )
     texts = [" ".join(row["tokens"]).title() + "." for row in json_lines(tmp_path / "tagging-dev.jsonl")]
     inputs = {"classification": [*texts, "w1 " * 40 + "blue"], "regression": texts, "tagging": texts}
+    inputs["bmes"] = [" ".join(in_bmes(row)["tokens"]) for row in json_lines(tmp_path / "tagging-dev.jsonl")]
     ours, jobs = [], []
-    for kind in kinds:
+    for kind in inputs:
         (tmp_path / "in.txt").write_text("\n".join(inputs[kind]))
         ours.append(predict(PredictOptions(model=run, file=tmp_path / "in.txt", task=kind)))
-        pipeline = "token-classification" if kind == "tagging" else "text-classification"
+        pipeline = "token-classification" if kind in ("tagging", "bmes") else "text-classification"
         jobs.append([exported(run, kind, "hf"), pipeline, [[text] for text in inputs[kind]]])
-    classes, amounts, entities = ask("hf", jobs, tmp_path)
+    classes, amounts, *tagged = ask("hf", jobs, tmp_path)
 
     assert [found[0]["label"] for found in classes] == [each["label"] for each in ours[0]]
     assert len({each["label"] for each in ours[0]}) == 3
@@ -58,9 +78,11 @@ def test_pipelines_agree_with_predict(tmp_path):
     assert [found[0]["score"] for found in amounts] == pytest.approx(
         [each["score"] for each in ours[1]], abs=1e-5
     )
-    spans = [[(each["type"], each["start"], each["end"]) for each in row["entities"]] for row in ours[2]]
-    assert [[(each["entity_group"], each["start"], each["end"]) for each in row] for row in entities] == spans
-    assert all(spans)
+    for found, expected in zip(tagged, ours[2:], strict=True):
+        spans = [[(each["type"], each["start"], each["end"]) for each in row["entities"]] for row in expected]
+        assert [[(e["entity_group"], e["start"], e["end"]) for e in row] for row in found] == spans
+        assert all(spans)
+    assert {"B-PER", "M-PER", "E-PER", "S-COL"} <= {tag for row in ours[3] for tag in row["tags"]}
 
 
 @pytest.mark.parametrize("peer, shapes", [("hf", SHAPES), ("paddlenlp", ["bert", "albert"])])
