@@ -8,10 +8,12 @@ import pytest
 import safetensors.numpy
 
 from ernie_pt import (
+    EncodeOptions,
     EvaluateOptions,
     ExportOptions,
     InputError,
     PredictOptions,
+    encode,
     evaluate,
     export,
     finetune,
@@ -194,3 +196,33 @@ def test_tags_leave_as_bio_and_come_back_as_they_were(tmp_path, own, renamed):
     model = published(tuned(tmp_path / "own", "tagging", tuple(own.split())))
     assert list(config_of(model)["id2label"].values()) == renamed.split()
     assert TrainedModel.open(model).heads["tagging"].labels == tuple(own.split())
+
+
+@pytest.mark.parametrize(
+    ("task_type", "name", "content"),
+    [
+        ("classification", "a.txt", "w1 red, w2\nblue\n"),
+        ("classification", "a.tsv", "index\tsentence\n0\tw1 red, w2\n1\tblue\n"),
+        ("classification", "a.csv", 'Label,Text\nred,"w1 red, w2"\nred,blue\n'),
+        ("tagging", "a.txt", "w1 red, w2\nblue\n"),
+        ("tagging", "a.conll", "w1 O\nred B-COL\n, O\nw2 O\n\nblue O\n"),
+        ("tagging", "a.jsonl", '{"words": ["w1", "red", ",", "w2"]}\n{"words": ["blue"]}\n'),
+    ],
+)
+def test_usual_files_need_no_column_names(tmp_path, caplog, task_type, name, content):
+    model = published(tuned(tmp_path / "own", task_type))
+    expected = predictions(model, [{"text": "w1 red, w2"}, {"text": "blue"}])
+    (tmp_path / name).write_text(content)
+    key = "tags" if task_type == "tagging" else "scores"
+    assert [each[key] for each in predictions(model, tmp_path / name)] == [each[key] for each in expected]
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+
+
+def test_an_answer_model_abstains_only_when_allowed(tmp_path):
+    model = published(tuned(tmp_path / "own", "span"))
+    tensors = safetensors.numpy.load_file(model / "model.safetensors")
+    # Both logits now measure how like the first token a token is.
+    first = encode(EncodeOptions(model=model, texts=["who"], pooling="first", fused_ops=False)).vectors
+    safetensors.numpy.save_file(tensors | {"qa_outputs.weight": first[[0, 0]]}, model / "model.safetensors")
+    rows = [{"question": "who", "context": "w1 red"}]
+    assert [bool(predictions(model, rows, may_abstain=may)[0]["answer"]) for may in (0, 1)] == [True, False]
