@@ -48,6 +48,14 @@ def make_config(values: Settings, required: tuple[str, ...] = SHAPE_KEYS) -> Ern
     return config
 
 
+def whole_number(settings: Settings, key: str, default: int, lowest: int = 1) -> int:
+    """Read a setting that is to be computed with."""
+    value = settings.get(key, default)
+    if type(value) is not int or value < lowest:
+        raise InputError(f"{key} is {value!r:.80}, but must be a whole number, at least {lowest}.")
+    return value
+
+
 def require_value(settings: Settings, key: str, *allowed: Any) -> None:
     """Refuse a setting that asks for maths that the encoder lacks."""
     if settings.get(key) not in (None, *allowed):

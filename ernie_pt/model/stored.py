@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ernie_pt.model.config import ErnieConfig
-from ernie_pt.model.tensors import Head, Weights, has
+from ernie_pt.model.tensors import Head, Weights, head_shapes
 
 
 class PublishedHead(NamedTuple):
@@ -39,4 +39,5 @@ class StoredModel:
 
     def has(self, head: Head) -> bool:
         """Tell whether the model was stored with `head`."""
-        return has(self.weights, head)
+        shapes = head_shapes(self.config)
+        return head in shapes and all(name in self.weights for name in shapes[head])

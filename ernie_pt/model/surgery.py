@@ -17,12 +17,15 @@ from ernie_pt.model.tensors import (
     TABLES,
     TASK_TABLE,
     WORD_BIAS,
+    WORD_HEAD_TABLE,
     WORD_NORM,
     WORD_TABLE,
     Head,
     Weights,
     all_shapes,
     block,
+    block_of,
+    in_block,
 )
 
 _USUAL_SIZE = 0.02  # the root mean square of a new BERT's table
@@ -31,11 +34,14 @@ _NEGLIGIBLE_EPSILON = 1e-10
 
 def with_layers(model: StoredModel, layers: Sequence[int]) -> StoredModel:
     """Keep only `layers`, in that order."""
-    config = replace(model.config, num_hidden_layers=len(layers))
-    sources = _block_sources([layer % model.config.block_count for layer in layers])
-    wanted = {name: sources.get(name, name) for name in all_shapes(config)}
-    weights = {name: model.weights[old] for name, old in wanted.items() if old in model.weights}
-    return replace(model, config=config, weights=weights)
+    local = tuple(index for index, old in enumerate(layers) if old in model.config.local_layers)
+    config = replace(model.config, num_hidden_layers=len(layers), local_layers=local)
+    kept = _with_blocks(model, config, [layer % model.config.block_count for layer in layers])
+    if config.skip_first_norm and layers[0]:  # the new first block loses its norm, but not that norm's gain
+        first, gain = block(0), model.weights[block(layers[0]).attention_norm.weight]
+        for layer in (first.query, first.key, first.value):
+            kept.weights[layer.weight] = gain[:, None] * kept.weights[layer.weight]
+    return kept
 
 
 def with_first_layers(model: StoredModel, count: int) -> StoredModel:
@@ -45,9 +51,9 @@ def with_first_layers(model: StoredModel, count: int) -> StoredModel:
 
 def with_unshared_layers(model: StoredModel) -> StoredModel:
     """Give each layer its own copy of the shared block."""
-    sources = _block_sources([0] * model.config.num_hidden_layers)
-    copies = {name: model.weights[old] for name, old in sources.items()}
-    return _edited(model, model.weights | copies, share_layers=False)
+    return _with_blocks(
+        model, replace(model.config, share_layers=False), [0] * model.config.num_hidden_layers
+    )
 
 
 def with_words(model: StoredModel, first_id: int, old_pieces: Sequence[list[int]]) -> StoredModel:
@@ -55,7 +61,7 @@ def with_words(model: StoredModel, first_id: int, old_pieces: Sequence[list[int]
     # A table may have spare rows after the vocabulary's last entry, as ERNIE 1.0's does.
     size = max(model.config.vocab_size, first_id + len(old_pieces))
     weights = dict(model.weights)
-    for name in {WORD_TABLE, WORD_BIAS} & weights.keys():
+    for name in {WORD_TABLE, WORD_HEAD_TABLE, WORD_BIAS} & weights.keys():
         old = weights[name]
         weights[name] = np.resize(old, (size, *old.shape[1:]))
         for index, pieces in enumerate(old_pieces, first_id):
@@ -68,7 +74,8 @@ def with_vocab_size(model: StoredModel, size: int, spare_logit: float) -> Stored
     if size == model.config.vocab_size:
         return model
     weights, spare = dict(model.weights), max(size - model.config.vocab_size, 0)
-    weights[WORD_TABLE] = np.pad(weights[WORD_TABLE][:size], ((0, spare), (0, 0)))
+    for name in {WORD_TABLE, WORD_HEAD_TABLE} & weights.keys():
+        weights[name] = np.pad(weights[name][:size], ((0, spare), (0, 0)))
     if model.has("MLM head"):
         weights[WORD_BIAS] = np.pad(weights[WORD_BIAS][:size], (0, spare), constant_values=spare_logit)
     return _edited(model, weights, vocab_size=size)
@@ -76,13 +83,15 @@ def with_vocab_size(model: StoredModel, size: int, spare_logit: float) -> Stored
 
 def with_positions(model: StoredModel, length: int) -> StoredModel:
     """Repeat the position table up to `length` rows, which keeps what the model knows about neighbours."""
-    table = np.resize(model.weights[POSITION_TABLE], (length, model.config.table_width))
+    if not model.config.has_position_table:
+        return _edited(model, model.weights, max_position_embeddings=length)
+    table = np.resize(model.weights[POSITION_TABLE], (length, model.config.input_width))
     return _edited(model, model.weights | {POSITION_TABLE: table}, max_position_embeddings=length)
 
 
 def with_segment_table(model: StoredModel) -> StoredModel:
     """Give a model that has no segment table one of zeros."""
-    table = np.zeros((2, model.config.table_width), np.float32)
+    table = np.zeros((2, model.config.input_width), np.float32)
     return _edited(model, model.weights | {SEGMENT_TABLE: table}, type_vocab_size=2)
 
 
@@ -121,20 +130,21 @@ def with_small_tables(weights: Weights, config: ErnieConfig) -> Weights:
     a power of two, which rounds nothing.
     """
     size = math.sqrt(np.square(weights[WORD_TABLE]).mean(dtype=float))
-    if size < 2 * _USUAL_SIZE or config.layer_norm_eps > _NEGLIGIBLE_EPSILON:
+    if size < 2 * _USUAL_SIZE or config.layer_norm_eps > _NEGLIGIBLE_EPSILON or config.trigram_input:
         return weights
     divisor = np.float32(2 ** (math.frexp(size / _USUAL_SIZE)[1] - 1))
     tables = {name: weights[name] / divisor for name in TABLES if name in weights}
     return weights | tables | {name: weights[name] * divisor for name in WORD_NORM.tensors if name in weights}
 
 
-def _block_sources(blocks: Sequence[int]) -> dict[str, str]:
-    """Map the tensor names of each block `i` to those of `blocks[i]`."""
-    return {
-        name: source
-        for index, old in enumerate(blocks)
-        for name, source in zip(block(index).tensors, block(old).tensors, strict=True)
-    }
+def _with_blocks(model: StoredModel, config: ErnieConfig, blocks: Sequence[int]) -> StoredModel:
+    """Make a model of `config` whose block `i` has the weights of `blocks[i]`."""
+    weights = {}
+    for name in all_shapes(config):
+        index = block_of(name)
+        if (source := name if index is None else in_block(name, blocks[index])) in model.weights:
+            weights[name] = model.weights[source]
+    return replace(model, config=config, weights=weights)
 
 
 def _edited(model: StoredModel, weights: Weights, **settings: Any) -> StoredModel:

@@ -12,7 +12,7 @@ from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model import flops
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
-from ernie_pt.model.tensors import PAIR_HEAD, POOLER, Weights
+from ernie_pt.model.tensors import HEADS, PAIR_HEAD, Weights
 from ernie_pt.objectives.matching import MATCHING_TERMS, Matching, Questions
 from ernie_pt.objectives.sampled_words import WordSampler, WordScores
 from ernie_pt.train.objective import Objective, Term
@@ -163,7 +163,7 @@ class LanguageObjective(Objective):
         """Name the model's tensors that the loss does not reach."""
         if self.pairs:
             return ()
-        return PAIR_HEAD.tensors if self.matching else POOLER.tensors + PAIR_HEAD.tensors
+        return PAIR_HEAD.tensors if self.matching else HEADS["pooler"] + PAIR_HEAD.tensors
 
     def _labels(self, batch: Batch) -> list[np.ndarray]:
         """List the words to predict, each row's class for the pair head, and whether the row has one."""

@@ -38,19 +38,20 @@ class ReplacedTokens(LanguageObjective):
     def __init__(self, model: ErnieModelForPretraining, **settings: Any) -> None:
         super().__init__(model, **settings)
         config = model.config
-        whole = StoredModel(replace(config, has_pooler=False), model.weights(), None)
+        whole = StoredModel(replace(config, has_pooler=False, pooler_input="first"), model.weights(), None)
         half = with_first_layers(whole, max(config.num_hidden_layers // 2, 1))
         self.generator = ErnieModelForPretraining(half.config, weights=half.weights, seed=0)
         self.generator.encoder_stack.recompute = model.encoder_stack.recompute
-        for table in (model.word_emb, model.pos_emb):
-            table.weight.set_value(paddle.zeros_like(table.weight))
+        for name, table in model.named_parameters():
+            if name in _SHARED_TABLES:
+                table.set_value(paddle.zeros_like(table))
         self.detector_dense = new_head(config.hidden_size, config.hidden_size)
         self.detector = new_head(config.hidden_size, 1)
 
     def trained_weights(self) -> Weights:
         """Give the discriminator with whole tables, and without the word head that it never trained."""
         weights, shared = self.model.weights(), self.generator.weights()
-        weights |= {name: weights[name] + shared[name] for name in _SHARED_TABLES}
+        weights |= {name: weights[name] + shared[name] for name in _SHARED_TABLES if name in weights}
         return {name: array for name, array in weights.items() if name not in HEADS["MLM head"]}
 
     def terms(self, step: int) -> dict[str, Term]:
@@ -84,8 +85,8 @@ class ReplacedTokens(LanguageObjective):
             if len(targets):
                 drawn = draw_words(scores, target_ids, upload(row_noise(batch, rows)[targets]))
                 words = paddle.scatter(originals, read, drawn)
-            shared = generator.word_emb(words) + generator.pos_emb(positions)
-        states = model.encode_embedded(embeddings.embed(model, words, types, positions, ACTIVE, shared), rows)
+        embedded = embeddings.embed(model, words, types, positions, ACTIVE, borrowed=generator)
+        states = model.encode_embedded(embedded, rows)
         sums |= self._detection_sums(states, (words != originals).astype("float32"))
         if self.pairs:
             sums |= self._pair_sums(paddle.gather(states, starts), classes, is_labelled.astype("float32"))

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import paddle
-import paddle.nn.functional as F
 from numpy.typing import NDArray
 from paddle import Tensor
 
@@ -70,7 +69,7 @@ class WordSampler:
     ) -> WordScores:
         """Score this step's words at each of the `states`, whose true words are `targets`."""
         ids, labels = upload_together([np.concatenate([self._words, targets]), self._columns[targets]])
-        vectors, true_vectors = paddle.split(F.embedding(ids, model.word_emb.weight), [len(self), -1])
+        vectors, true_vectors = paddle.split(model.word_vectors(ids), [len(self), -1])
         biases, true_biases = paddle.split(paddle.gather(model.mlm_bias, ids), [len(self), -1])
         queries = word_queries(model, states)
         logits = ACTIVE.linear(queries, vectors, biases + upload(self._log_sizes), transposed=True)

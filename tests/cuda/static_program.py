@@ -15,7 +15,7 @@ from ernie_pt.kernels import cuda
 from ernie_pt.kernels.operators import using
 from ernie_pt.kernels.selection import _as_set
 from ernie_pt.kernels.sequences import Sequences
-from ernie_pt.model.nn.encoder import Layout
+from ernie_pt.model.nn.layout import Layout
 
 LENGTHS = [101, 37, 73]
 TOKENS = sum(LENGTHS)

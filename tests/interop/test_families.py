@@ -11,6 +11,7 @@ from ernie_pt.model.families.table import FAMILIES
 from ernie_pt.model.formats import read_model, write_pdparams
 from ernie_pt.model.formats.convert import for_peer
 from ernie_pt.model.formats.tensor_files import read_tensors
+from ernie_pt.model.surgery import without_head
 from ernie_pt.model.tensors import CLASSIFIER
 from ernie_pt.tasks.heads import make_head
 from tests.interop.support import run_in
@@ -27,9 +28,35 @@ THEIR_SETTINGS = {
     "xlm-roberta": {"type_vocab_size": 1, "layer_norm_eps": 1e-5},
     "distilbert": {"hidden_dim": 48},
     "electra": {"embedding_size": 16, "layer_norm_eps": 1e-3},
+    "mpnet": {"layer_norm_eps": 1e-3},
+    "modernbert": {"pad_token_id": 3, "local_attention": 12, "classifier_pooling": "mean"},
+    "mobilebert": {
+        "embedding_size": 8,
+        "intra_bottleneck_size": 16,
+        "true_hidden_size": 16,
+        "num_feedforward_networks": 3,
+        "classifier_activation": True,
+    },
+    "deberta-v2": {
+        "relative_attention": True,
+        "position_buckets": 32,
+        "position_biased_input": False,
+        "pos_att_type": "p2c|c2p",
+        "share_att_key": True,
+        "norm_rel_ebd": "layer_norm",
+    },
 }
 """In the peers' words, besides the shape."""
-VARIANTS = {"electra": {"unprojected": {"embedding_size": 32}}}
+_BIASES = dict.fromkeys(("norm_bias", "attention_bias", "mlp_bias", "classifier_bias"), True)
+_LAYER_TYPES = ["sliding_attention", "sliding_attention", "full_attention"]
+VARIANTS = {
+    "electra": {"unprojected": {"embedding_size": 32}},
+    "modernbert": {"biased": {**_BIASES, "layer_types": _LAYER_TYPES, "local_rope_theta": 500.0}},
+    "deberta-v2": {
+        "absolute": {"position_biased_input": True, "position_buckets": -1, "max_relative_positions": 20},
+        "convolved": {"conv_kernel_size": 3, "conv_act": "gelu", "type_vocab_size": 2},
+    },
+}
 
 
 class Case(NamedTuple):
@@ -46,14 +73,14 @@ class Case(NamedTuple):
 def cases():
     for family in SETTINGS:
         for peer, dialect in FAMILIES[family].dialects.items():
-            language = "pretraining" if "pretraining" in dialect.classes else "words"
+            language = next(use for use in ("pretraining", "words", "body") if use in dialect.classes)
             for use in (language, *(use for use in TASKS if use in dialect.classes)):
                 yield from (Case(maker, peer, family, use) for maker in ("theirs", "ours"))
             yield Case("theirs", peer, family, "body")
             yield from (Case("theirs", peer, family, language, each) for each in VARIANTS.get(family, ()))
 
 
-CASES = list(cases())
+CASES = list(dict.fromkeys(cases()))
 
 
 def types(case):
@@ -68,7 +95,8 @@ def head_of(use, weight, bias):
 
 def our_model(case):
     if case.use not in TASKS:
-        return random_model(case.family), None
+        model = random_model(case.family)
+        return without_head(model, "MLM head") if case.use == "body" else model, None
     values = np.random.default_rng(1).normal(0, 0.2, (33, TASKS[case.use][1])).astype(np.float32)
     return random_model(case.family), head_of(case.use, values[1:], values[0])
 
@@ -128,7 +156,7 @@ def test_states_logits_and_gradients_agree(root, case):
         np.testing.assert_allclose(outputs[name], array, atol=1e-4, rtol=0, err_msg=name)
     found = for_peer(gradients, case.peer, head_gradients).tensors
     expected = dict(np.load(folder / "gradients.npz"))
-    assert len(expected) > 20
+    assert len(expected) >= 20
     assert max(np.abs(array).max() for array in expected.values()) > 0.1
     for name, array in expected.items():
         np.testing.assert_allclose(found[name], array, atol=1e-4, rtol=0, err_msg=name)

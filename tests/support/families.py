@@ -5,17 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ernie_pt.model.config import ErnieConfig
+from ernie_pt.model.presets import SHAPES
 from ernie_pt.model.stored import StoredModel
 from ernie_pt.model.tensors import all_shapes
 
-_NO_PAIRS = {"has_pair_head": False}
-_ROBERTA = {**_NO_PAIRS, "type_vocab_size": 1, "pad_token_id": 1, "layer_norm_eps": 1e-5}
-SETTINGS = {
-    "roberta": _ROBERTA,
-    "xlm-roberta": _ROBERTA,
-    "distilbert": {**_NO_PAIRS, "type_vocab_size": 0, "pooler_act": "relu"},
-    "electra": {**_NO_PAIRS, "embedding_size": 16, "pooler_act": "gelu"},
-}
 SHAPE = {
     "vocab_size": 213,
     "hidden_size": 32,
@@ -23,6 +16,37 @@ SHAPE = {
     "num_attention_heads": 4,
     "intermediate_size": 48,
     "max_position_embeddings": 160,
+}
+_NO_PAIRS = {"has_pair_head": False}
+_ROBERTA = {**_NO_PAIRS, "type_vocab_size": 1, "pad_token_id": 1, "layer_norm_eps": 1e-5}
+SETTINGS = {
+    "roberta": _ROBERTA,
+    "xlm-roberta": _ROBERTA,
+    "distilbert": {**_NO_PAIRS, "type_vocab_size": 0, "pooler_act": "relu"},
+    "electra": {**_NO_PAIRS, "embedding_size": 16, "pooler_act": "gelu"},
+    "mpnet": {**_ROBERTA, "type_vocab_size": 0, "rel_pos_size": 32, "rel_pos_buckets": "mpnet"},
+    "modernbert": {
+        **{key: value for key, value in SHAPES["modern-mini"].items() if key not in SHAPE},
+        "local_layers": (1, 2),
+        "attention_window": 5,
+        "layer_norm_eps": 1e-3,
+    },
+    "mobilebert": {
+        "embedding_size": 8,
+        "bottleneck_size": 16,
+        "num_feedforward_networks": 3,
+        "hidden_act": "relu",
+        "pooler_act": "identity",
+    },
+    "deberta-v2": {
+        **_NO_PAIRS,
+        "type_vocab_size": 0,
+        "has_position_table": False,
+        "disentangled_span": 16,
+        "disentangled_reach": 100,
+        "conv_kernel_size": 3,
+        "pooler_act": "gelu",
+    },
 }
 
 

@@ -4,21 +4,21 @@ The methods here suit a family that differs from BERT only in its names. Others 
 """
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from ernie_pt.errors import InputError
-from ernie_pt.model.config import ErnieConfig
+from ernie_pt.model.config import POOLER_STRUCTURE, STRUCTURE, ErnieConfig
 from ernie_pt.model.families.dialect import Dialect, Peer
 from ernie_pt.model.settings import COMMON_KEYS, Settings, pick, require_value
 from ernie_pt.model.stored import StoredModel
 from ernie_pt.model.tensors import (
     HEADS,
+    LOOKUPS,
     POOLER,
     SEGMENT_TABLE,
-    TABLES,
     WORD_BIAS,
     WORD_TABLE,
     Tensors,
@@ -28,10 +28,6 @@ from ernie_pt.model.tensors import (
 logger = logging.getLogger(__name__)
 
 _SHARED_KEYS = (*COMMON_KEYS, "layer_norm_eps", "pad_token_id")
-_STRUCTURE = ("embedding_size", "pre_norm")
-"""The fields of `ErnieConfig` that must have their default, unless a family holds or fixes them."""
-_POOLER_STRUCTURE = ("pooler_act",)
-"""Those that matter only if the model has a pooler."""
 _ACTIVATIONS = {
     "gelu_python": "gelu",
     "gelu_new": "gelu_tanh",
@@ -114,17 +110,19 @@ class Family:
     def obstacles(self, model: StoredModel, peer: Peer) -> list[str]:
         """Name each thing in the model that this family lacks in `peer`, to follow "has no model with"."""
         config, dialect, found = model.config, self.dialects[peer], []
-        if {config.key_width, config.value_width} != {config.hidden_size // config.num_attention_heads}:
+        if {config.key_width, config.value_width} != {config.inner_width // config.num_attention_heads}:
             found.append("query_hidden_size_per_head or value_hidden_size_per_head")
-        usual = {key: getattr(ErnieConfig, key) for key in _STRUCTURE + _POOLER_STRUCTURE}
+        usual = {key: getattr(ErnieConfig, key) for key in STRUCTURE + POOLER_STRUCTURE}
         for key, value in (usual | dialect.fixed).items():
-            matters = key not in self.holds and (key not in _POOLER_STRUCTURE or model.has("pooler"))
+            matters = key not in self.holds and (key not in POOLER_STRUCTURE or model.has("pooler"))
             if matters and getattr(config, key) != value:
-                found.append(describe_setting(config, key))
+                found.append(config.describe(key))
         if config.causal and "causal" not in dialect.classes:
             # PaddleNLP has causal models, but none with these blocks.
             found.append("causal" if peer == "hf" else "this encoder's blocks and causal attention")
-        if model.has("pooler") and POOLER not in dialect.body | dialect.task_layers.get("rows", {}):
+        if POOLER.weight in model.weights and POOLER not in dialect.body | dialect.task_layers.get(
+            "rows", {}
+        ):
             found.append("a pooler")
         return found
 
@@ -136,22 +134,14 @@ class Family:
         """Rearrange a model without obstacles so that `peer` computes the same, and say what changed."""
         return model, []
 
-    def peer_of(self, stored: Iterable[str]) -> Peer:
+    def peer_of(self, stored: Tensors) -> Peer:
         """Tell from the tensors' names which peer wrote a folder, as both use the same file names."""
         is_paddle = any("embeddings.layer_norm" in name or ".self_attn." in name for name in stored)
         return "paddlenlp" if is_paddle else "hf"
 
     def transposes(self, name: str, peer: Peer) -> bool:
         """Tell whether `peer` stores our tensor `name` transposed, as PyTorch does all but its tables."""
-        return peer == "hf" and name not in TABLES
-
-
-def describe_setting(config: ErnieConfig, key: str) -> str:
-    """Word one field of a config as an obstacle."""
-    value = getattr(config, key)
-    if isinstance(value, str):
-        return f"{key} {value}"
-    return key if value else f"no {key}"
+        return peer == "hf" and name not in LOOKUPS
 
 
 def _merge_tied_copies(tensors: Tensors, dialect: Dialect, names: dict[str, str], tied: bool) -> None:
@@ -168,5 +158,5 @@ def _merge_tied_copies(tensors: Tensors, dialect: Dialect, names: dict[str, str]
                 "Set it to true to load the encoder without that head."
             )
         logger.warning("The stored MLM head does not use the word table, as ours does, so it is left out.")
-        for name in HEADS["MLM head"]:
+        for name in names.keys() & HEADS["MLM head"]:
             tensors.pop(names[name], None)

@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.settings import Settings
-from ernie_pt.model.tensors import CLASSIFIER, POOLER, WORD_BIAS, Layer, all_shapes, block
+from ernie_pt.model.tensors import CLASSIFIER, POOLER, WORD_BIAS, Layer, all_shapes, block, early_ffn
 
 Peer = Literal["hf", "paddlenlp"]
 PEER_NAMES: dict[Peer, str] = {"hf": "transformers", "paddlenlp": "PaddleNLP"}
@@ -27,6 +27,8 @@ class Dialect:
     """With `{}` for the block's number."""
     block: dict[str, str]
     """From each field of `tensors.Block` to the peer's path under `block_path`."""
+    early_ffn: tuple[str, ...] = ()
+    """The paths under `block_path` of the layers of `tensors.early_ffn`, with `{}` for its number."""
     heads: Names
     word_biases: tuple[str, ...]
     """The names of the word head's bias, which a peer may store more than once."""
@@ -51,6 +53,9 @@ class Dialect:
         for index in range(config.block_count):
             ours, path = block(index), self.block_path.format(index)
             body |= {getattr(ours, part): f"{path}.{theirs}" for part, theirs in self.block.items()}
+            for number in range(config.num_feedforward_networks - 1):
+                paths = [f"{path}.{theirs.format(number)}" for theirs in self.early_ffn]
+                body.update(zip(early_ffn(index, number), paths, strict=False))
         if prefixed:
             body = {part: f"{self.prefix}.{theirs}" for part, theirs in body.items()}
         names = _by_tensor({**body, **self.heads, WORD_BIAS: self.word_biases[0]})

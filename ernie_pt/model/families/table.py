@@ -3,7 +3,19 @@
 import logging
 
 from ernie_pt.errors import InputError
-from ernie_pt.model.families import albert, bert, distilbert, electra, ernie, roberta, roberta_prelayernorm
+from ernie_pt.model.families import (
+    albert,
+    bert,
+    deberta_v2,
+    distilbert,
+    electra,
+    ernie,
+    mobilebert,
+    modernbert,
+    mpnet,
+    roberta,
+    roberta_prelayernorm,
+)
 from ernie_pt.model.families.base import Family
 from ernie_pt.model.families.dialect import PEER_NAMES, Peer
 from ernie_pt.model.settings import Settings, make_config
@@ -20,6 +32,10 @@ FAMILIES: dict[str, Family] = {
     "xlm-roberta": roberta.XLM_FAMILY,
     "distilbert": distilbert.FAMILY,
     "electra": electra.FAMILY,
+    "mpnet": mpnet.FAMILY,
+    "modernbert": modernbert.FAMILY,
+    "mobilebert": mobilebert.FAMILY,
+    "deberta-v2": deberta_v2.FAMILY,
 }
 """By name. Add a family at the end: of two that suit a model equally, an export takes the earlier."""
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 from ernie_pt.errors import InputError
 from ernie_pt.model import surgery
-from ernie_pt.model.config import ErnieConfig
+from ernie_pt.model.config import POOLER_STRUCTURE, ErnieConfig
 from ernie_pt.model.families.dialect import PEER_NAMES, Peer
 from ernie_pt.model.families.table import family_to_write, no_such_model
 from ernie_pt.model.formats import upstream
 from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.settings import Settings, make_config
 from ernie_pt.model.stored import StoredModel
-from ernie_pt.model.tensors import CLASSIFIER, POOLER, Weights, encoder_shapes
+from ernie_pt.model.tensors import CLASSIFIER, HEADS, POOLER, Weights, encoder_shapes
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,10 @@ def for_upstream(model: StoredModel) -> Conversion:
     if obstacle := upstream.obstacle(config):
         raise InputError(no_such_model(tool, obstacle))
     model, notes = _simplify(surgery.with_in_order_label(model, 1), holds=(), needs_segments=True)
-    if model.has("pooler") and config.pooler_act != "tanh":
+    unlike = [key for key in POOLER_STRUCTURE if getattr(config, key) != getattr(ErnieConfig, key)]
+    if model.has("pooler") and unlike:
         model = surgery.without_head(surgery.without_head(model, "pooler"), "pair head")
-        notes.append(f"The pooler is left out, because upstream's uses tanh and not {config.pooler_act}.")
+        notes.append(f"The pooler is left out, because upstream has none with {config.describe(unlike[0])}.")
     if config.causal:
         notes.append("Call upstream's model with use_causal_mask=True.")
     if config.pad_token_id:
@@ -81,15 +82,18 @@ def for_peer(model: StoredModel, peer: Peer, task: TaskHead | None = None) -> Pe
     family, tool = family_to_write(model, peer, task.use if task else None), PEER_NAMES[peer]
     dialect = family.dialects[peer]
     if task:
-        model = _with_task_head(model, task, peer)
+        model = _with_task_head(model, task, peer, POOLER.weight in dialect.task_names(task.use))
     model, notes = _simplify(surgery.with_in_order_label(model, 0), family.holds, family.needs_segments(peer))
     model, changes = family.adapt(model, peer)
     notes += changes
-    use = task.use if task else _pretrained_use(model, has_pair_class="pretraining" in dialect.classes)
+    use = task.use if task else _pretrained_use(model, dialect.classes)
+    if model.has("MLM head") and use == "body":
+        model = surgery.without_head(model, "MLM head")
+        notes.append(f"The MLM head is left out, because {tool} has no class for it on this model.")
     if model.has("pair head") and use != "pretraining":
         model = surgery.without_head(model, "pair head")
         notes.append(f"The pair head is left out, because {tool} has no class for it on this model.")
-    if model.has("pooler") and POOLER.weight not in dialect.names_for(model.config, use):
+    if POOLER.weight in model.weights and POOLER.weight not in dialect.names_for(model.config, use):
         model = surgery.without_head(model, "pooler")
         if not task:
             notes.append(f"The pooler is left out, because {tool} has one only in this model's classifier.")
@@ -119,21 +123,21 @@ def _simplify(
     return model, notes
 
 
-def _pretrained_use(model: StoredModel, has_pair_class: bool) -> str:
-    if not model.has("MLM head"):
+def _pretrained_use(model: StoredModel, classes: dict[str, str]) -> str:
+    if not model.has("MLM head") or "words" not in classes:
         return "body"
     if model.config.causal:
         return "causal"
-    return "pretraining" if model.has("pair head") and has_pair_class else "words"
+    return "pretraining" if model.has("pair head") and "pretraining" in classes else "words"
 
 
-def _with_task_head(model: StoredModel, task: TaskHead, peer: Peer) -> StoredModel:
-    kept = set(encoder_shapes(model.config))
-    if not task.reads_tokens and not model.has("pooler"):
+def _with_task_head(model: StoredModel, task: TaskHead, peer: Peer, begins_with_pooler: bool) -> StoredModel:
+    kept, needs_pooler = set(encoder_shapes(model.config)), begins_with_pooler or not task.reads_tokens
+    if needs_pooler and not model.has("pooler"):
         raise InputError(
             f"{PEER_NAMES[peer]} has no such head without a pooler. --format inference takes any."
         )
-    if not task.reads_tokens or peer == "paddlenlp":  # only transformers' token heads go without a pooler
-        kept.update(POOLER.tensors)
+    if needs_pooler or peer == "paddlenlp":  # only transformers' token heads go without a pooler
+        kept.update(HEADS["pooler"])
     weights = {name: array for name, array in model.weights.items() if name in kept}
     return replace(model, weights=weights | {CLASSIFIER.weight: task.weight, CLASSIFIER.bias: task.bias})

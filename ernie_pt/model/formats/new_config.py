@@ -5,7 +5,7 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 from ernie_pt.errors import InputError, did_you_mean
-from ernie_pt.model.config import ErnieConfig
+from ernie_pt.model.config import STRUCTURE, ErnieConfig
 from ernie_pt.model.families.table import require_known_family
 from ernie_pt.model.formats import upstream
 from ernie_pt.model.formats.config_json import parse_config
@@ -18,11 +18,10 @@ _UPSTREAM_KEYS = (
     upstream.OWN_KEY,
     "sent_type_vocab_size",
     "emb_size",
-    "rel_pos_size",
     "max_seq_len",
     "return_additional_info",
 )
-_SET_BY_MODEL_TYPE = ("embedding_size", "share_layers", "pre_norm", "causal")
+_SET_BY_MODEL_TYPE = (*STRUCTURE, "share_layers", "causal")
 _MAX_PARAMETERS = 20 * 10**9
 
 

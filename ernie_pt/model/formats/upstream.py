@@ -4,7 +4,7 @@ from dataclasses import asdict, fields
 from pathlib import Path
 
 from ernie_pt.errors import InputError
-from ernie_pt.model.config import ErnieConfig
+from ernie_pt.model.config import STRUCTURE, ErnieConfig
 from ernie_pt.model.formats.pickles import write_pdparams
 from ernie_pt.model.settings import (
     COMMON_KEYS,
@@ -44,7 +44,7 @@ def ernie_config(settings: Settings) -> ErnieConfig:
 def upstream_only_values(settings: Settings) -> Settings:
     """Collect the config values that come from keys which are not fields of `ErnieConfig`."""
     values = _own_values(settings)
-    require_value(settings, "rel_pos_size", 0)
+    values |= pick(settings, "rel_pos_size")
     require_value(settings, "emb_size", values.get("embedding_size") or settings.get("hidden_size"))
     if settings.get("sent_type_vocab_size"):
         values["type_vocab_size"] = settings["sent_type_vocab_size"]
@@ -66,9 +66,10 @@ def _own_values(settings: Settings) -> Settings:
 
 def obstacle(config: ErnieConfig) -> str | None:
     """Name a thing in the model that upstream's code lacks and that no surgery can remove."""
-    if config.pre_norm:
-        return "pre_norm"
-    return "factorised embeddings (embedding_size)" if config.embedding_size else None
+    for key in (*STRUCTURE, "rel_pos_buckets"):
+        if key != "rel_pos_size" and getattr(config, key) != getattr(ErnieConfig, key):
+            return config.describe(key)
+    return None
 
 
 def as_upstream_reads(config: ErnieConfig) -> ErnieConfig:
@@ -77,7 +78,10 @@ def as_upstream_reads(config: ErnieConfig) -> ErnieConfig:
 
 
 def _upstream_settings(config: ErnieConfig) -> Settings:
-    return pick(asdict(config), *_KEYS) | {"hidden_act": config.hidden_act.removesuffix("_tanh")}
+    settings = pick(asdict(config), *_KEYS) | {"hidden_act": config.hidden_act.removesuffix("_tanh")}
+    if config.rel_pos_size and config.rel_pos_buckets == "ernie":
+        settings |= {"rel_pos_size": config.rel_pos_size, "max_seq_len": config.max_position_embeddings}
+    return settings
 
 
 def write_ernie(folder: Path, config: ErnieConfig, weights: Weights) -> None:

@@ -53,7 +53,8 @@ def starting_weights(
     else:
         table = teacher.weights[WORD_TABLE]
         mean, directions = _principal_directions(table, token_counts, width)
-        tables = {name: teacher.weights[name] @ directions for name in TABLES if name in teacher.weights}
+        stored = {name: teacher.weights[name] for name in TABLES if name in teacher.weights}
+        tables = {name: each @ directions for name, each in stored.items() if each.shape[1] == teacher_width}
         tables[WORD_TABLE] -= mean @ directions
         _copy(tables, weights)
         logger.info("Embeddings: the teacher's tables, on the %d principal directions of its words.", width)
@@ -63,7 +64,7 @@ def starting_weights(
 def _copy(source: Weights, target: Weights) -> None:
     """Copy the embeddings that fit. Tables of different lengths share the rows that both have."""
     for name in source.keys() & target.keys():
-        if name in TABLES:
+        if name in TABLES and source[name].shape[1] == target[name].shape[1]:
             rows = min(len(source[name]), len(target[name]))
             target[name][:rows] = source[name][:rows]
         elif name in EMBEDDINGS and source[name].shape == target[name].shape:

@@ -26,6 +26,9 @@ _FREQUENCIES = np.geomspace(2.5, 0.05, POSITION_DIMENSIONS // 2)  # radians a po
 _AMPLITUDE = 0.2
 _GAIN = 1.5
 _LOCAL_LAYERS = 2
+_STEADY_CODE = np.resize([1.0, -1.0], POSITION_DIMENSIONS) / POSITION_DIMENSIONS**0.5
+"""A unit vector that a norm's centring leaves alone. Rotary positions turn it into a position code."""
+_ROTARY_PAIRS = 8  # the slower pairs hardly tell a neighbour from the token itself
 _MEANING_DIMENSIONS = 128
 _MEANING_NORM = 0.6  # the position code has 0.8
 
@@ -61,6 +64,8 @@ def why_not_local(config: ErnieConfig) -> str | None:
     """Give the reason why `local_weights` cannot aim this model's heads, or None if it can."""
     if config.embedding_size:
         return "its embeddings are factorised"
+    if not (config.has_position_table or config.rope_theta):
+        return "it has neither a position table nor rotary positions"
     if config.hidden_size < 2 * POSITION_DIMENSIONS:
         return f"it is under {2 * POSITION_DIMENSIONS} wide"
     if config.key_width < POSITION_DIMENSIONS:
@@ -84,7 +89,8 @@ def local_weights(
         random = np.random.default_rng(seed)
         layers = min(_LOCAL_LAYERS, config.block_count)
         if free_summary and not config.causal:
-            weights[POSITION_TABLE][0, :POSITION_DIMENSIONS] = 0
+            if not config.rope_theta:
+                weights[POSITION_TABLE][0, :POSITION_DIMENSIONS] = 0
             layers = min(layers, max(config.block_count - 1, 1))
         for layer in range(layers):
             _aim_heads(weights, config, layer)
@@ -104,11 +110,17 @@ def add_word_meanings(weights: Weights, token_ids: NDArray[np.integer], seed: in
 
 
 def _reserve_position_slice(weights: Weights, config: ErnieConfig) -> None:
-    """Write a sinusoidal position code into the first dimensions, and quieten the other tables there."""
+    """Write a position code into the first dimensions, and quieten the other tables there.
+
+    It is sinusoidal, or with rotary positions one vector that every word has.
+    """
     weights[WORD_TABLE] *= 2
     weights[WORD_NORM.weight] /= 2
     for name in weights.keys() & {WORD_TABLE, SEGMENT_TABLE, TASK_TABLE}:
         weights[name][:, :POSITION_DIMENSIONS] *= 0.1
+    if config.rope_theta:
+        weights[WORD_TABLE][:, :POSITION_DIMENSIONS] += _AMPLITUDE * len(_FREQUENCIES) ** 0.5 * _STEADY_CODE
+        return
     positions = weights[POSITION_TABLE]
     positions *= 0.1
     angles = np.arange(config.max_position_embeddings)[:, None] * _FREQUENCIES
@@ -118,15 +130,27 @@ def _reserve_position_slice(weights: Weights, config: ErnieConfig) -> None:
 def _aim_heads(weights: Weights, config: ErnieConfig, layer: int) -> None:
     """Make each head's query the position code of one neighbour, and its key its own."""
     offsets = (-1, -2, -1, -3) if config.causal else (-1, 1, -2, 2)
-    names = block(layer)
+    names, theta = block(layer), config.theta(layer)
     for head in range(config.num_attention_heads):
         # Counting on through the layers gives a one-headed model both sides.
-        angles = offsets[(layer * config.num_attention_heads + head) % len(offsets)] * _FREQUENCIES
-        cos, sin = np.diag(np.cos(angles)), np.diag(np.sin(angles))
-        start = head * config.key_width
-        part = np.s_[:POSITION_DIMENSIONS, start : start + POSITION_DIMENSIONS]
-        weights[names.key.weight][part] += _GAIN * np.eye(POSITION_DIMENSIONS)
-        weights[names.query.weight][part] += _GAIN * np.block([[cos, -sin], [sin, cos]])
+        offset = offsets[(layer * config.num_attention_heads + head) % len(offsets)]
+        for name, shift in ((names.key.weight, 0), (names.query.weight, offset)):
+            aim = _rotary_aim(shift, config.key_width, theta) if theta else _sinusoid_aim(shift)
+            start = head * config.key_width
+            weights[name][:POSITION_DIMENSIONS, start : start + aim.shape[1]] += _GAIN * aim
+
+
+def _sinusoid_aim(offset: int) -> NDArray[np.floating]:
+    """Make the map from a position's code to that of the position `offset` further on."""
+    cos, sin = np.diag(np.cos(offset * _FREQUENCIES)), np.diag(np.sin(offset * _FREQUENCIES))
+    return np.block([[cos, -sin], [sin, cos]])
+
+
+def _rotary_aim(offset: int, width: int, theta: float) -> NDArray[np.floating]:
+    """Make the map from the steady code to a head's fastest pairs, turned ahead by `offset` positions."""
+    pairs = np.arange(width // 2)
+    angles, lengths = offset * theta ** (-2 * pairs / width), (pairs < _ROTARY_PAIRS) / _ROTARY_PAIRS**0.5
+    return np.outer(_STEADY_CODE, np.concatenate([lengths * np.cos(angles), lengths * np.sin(angles)]))
 
 
 def _carry_neighbour(weights: Weights, config: ErnieConfig, layer: int, random: np.random.Generator) -> None:

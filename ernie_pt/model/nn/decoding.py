@@ -7,8 +7,8 @@ import paddle
 from numpy.typing import NDArray
 
 from ernie_pt.kernels.sequences import Sequences
-from ernie_pt.model.nn.encoder import Cache
 from ernie_pt.model.nn.ernie import ErnieModel
+from ernie_pt.model.nn.layout import Cache
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 
 

@@ -18,7 +18,10 @@ from ernie_pt.model import formats
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.init.weights import normal_weights
 from ernie_pt.model.nn import embeddings
-from ernie_pt.model.nn.encoder import Cache, EncoderStack, Layout, dense
+from ernie_pt.model.nn.context import SharedLayers
+from ernie_pt.model.nn.encoder import EncoderStack
+from ernie_pt.model.nn.layers import Norm, dense
+from ernie_pt.model.nn.layout import Cache, Layout
 from ernie_pt.model.tensors import Weights, head_shapes
 
 logger = logging.getLogger(__name__)
@@ -55,11 +58,13 @@ class ErnieModel(nn.Layer):
 
     def _add_layers(self, config: ErnieConfig) -> None:
         embeddings.add_layers(self, config)
-        self.encoder_stack = EncoderStack(config)
+        self.encoder_stack = EncoderStack(config, SharedLayers(self, config))
         if config.pre_norm:
-            self.final_ln = nn.LayerNorm(config.hidden_size, epsilon=config.layer_norm_eps)
-        if config.has_pooler:
-            self.pooler = dense(config.hidden_size, config.hidden_size)
+            self.final_ln = Norm(config.hidden_size, config)
+        if config.has_pooler and config.pooler_act != "identity":
+            self.pooler = dense(config.hidden_size, config.hidden_size, config.use_bias)
+        if config.has_pooler and config.pooler_norm:
+            self.pooler_ln = Norm(config.hidden_size, config)
 
     def _fill(self, weights: Weights, seed: int) -> None:
         parameters = dict(self.named_parameters())
@@ -147,10 +152,23 @@ class ErnieModel(nn.Layer):
         return self.encode_embedded(self.embed(token_ids, type_ids, rows.positions), rows, read)
 
     def pool(self, first_states: Tensor) -> Tensor | None:
-        """Apply the pooler to each row's first state. A model without one gives None."""
-        if not self.config.has_pooler:
+        """Apply the pooler to each row's first state, or to `summaries`. A model without one gives None."""
+        config, x = self.config, first_states
+        if not config.has_pooler:
             return None
-        return _POOLER_ACTIVATIONS[self.config.pooler_act](self.pooler(first_states))
+        if config.pooler_act != "identity":
+            x = _POOLER_ACTIVATIONS[config.pooler_act](self.pooler(x))
+        return self.pooler_ln.on(x.astype("float32"), PLAIN) if config.pooler_norm else x
+
+    def summaries(self, embedded: Tensor, rows: Sequences) -> Tensor:
+        """Compute the pooler's input from the first block's: each row's first state, or its mean state."""
+        if self.config.pooler_input == "first":
+            return self.encode_embedded(embedded, rows, rows.starts)
+        return Layout.flat(rows).row_means(self.encode_embedded(embedded, rows))
+
+    def for_token_head(self, states: Tensor) -> Tensor:
+        """Turn the last states into the input of a task head that reads each token."""
+        return self.pool(states) if self.config.has_pooler and self.config.pooler_norm else states
 
     def forward(
         self,
@@ -201,24 +219,31 @@ class ErnieModel(nn.Layer):
     def _forward_padded(
         self, src_ids: Tensor, sent_ids: Tensor, pos_ids: Tensor, layout: Layout, hiddens: list[Tensor]
     ) -> tuple[Any, ...]:
-        hiddens.append(embeddings.embed(self, src_ids, sent_ids, pos_ids, PLAIN))
+        hiddens.append(embeddings.embed(self, src_ids, sent_ids, pos_ids, PLAIN, layout=layout))
         hiddens.extend(states for states, _ in self.encoder_stack.layers(hiddens[0], layout))
         encoded = self.finish(hiddens[-1], PLAIN)
-        return self.pool(encoded[:, 0]), encoded
+        return self.pool(
+            encoded[:, 0] if self.config.pooler_input == "first" else layout.row_means(encoded)
+        ), encoded
 
     def _forward_flat(
         self, src_ids: Tensor, sent_ids: Tensor, pos_ids: Tensor, is_real: NDArray[np.bool_]
     ) -> tuple[Any, ...]:
-        embedded = self.embed(
-            *(ids.numpy().astype(np.int64)[is_real] for ids in (src_ids, sent_ids, pos_ids))
+        ids = [each.numpy().astype(np.int64)[is_real] for each in (src_ids, sent_ids, pos_ids)]
+        self.check_ids(*ids)
+        (words, types, positions), rows = upload_together(ids), Sequences(is_real.sum(axis=1))
+        layout = Layout.flat(rows)
+        states = self.encode_embedded(
+            embeddings.embed(self, words, types, positions, ACTIVE, layout=layout), rows
         )
-        states = self.encode_embedded(embedded, Sequences(is_real.sum(axis=1)))
         slots = paddle.to_tensor(np.argwhere(is_real))
         encoded = paddle.scatter_nd(slots, states, [*is_real.shape, self.config.hidden_size])
-        return self.pool(encoded[:, 0]), encoded
+        return self.pool(
+            encoded[:, 0] if self.config.pooler_input == "first" else layout.row_means(states)
+        ), encoded
 
     def finish(self, x: Tensor, ops: Operators = ACTIVE) -> Tensor:
         """Turn the last block's output into the states that heads read, in fp32."""
         if not self.config.pre_norm:
             return x.astype("float32")
-        return ops.layer_norm(x, self.final_ln.weight, self.final_ln.bias, self.config.layer_norm_eps)
+        return self.final_ln.on(x, ops)

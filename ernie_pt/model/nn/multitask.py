@@ -11,9 +11,9 @@ from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.nn.embeddings import known_segments
-from ernie_pt.model.nn.encoder import dense
 from ernie_pt.model.nn.ernie import ErnieModel
-from ernie_pt.model.tensors import EMBEDDINGS, block
+from ernie_pt.model.nn.layers import dense
+from ernie_pt.model.tensors import EMBEDDINGS, block_of
 
 
 def head_layer(head: TaskHead) -> nn.Linear:
@@ -39,10 +39,13 @@ class MultiTaskModel(nn.Layer):
         return self.encoder.embed(token_ids, known_segments(self.encoder.config, type_ids), rows.positions)
 
     def forward(self, task: str, embedded: Tensor, rows: Sequences, reads: NDArray[np.int64]) -> Tensor:
-        """Compute the task's fp32 logits at the tokens `reads`, as [reads, outputs]."""
-        states = self.encoder.encode_embedded(embedded, rows, reads)
-        if not self._stored[task].reads_tokens and self.encoder.config.has_pooler:
-            states = self.encoder.pool(states)
+        """Compute the task's fp32 logits at the tokens `reads`, or for each row if its head reads rows."""
+        encoder = self.encoder
+        if self._stored[task].reads_tokens:
+            states = encoder.for_token_head(encoder.encode_embedded(embedded, rows, reads))
+        else:
+            states = encoder.summaries(embedded, rows)
+            states = encoder.pool(states) if encoder.config.has_pooler else states
         states = reference.dropout(states, self._dropout.get(task, 0.0) if self.training else 0.0)
         return self.heads[task](states).astype("float32")
 
@@ -56,6 +59,9 @@ class MultiTaskModel(nn.Layer):
     def layer_numbers(self) -> dict[str, int]:
         """Number each parameter's layer: 0 for heads and pooler, 1 for the last block, and on down."""
         count = self.encoder.config.block_count
-        depths = {name: count - index for index in range(count) for name in block(index).tensors}
-        depths |= dict.fromkeys(EMBEDDINGS, count + 1)
-        return {path: depths.get(path.removeprefix("encoder."), 0) for path, _ in self.named_parameters()}
+
+        def number(name: str) -> int:
+            index = block_of(name)
+            return count + 1 if name in EMBEDDINGS else 0 if index is None else count - index
+
+        return {path: number(path.removeprefix("encoder.")) for path, _ in self.named_parameters()}

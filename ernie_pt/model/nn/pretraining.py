@@ -9,8 +9,8 @@ from paddle import Tensor, nn
 from ernie_pt.errors import InputError
 from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.model.config import ErnieConfig
-from ernie_pt.model.nn.encoder import dense
 from ernie_pt.model.nn.ernie import ErnieModel, as_tensor
+from ernie_pt.model.nn.layers import Norm, dense, table
 
 
 class ErnieModelForPretraining(ErnieModel):
@@ -18,13 +18,21 @@ class ErnieModelForPretraining(ErnieModel):
         super()._add_layers(config)
         if config.has_pooler and config.has_pair_head:
             self.pooler_heads = nn.LayerList([nn.LayerDict({"nsp": dense(config.hidden_size, 2)})])
-        self.mlm = dense(config.hidden_size, config.table_width)
-        self.mlm_ln = nn.LayerNorm(config.table_width, epsilon=config.head_epsilon)
+        self.mlm = dense(config.hidden_size, config.input_width, config.use_bias)
+        self.mlm_ln = Norm(config.input_width, config, config.head_epsilon)
         self.mlm_bias = self.create_parameter([config.vocab_size], is_bias=True)
+        if config.trigram_input:
+            self.mlm_emb = table(config.vocab_size, config.input_width - config.table_width)
+
+    def word_vectors(self, ids: Tensor | None = None) -> Tensor:
+        """Give the rows by which the word head scores the words `ids`, or else every word."""
+        tables = [self.word_emb, self.mlm_emb] if self.config.trigram_input else [self.word_emb]
+        parts = [each.weight if ids is None else F.embedding(ids, each.weight) for each in tables]
+        return paddle.concat(parts, axis=-1) if len(parts) > 1 else parts[0]
 
     def word_logits(self, states: Tensor) -> Tensor:
         """Score every word, from [..., hidden] to [..., vocabulary]."""
-        return ACTIVE.linear(word_queries(self, states), self.word_emb.weight, self.mlm_bias, transposed=True)
+        return ACTIVE.linear(word_queries(self, states), self.word_vectors(), self.mlm_bias, transposed=True)
 
     def pair_logits(self, pooled: Tensor) -> Tensor:
         """Score each row's order, as [rows, 2]. Column `config.in_order_label` means "in order"."""
@@ -53,4 +61,4 @@ class ErnieModelForPretraining(ErnieModel):
 def word_queries(model: ErnieModelForPretraining, states: Tensor) -> Tensor:
     """Run the word head up to its product with the word table."""
     x = ACTIVE.linear_activation(states, model.mlm.weight, model.mlm.bias, model.config.hidden_act)
-    return ACTIVE.layer_norm(x, model.mlm_ln.weight, model.mlm_ln.bias, model.config.head_epsilon)
+    return model.mlm_ln.on(x, ACTIVE)

@@ -31,6 +31,10 @@ class _Program(nn.Layer):
     @paddle.jit.not_to_static
     def _compute(self, src_ids: Tensor, sent_ids: Tensor) -> list[Tensor]:
         model = self.model
+        if (
+            not model.config.type_vocab_size
+        ):  # every program has both inputs, and Paddle refuses an unused one
+            src_ids = src_ids + 0 * sent_ids
         positions = paddle.arange(paddle.shape(src_ids)[1], dtype="int64").unsqueeze(0)
         keep = (src_ids != model.config.pad_token_id).astype("float32").unsqueeze(1)
         if model.config.causal:
@@ -39,7 +43,7 @@ class _Program(nn.Layer):
         results = {"pooled": pooled, "encoded": encoded}
         if self.head is not None:
             row_states = encoded[:, 0] if pooled is None else pooled
-            results["logits"] = self.head(encoded if self.reads_tokens else row_states)
+            results["logits"] = self.head(model.for_token_head(encoded) if self.reads_tokens else row_states)
         if "word_logits" in self.outputs:
             results["word_logits"] = model.word_logits(encoded)
         if "pair_logits" in self.outputs:

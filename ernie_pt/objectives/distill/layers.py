@@ -15,7 +15,7 @@ from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.flops import TRAINING, encoder_flops
 from ernie_pt.model.init.weights import normal_weights
-from ernie_pt.model.nn.encoder import dense
+from ernie_pt.model.nn.layers import dense
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import EMBEDDINGS
 from ernie_pt.objectives.distill.teacher import LayerOutput, Teacher, run_layers

@@ -11,8 +11,8 @@ from paddle import Tensor
 from ernie_pt.kernels.device import upload
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.nn.embeddings import known_segments
-from ernie_pt.model.nn.encoder import Layout
 from ernie_pt.model.nn.ernie import ErnieModel
+from ernie_pt.model.nn.layout import Layout
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 
 

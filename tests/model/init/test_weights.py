@@ -4,7 +4,7 @@ import pytest
 from ernie_pt import ErnieConfig, ErnieModelForPretraining
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.init.weights import local_weights, normal_weights, why_not_local
-from ernie_pt.model.nn.encoder import Layout
+from ernie_pt.model.nn.layout import Layout
 
 
 def test_normal_weights_are_cut_at_two_deviations():
