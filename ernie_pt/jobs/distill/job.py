@@ -64,6 +64,8 @@ def plan_run(options: DistillOptions) -> DistillRun:
     vocab = shared_vocabulary(options, source, loaded)
     corpora = Corpora(options.data_dir or [shards_of_text(options, vocab)], options)
     tokenizer = starting_model.choose_tokenizer(vocab, corpora)
+    start = source if options.student_layers else loaded
+    options = corpora.options = starting_model.with_pair_task(options, start, tokenizer, saved)
     student, layer_map = make_student(options, source, loaded, tokenizer, corpora.token_counts)
     student.encoder_stack.recompute = options.recompute
     teacher = make_teacher(source, student.config)

@@ -42,7 +42,7 @@ class Corpora:
     """The shards that a run trains on, and those that it is evaluated on."""
 
     def __init__(self, sources: list[str], options: DataOptions) -> None:
-        self._options = options
+        self.options = options
         train: Sequence[ShardPaths] = sources if options.data_weights else _joined(sources)
         skip = options.skip_damaged_shards
         self.train = [open_corpus(source, skip_damaged=skip) for source in train]
@@ -60,7 +60,7 @@ class Corpora:
         return reduce(add_counts, (corpus.token_counts for corpus in self.train))
 
     def stream(self, tokenizer: ErnieTokenizer, seed: int) -> PretrainStream:
-        options = self._options
+        options = self.options
         return PretrainStream(
             self.train,
             options,
@@ -89,10 +89,10 @@ class Corpora:
             for corpus in self.held_out:
                 batches = held_out_batches(
                     corpus,
-                    self._options,
+                    self.options,
                     tokenizer.token_space,
                     batch_rows=batch_rows,
-                    max_examples=self._options.eval_examples or None,
+                    max_examples=self.options.eval_examples or None,
                     rank=ranks.rank,
                     ranks=ranks.count,
                 )

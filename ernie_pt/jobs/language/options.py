@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 import tyro
 
@@ -11,7 +11,7 @@ from ernie_pt.jobs.language.recipes import RECIPES
 from ernie_pt.objectives.pretraining import OBJECTIVES
 from ernie_pt.prepare.readers.options import ReadingOptions, reading_given
 from ernie_pt.runs.options import LoopOptions, OptimizerOptions
-from propeller_data.options import DamageOptions, ExampleOptions
+from propeller_data.options import DamageOptions, ExampleOptions, PairTask
 
 if TYPE_CHECKING:
     ObjectiveName = str
@@ -25,6 +25,11 @@ class Usual(int):
     """The default of an option that --budget_minutes may choose, as opposed to the same number given."""
 
 
+class UsualTask(str):
+    """The default of --pair_task, which a model may overrule, as opposed to the same name given."""
+
+
+_USUAL_PAIR_TASK = cast(PairTask, UsualTask(ExampleOptions.pair_task))
 _USUAL_BSZ, _USUAL_LENGTH, _USUAL_VOCAB_SIZE = (
     Usual(LoopOptions.bsz),
     Usual(ExampleOptions.max_seqlen),
@@ -39,6 +44,10 @@ class DataOptions(ReadingOptions, DamageOptions, ExampleOptions):
     the tokens that a small generator has replaced, and gives a model that cannot fill masks."""
     max_seqlen: int = _USUAL_LENGTH
     """The most tokens in a row, [CLS] and [SEP] included."""
+    pair_task: PairTask = _USUAL_PAIR_TASK
+    """sop: are two segments in order or swapped? nsp: does the second follow, or come from another
+    document? given: the labels stored in the shards. none: one segment a row, which is the default for a
+    model without a pair head or two segment types."""
     data_dir: list[str] = field(default_factory=list)
     """Shards: a folder, files or a glob. Name several folders or quoted globs to mix corpora."""
     data_weights: list[float] | None = None

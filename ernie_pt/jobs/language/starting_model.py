@@ -5,13 +5,14 @@ import math
 import zlib
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.language.corpora import Corpora, check_vocabulary
-from ernie_pt.jobs.language.options import PretrainOptions
+from ernie_pt.jobs.language.options import PretrainOptions, UsualTask
 from ernie_pt.jobs.language.recipes import Recipe
 from ernie_pt.model.config import PRESETS, ErnieConfig
 from ernie_pt.model.formats import StoredModel, read_new_config
@@ -19,6 +20,7 @@ from ernie_pt.model.init import matching
 from ernie_pt.model.init.weights import add_word_meanings, local_weights, why_not_local
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import Weights
+from ernie_pt.runs.state import RunState
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.examples.windows import Windows
 from propeller_data.options import ExampleOptions, in_effect
@@ -26,6 +28,7 @@ from propeller_data.options import ExampleOptions, in_effect
 logger = logging.getLogger(__name__)
 
 DEFAULT_PRESET = "mini"
+Options = TypeVar("Options", bound=PretrainOptions)
 
 
 def choose_tokenizer(named: str | None, corpora: Corpora) -> ErnieTokenizer:
@@ -52,7 +55,29 @@ def require_same_vocabulary(tokenizer: ErnieTokenizer, source: str, model_folder
         raise InputError(f"--vocab {source} is not the vocabulary of {model_folder}. Leave --vocab out.")
 
 
+def with_pair_task(
+    options: Options, loaded: StoredModel | None, tokenizer: ErnieTokenizer, saved: RunState | None
+) -> Options:
+    """Turn the default pair task off for a model that has no use for it. A saved run keeps its own."""
+    if not isinstance(options.pair_task, UsualTask):
+        return options
+    task: Any = str(options.pair_task)
+    if saved:
+        task = saved.identity.get("option.pair_task", task)
+    elif not options.is_causal:
+        config = loaded.config if loaded else _new_shape(tokenizer, options)
+        if not config.takes_pairs or (loaded and not loaded.has("pair head")):
+            lack = "one segment type at most" if config.type_vocab_size < 2 else "no pair head"
+            logger.info("The model has %s, so it trains with --pair_task none.", lack)
+            task = "none"
+    return replace(options, pair_task=task)
+
+
 def new_config(tokenizer: ErnieTokenizer, options: PretrainOptions) -> ErnieConfig:
+    return _adapt(_new_shape(tokenizer, options), tokenizer, options)
+
+
+def _new_shape(tokenizer: ErnieTokenizer, options: PretrainOptions) -> ErnieConfig:
     name = options.model or DEFAULT_PRESET
     if name in PRESETS:
         positions = max(512, options.max_seqlen)
@@ -64,7 +89,7 @@ def new_config(tokenizer: ErnieTokenizer, options: PretrainOptions) -> ErnieConf
             f"--model {name} is neither a preset ({', '.join(PRESETS)}) nor a config file. "
             "To start from a trained model, use --from_pretrained."
         )
-    return _adapt(config, tokenizer, options)
+    return config
 
 
 def new_model(
@@ -146,7 +171,7 @@ def _adapt(config: ErnieConfig, tokenizer: ErnieTokenizer, options: PretrainOpti
     if config.causal and not options.is_causal:
         name = options.from_pretrained or options.model
         raise InputError(f"{name} is a causal model. Add --objective causal.")
-    if in_effect(options).pair_task != "none":  # it may be asked of a family that has no pair head
+    if in_effect(options).pair_task != "none" and config.type_vocab_size > 1:  # also in a family without one
         config = replace(config, has_pair_head=True)
     check_fit(config, tokenizer, options)
     config = replace(config, causal=options.is_causal, pad_token_id=tokenizer.pad_id)

@@ -61,6 +61,7 @@ def plan_run(options: PretrainOptions, for_timing: bool = False) -> Run:
     vocab = options.vocab or (str(loaded.folder) if loaded else None)
     corpora = Corpora(options.data_dir or [shards_of_text(options, vocab, recipe.cased_vocabulary)], options)
     tokenizer = starting_model.choose_tokenizer(vocab, corpora)
+    options = corpora.options = starting_model.with_pair_task(options, loaded, tokenizer, saved)
     stream = corpora.stream(tokenizer, options.seed)
     steps = plan.count_steps(options, stream, share)
 
