@@ -2,10 +2,12 @@
 
 import itertools
 import json
+import re
 import shutil
 from pydoc_data.topics import topics
 
 import pytest
+import sentencepiece
 
 from ernie_pt import ErnieTokenizer
 from ernie_pt.hub import locate
@@ -17,6 +19,7 @@ pytestmark = pytest.mark.interop
 
 ROBERTA, XLMR = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
+DEBERTA = "a folder like DeBERTa-v3's"
 NAMES = [
     ROBERTA,
     XLMR,
@@ -28,7 +31,9 @@ NAMES = [
     "distilbert/distilbert-base-cased-distilled-squad",
     "dslim/bert-base-NER",
     "cross-encoder/ms-marco-MiniLM-L6-v2",
+    DEBERTA,
 ]
+MANUAL = [text[:600] for _, text in sorted(topics.items())[:40]]
 AWKWARD = [
     "  Two  spaces,\ta tab,\r\n\r\n" + " " * 30 + "a long run, and some at the end.  ",
     "It's 1000000 or 0.00001; they'LL say \"no\" ``twice''…",
@@ -46,10 +51,32 @@ WORDS = ["The", "lighthouse", "keeper", "didn't", "visit", "Zürich", "."]
 
 
 def make_rows():
-    manual = [text[:600] for _, text in sorted(topics.items())[:40]]
     golden = [line for line in (GOLDEN / "input.txt").read_text("utf-8").splitlines() if line.strip()]
-    texts = [*manual, *golden[:20], *AWKWARD]
+    texts = [*MANUAL, *golden[:20], *AWKWARD]
     return [*([text] for text in texts), *map(list, itertools.pairwise(texts[:-1]))]
+
+
+def make_debertas(folder):
+    """Train a cased unigram spm.model with DeBERTa's special tokens, among which [MASK] is not."""
+    folder.mkdir()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([*MANUAL, *AWKWARD]),
+        model_prefix=folder / "spm",
+        vocab_size=900,
+        hard_vocab_limit=False,
+        minloglevel=2,
+        pad_id=0,
+        bos_id=1,
+        eos_id=2,
+        unk_id=3,
+        pad_piece="[PAD]",
+        bos_piece="[CLS]",
+        eos_piece="[SEP]",
+        unk_piece="[UNK]",
+    )
+    (folder / "config.json").write_text('{"model_type": "deberta-v2"}')
+    (folder / "tokenizer_config.json").write_text('{"do_lower_case": false, "vocab_type": "spm"}')
+    return folder
 
 
 def encode(folder, rows):
@@ -69,9 +96,11 @@ def trips(tmp_path_factory):
     scratch, rows = tmp_path_factory.mktemp("tokenizers"), make_rows()
     jobs, ours = [], []
     for number, name in enumerate(NAMES):
-        folder, out = locate(name, weights=False), scratch / f"out-{number}"
+        folder = make_debertas(scratch / "deberta") if name == DEBERTA else locate(name, weights=False)
+        out = scratch / f"out-{number}"
         ours.append(encode(folder, rows))
-        assert save_for_transformers(ErnieTokenizer.from_pretrained(folder), out) == []
+        notes = save_for_transformers(ErnieTokenizer.from_pretrained(folder), out)
+        assert all(name == DEBERTA and "equally likely cuts" in note for note in notes)
         shutil.copy(folder / "config.json", out)
         words = WORDS if name == ROBERTA else None
         jobs += [{"folder": folder, "save": scratch / f"saved-{number}", "words": words}]
@@ -81,12 +110,22 @@ def trips(tmp_path_factory):
     return dict(zip(NAMES, zip(ours, answers[::2], answers[1::2], saved, strict=True), strict=True))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", NAMES[:-1])
 def test_ids_and_segments_are_the_same_in_and_out(trips, name):
     ours, published, exported, saved_by_transformers = trips[name]
     assert ours == published["rows"]
     assert ours == exported["rows"]
     assert ours == encode(saved_by_transformers, make_rows())
+
+
+def test_debertas_ids_are_the_same_in_and_out(trips):
+    ours, published, exported, saved_by_transformers = trips[DEBERTA]
+    rows = make_rows()
+    assert ours == encode(saved_by_transformers, rows)
+    for row, *answers in zip(rows, ours, published["rows"], exported["rows"], strict=True):
+        # SentencePiece breaks the ties in a run of one character its own way, and U+0085 is no space to it.
+        if not re.search(r"(\S)\1\1|\x85", " ".join(row)):
+            assert answers[0] == answers[1] == answers[2]
 
 
 def test_words_that_are_given_one_by_one_take_a_space(trips):

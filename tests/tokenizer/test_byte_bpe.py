@@ -17,6 +17,7 @@ from ernie_pt.tasks.features import FeatureMaker
 from ernie_pt.tasks.task import Task
 from ernie_pt.tokenizer.formats.export import save_for_paddlenlp, save_for_transformers
 from propeller_data.shards.records import read_documents
+from tests.support import STORED
 from tests.support.samples import AWKWARD_TEXT, build, ids_in, made_up_documents, write_jsonl
 
 
@@ -88,6 +89,13 @@ def features(tokenizer, example, task_type, **task):
     return make_dataset("rows", [example], maker).features[0]
 
 
+def test_a_tasks_pairs_follow_the_template():
+    tokenizer = ErnieTokenizer.from_pretrained(STORED / "vocab-v2-byte-bpe")
+    row = features(tokenizer, Example(0, "here", ["a", "a b"], [("b", 2)]), "span")
+    assert (row.token_ids.tolist(), row.type_ids.any()) == ([0, 4, 2, 2, 4, 8, 2], False)
+    assert row.reads[row.target].tolist() == [5, 5]
+
+
 def test_tagged_words_get_the_tokens_of_running_text(tokenizer):
     example = Example(0, "here", ["Nobody", "visited", "Zürich", "鼹", "鼠"], ["O", "O", "B-X", "O", "O"])
     row = features(tokenizer, example, "tagging", labels=("O", "B-X"))
@@ -110,7 +118,7 @@ def test_added_words_saving_and_the_export_keep_the_ids(tokenizer, tmp_path):
     assert grown.decode(ids(grown, text)) == text
     assert save_for_transformers(grown, tmp_path) == []
     peer = Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
-    copies = [pickle.loads(pickle.dumps(grown)), *map(ErnieTokenizer.from_pretrained, [tmp_path])]
+    copies = [pickle.loads(pickle.dumps(grown)), ErnieTokenizer.from_pretrained(tmp_path)]
     copies.append(ErnieTokenizer.from_pretrained(tmp_path / "tokenizer.json"))
     for copy, first in itertools.product(copies, made_up_documents(3)):
         expected = peer.encode(first, text)

@@ -106,6 +106,7 @@ def test_a_stated_special_token_is_never_replaced_by_berts(tmp_path):
         (pipeline(None), {}, "adds no special tokens"),
         (pipeline(), {"mask_token": "[M]"}, r"has no \[M\]"),
         (pipeline(model=models.BPE(VOCAB, [], dropout=0.1)), {}, "has dropout"),
+        (pipeline(model=models.Unigram([(piece, -1.0) for piece in PIECES])), {}, "not a whole tokenizer"),
         (pipeline(), {"tokenizer_class": "RoFormerTokenizer"}, "cannot reproduce its tokenizer"),
         (
             pipeline(),
@@ -122,6 +123,15 @@ def test_what_we_cannot_reproduce_is_refused(tmp_path, made, config, message):
     write(tmp_path, **{"tokenizer_json": made.to_str()} if made else {"vocab_txt": "\n".join(PIECES)})
     with pytest.raises(InputError, match=message):
         ErnieTokenizer.from_pretrained(tmp_path)
+
+
+def test_an_added_token_that_normalises_to_nothing_is_matched_as_it_is_written(tmp_path):
+    made = pipeline(model=models.BPE(VOCAB, []))
+    made.add_tokens(["\u200b"])
+    spec = ErnieTokenizer.from_pretrained(write(tmp_path, tokenizer_json=made.to_str())).spec
+    token = json.loads(spec.pipeline)["added_tokens"][-1]
+    assert (token["id"], token["normalized"]) == (10, False)  # or else the next line would fill the memory
+    assert row(tmp_path, "a\u200b b")[0] == [0, 4, 10, 5, 2]
 
 
 def test_much_unknown_text_gets_one_warning(caplog):

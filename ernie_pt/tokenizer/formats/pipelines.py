@@ -2,6 +2,8 @@
 
 import base64
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,10 @@ def pipeline_spec(
         raise InputError(f"{place}: its BPE has dropout, so a text has no fixed ids. Set dropout to null.")
     tokens = [_added_token(index, token, specials) for index, token in sorted(added.items())]
     steps = {name: description.get(name) for name in ("normalizer", "pre_tokenizer", "decoder", "model")}
+    with _blame_library(place):
+        normalizer = _trial(normalizer=steps["normalizer"]).normalizer
+        for token in tokens if normalizer else ():  # one that normalises to nothing would match for ever
+            token["normalized"] &= bool(normalizer.normalize_str(token["content"]))
     text = json.dumps({"version": "1.0", "added_tokens": tokens, **steps}, ensure_ascii=False)
     pieces = pipeline_pieces(text, place)
     for token in tokens:  # the library numbers them afresh
@@ -57,12 +63,28 @@ def pipeline_spec(
 
 def pipeline_pieces(description: str, place: Path) -> tuple[str, ...]:
     """Load a pipeline, and list its entries in the order of their ids."""
+    with _blame_library(place):
+        pipeline = load_pipeline(description)
+        pipeline.model.tokenize("\U0010fffd")  # some models fail only at their first unknown character
+        vocab = pipeline.get_vocab()
+    return pieces_of(vocab)
+
+
+@contextmanager
+def _blame_library(place: Path) -> Iterator[None]:
+    """Refuse the file if `tokenizers` fails on it, which it does with a bare Exception or a panic."""
     try:
-        return pieces_of(load_pipeline(description).get_vocab())
+        yield
     except (KeyboardInterrupt, SystemExit, MemoryError):
         raise
-    except BaseException as error:  # the library raises a bare Exception, or panics
+    except BaseException as error:
         raise InputError(f"{place} is not a whole tokenizer ({error!s:.200}). Save it again.") from None
+
+
+def _trial(**steps: Any) -> Tokenizer:
+    """Load some steps of a pipeline around a model that knows only "A" and "B"."""
+    model = {"type": "WordLevel", "vocab": {"A": 0, "B": 1}, "unk_token": "A"}
+    return Tokenizer.from_str(json.dumps({"model": model, **steps}))
 
 
 def steps_of(step: dict[str, Any] | None) -> list[dict[str, Any]]:
@@ -74,16 +96,9 @@ def steps_of(step: dict[str, Any] | None) -> list[dict[str, Any]]:
 
 def read_row(description: Description, place: Path) -> tuple[dict[str, str], RowTemplate] | None:
     """Lay out two trial rows to find CLS, SEP and the template, or None if the pipeline adds no tokens."""
-    model = {"type": "WordLevel", "vocab": {"A": 0, "B": 1}, "unk_token": "A"}
-    try:
-        trial = Tokenizer.from_str(
-            json.dumps({"model": model, "post_processor": description.get("post_processor")})
-        )
+    with _blame_library(place):
+        trial = _trial(post_processor=description.get("post_processor"))
         single, pair = trial.encode("A"), trial.encode("A", "B")
-    except (KeyboardInterrupt, SystemExit, MemoryError):
-        raise
-    except BaseException as error:  # the library raises a bare Exception, or panics
-        raise InputError(f"{place}: its post_processor is damaged ({error!s:.200}). Save it again.") from None
     if single.tokens == ["A"]:
         return None
     cls, sep = single.tokens[0], single.tokens[-1]

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from ernie_pt import FillMaskOptions, InputError, fill_mask
+from tests.support import STORED
+from tests.support.model_folders import save_random
 from tests.support.tiny_models import PIECES, TOKENIZER, log_probabilities, run_here, save_model
 
 
@@ -16,6 +18,15 @@ def test_each_mask_gets_the_likeliest_tokens(tmp_path, capsys):
         best = np.argsort(-row)[:3]
         assert [each["token"] for each in found] == [PIECES[index] for index in best]
         assert [each["probability"] for each in found] == pytest.approx(row[best], rel=1e-3)
+
+
+def test_a_model_with_a_mask_token_of_its_own_takes_either(tmp_path):
+    save_random(tmp_path, STORED / "vocab-v2-byte-bpe")
+    usual, own = fill_mask(FillMaskOptions(model=tmp_path, texts=["a [MASK] b", "a <mask> b"], top_k=11))
+    assert usual.masks == own.masks and " b" in [each.token for each in own.masks[0]]
+    assert own.filled == f"a{own.masks[0][0].token} b"
+    with pytest.raises(InputError, match=r"no \[MASK\] or <mask>"):
+        fill_mask(FillMaskOptions(model=tmp_path, texts="a b"))
 
 
 def test_terminal_escapes_in_a_text_are_shown_as_text(tmp_path, capsys):
