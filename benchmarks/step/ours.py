@@ -39,7 +39,7 @@ def plan(settings: Message) -> Run:
             max_seqlen=settings["length"],
             bsz=settings["rows"],
             num_workers=0,
-            dropout=0.1,  # as the peers have
+            dropout=settings["dropout"],
             recipe="plain",  # its steps cost the same, and it starts sooner
         )
         return plan_run(options)

@@ -9,6 +9,8 @@ from benchmarks.step.talk import CannotRun, Message, resident_peak, serve
 
 
 def prepare(settings: Message) -> Callable[[Message], Message]:
+    if "modernbert" in settings:
+        raise CannotRun("PaddleNLP has no ModernBERT.")
     import paddle
 
     on_gpu, mixed = settings["on_gpu"], settings["precision"] == "bf16"

@@ -2,6 +2,8 @@
 
     python -m benchmarks.step.peers SHARDS [--models mini base] [--max_seqlen 128 512]
 
+`modern-mini` and `modern-base` meet transformers' ModernBERT, with its sparse prediction on.
+
 Each contender has a process of its own, and they take turns on the same batches and cores. Our step includes
 reading and masking; the peers are handed finished batches.
 """
@@ -12,7 +14,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
 from typing import Literal
@@ -25,6 +27,7 @@ from ernie_pt import ErnieConfig
 from ernie_pt.host.cpu import default_threads
 
 TOKENS_A_STEP = {"tiny": 4096, "mini": 4096, "small": 2048, "base": 1024, "large": 1024}
+TOKENS_A_STEP |= {"modern-mini": 4096, "modern-base": 2048}
 WARMUP_STEPS = 2
 Peer = Literal["transformers", "torch.compile", "PaddleNLP"]
 SIDES = {"ours": "ours", "PaddleNLP": "paddlenlp_side"}
@@ -101,7 +104,11 @@ def settings_for(model: str, length: int, tokens: int | None, vocab_size: int) -
     config = ErnieConfig.preset(model, vocab_size=vocab_size)
     keys = ("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads")
     shape = {key: getattr(config, key) for key in keys} | {"intermediate_size": config.ffn_width}
-    return {"shape": shape, "length": length, "rows": max(1, (tokens or TOKENS_A_STEP[model]) // length)}
+    settings = {"shape": shape, "length": length, "rows": max(1, (tokens or TOKENS_A_STEP[model]) // length)}
+    if not config.rope_theta:
+        return settings | {"dropout": 0.1}  # as the peers' BERT has; their ModernBERT has none
+    positions = {"max_position_embeddings": length}
+    return settings | {"shape": asdict(config) | positions, "modernbert": shape | positions, "dropout": 0.0}
 
 
 def race(settings: Message, options: Options) -> list[Contender]:

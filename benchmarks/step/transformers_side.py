@@ -2,20 +2,33 @@
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 from benchmarks.step.talk import CannotRun, Message, resident_peak, serve
 
 
+def network(settings: Message) -> tuple[Any, list[str]]:
+    """Make the model, and name the parts of a batch that it reads."""
+    from transformers import BertConfig, BertForPreTraining, ModernBertConfig, ModernBertForMaskedLM
+
+    inputs = ["input_ids", "attention_mask", "labels"]
+    if shape := settings.get("modernbert"):
+        config = ModernBertConfig(**shape, pad_token_id=0, sparse_prediction=True, attn_implementation="sdpa")
+        return ModernBertForMaskedLM(config), inputs
+    config = BertConfig(**settings["shape"], attn_implementation="sdpa")
+    return BertForPreTraining(config), [*inputs, "token_type_ids", "next_sentence_label"]
+
+
 def prepare(settings: Message) -> Callable[[Message], Message]:
     import torch
-    from transformers import BertConfig, BertForPreTraining
 
     on_gpu = settings["on_gpu"]
     if on_gpu and not torch.cuda.is_available():
         raise CannotRun("This PyTorch sees no GPU.")
     device = "cuda" if on_gpu else "cpu"
     torch.set_num_threads(settings["threads"])
-    model = BertForPreTraining(BertConfig(**settings["shape"], attn_implementation="sdpa")).to(device).train()
+    model, inputs = network(settings)
+    model.to(device).train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
     forward = torch.compile(model, dynamic=False) if settings["compiled"] else model
 
@@ -25,7 +38,7 @@ def prepare(settings: Message) -> Callable[[Message], Message]:
         return time.perf_counter()
 
     def step(message: Message) -> Message:
-        batch = {name: torch.tensor(values, device=device) for name, values in message.items()}
+        batch = {name: torch.tensor(message[name], device=device) for name in inputs}
         if settings["compiled"]:  # one shape, so one compilation
             for name in batch.keys() - {"next_sentence_label"}:
                 missing, filler = settings["length"] - batch[name].shape[1], -100 if name == "labels" else 0

@@ -60,7 +60,7 @@ class Shapes:
         """List the sizes of these networks' layers, and the small ones for each kind that they lack."""
         layers = [layer for network in networks for layer in network.sublayers(include_self=True)]
 
-        def weights(kind: type) -> list[tuple[int, ...]]:
+        def weights(kind: type[nn.Layer]) -> list[tuple[int, ...]]:
             return [
                 tuple(each.weight.shape) for each in layers if isinstance(each, kind) and each.parameters()
             ]
