@@ -13,7 +13,8 @@ def network(settings: Message) -> tuple[Any, list[str]]:
 
     inputs = ["input_ids", "attention_mask", "labels"]
     if shape := settings.get("modernbert"):
-        config = ModernBertConfig(**shape, pad_token_id=0, sparse_prediction=True, attn_implementation="sdpa")
+        specials = {f"{name}_token_id": 0 for name in ("pad", "bos", "eos", "cls", "sep")}
+        config = ModernBertConfig(**shape, **specials, sparse_prediction=True, attn_implementation="sdpa")
         return ModernBertForMaskedLM(config), inputs
     config = BertConfig(**settings["shape"], attn_implementation="sdpa")
     return BertForPreTraining(config), [*inputs, "token_type_ids", "next_sentence_label"]

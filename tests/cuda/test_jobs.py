@@ -1,5 +1,6 @@
 """Every training job on the CUDA operators follows the plain ones."""
 
+import json
 import logging
 
 import numpy as np
@@ -8,7 +9,9 @@ import pytest
 
 from ernie_pt import DistillOptions, ErnieModel, FitOptions, distill, finetune, fit, pretrain
 from ernie_pt.kernels import cuda
+from ernie_pt.kernels.operators import ATTENTION_KINDS
 from ernie_pt.model.formats import read_model
+from ernie_pt.model.presets import SHAPES
 from tests.cuda.stand_ins import as_gpu
 from tests.support import GOLDEN, distilling, finetuning, pretraining
 from tests.support.pretraining import column
@@ -30,7 +33,8 @@ def follows(tmp_path, caplog):
         train(tmp_path / "plain", False)
         with as_gpu(capability), caplog.at_level(logging.INFO):
             train(tmp_path / "fused", True)
-        assert f"fused operators {len(cuda.candidates())}." in caplog.text
+        count = len(cuda.candidates().keys() - set(ATTENTION_KINDS[1:]))
+        assert f"fused operators {count}." in caplog.text and "failed its check" not in caplog.text
         for name in ("loss", "grad_norm"):
             fused, plain = (column(tmp_path / folder, name) for folder in ("fused", "plain"))
             assert len(plain) > 2 and fused == pytest.approx(plain, abs=1e-4), name
@@ -54,6 +58,22 @@ def test_pretraining(follows, shard, case, capability):
         pretrain(pretraining.options(shard, folder, fused_ops=fused_ops, dropout=0.0, **PRETRAINING[case]))
 
     follows(train, capability)
+
+
+SMALL = {"num_hidden_layers": 2, "hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 48}
+STRUCTURES = {
+    "modern": SHAPES["modern-mini"] | SMALL | {"local_layers": [1], "attention_window": 3},
+    "biased": SMALL | {"rel_pos_size": 33},
+}
+
+
+@pytest.mark.parametrize("recompute", [False, True])
+@pytest.mark.parametrize("structure", STRUCTURES)
+def test_pretraining_with_windows_or_a_bias(follows, shard, tmp_path, structure, recompute):
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(STRUCTURES[structure]))
+    settings = PRETRAINING["a new model"] | {"model": str(config), "recompute": recompute, "dropout": 0.0}
+    follows(lambda folder, fused: pretrain(pretraining.options(shard, folder, fused_ops=fused, **settings)))
 
 
 @pytest.mark.parametrize("capability", [(8, 6), (7, 5)])

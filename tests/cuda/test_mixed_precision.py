@@ -65,3 +65,19 @@ def test_an_older_card_attends_in_fp16_with_one_mask_for_all_layers():
     kernels = passes.named("memory_efficient_attention")
     assert [[kind for kind, _ in call.inputs] for call in kernels] == [["float16"] * 4] * 12
     assert len(passes.named("expand")) == 1
+
+
+@pytest.mark.parametrize("dtype", HALF)
+def test_modernbert_rotates_and_attends_in_half_precision_with_shared_tables_and_masks(gpu, dtype):
+    config = ErnieConfig.preset("modern-mini", vocab_size=1000, attention_window=16)
+    passes = trace(config, dtype)
+    for name, count, inputs in (
+        ("fused_rotary_position_embedding", 6, 3),
+        ("flash_attn_varlen_qkvpacked", 2, 1),
+        ("memory_efficient_attention", 4, 4),
+    ):
+        assert [[kind for kind, _ in call.inputs] for call in passes.named(name)] == [
+            [dtype] * inputs
+        ] * count
+    assert passes.stream == ["float32"] * 7
+    assert (len(passes.named("sin")), len(passes.named("expand"))) == (2, 1)
