@@ -44,8 +44,9 @@ def choose_task(
         task = replace(task, **given)
     else:
         task = fit_to_file([replace(each, **given) for each in tasks], source, labelled)
-    head = heads[task.name]
-    if model.stored.config.has_pooler and not head.reads_tokens and not model.stored.has("pooler"):
+    head, config = heads[task.name], model.stored.config
+    reads_pooler = config.has_pooler and (config.pooler_norm or not head.reads_tokens)
+    if reads_pooler and not model.stored.has("pooler"):
         raise InputError(f"{model.name} lacks the tensor {POOLER.weight}, which the task {task.name} reads.")
     if given.get("may_abstain") and head.use != "span":
         raise InputError(f"--may_abstain is for answers, and {task.name} is a {task.task_type} task.")

@@ -163,13 +163,13 @@ class _Pooler:
     def vectors(self, network: ErnieModel, batch: list[Ids]) -> list[Vectors]:
         """Compute each row's vectors, of shape [1 or tokens, width]."""
         ids, rows = np.concatenate(batch), Sequences([len(row) for row in batch])
-        reads_first = self.pooling == "pooled" or (self.modules.poolings == ("cls",) and not self.start)
-        states = network.encode(ids, np.zeros_like(ids), rows, rows.starts if reads_first else None)
-        if reads_first:
-            states = network.pool(states).astype("float32") if self.pooling == "pooled" else states
-            each = list(states.numpy()[:, None])
+        embedded = network.embed(ids, np.zeros_like(ids), rows.positions)
+        if self.pooling == "pooled":
+            each = list(np.array(network.pool(network.summaries(embedded, rows)))[:, None])
+        elif self.modules.poolings == ("cls",) and not self.start:
+            each = list(network.encode_embedded(embedded, rows, rows.starts).numpy()[:, None])
         else:
-            each = np.split(states.numpy(), rows.starts[1:])
+            each = np.split(network.encode_embedded(embedded, rows).numpy(), rows.starts[1:])
             each = each if self.pooling == "tokens" else [self._pool(own)[None] for own in each]
         return [
             (unit_length(own) if self.modules.normalize else own)[:, : self.modules.width] for own in each

@@ -36,6 +36,13 @@ def test_vectors_are_those_of_each_text_alone_in_input_order(model, pooling):
     assert result.truncated == sum(len(text.split()) > 22 for text in texts) > 0
 
 
+def test_a_pooler_that_reads_the_mean_gets_it(tmp_path):
+    network = save_model(tmp_path, pooler_input="mean", has_pair_head=False)
+    pooled, _ = padded_call(network, TOKENIZER.encode("red cat sits")[0])
+    found = run([tmp_path], texts=["red cat sits", "dog"], pooling="pooled").vectors
+    np.testing.assert_allclose(found[0], pooled, atol=1e-5)
+
+
 def test_very_long_texts_keep_their_first_tokens(model):
     long = run(model, texts=["red cat " * 5000, " " * 9000 + "red cat red", "red cat red"], max_seqlen=5)
     np.testing.assert_allclose(long.vectors[:2], long.vectors[[2, 2]], atol=1e-5)

@@ -44,7 +44,7 @@ LABELS = {"classification": ("red", "green", "blue", "grey"), "tagging": ("O", "
 def tuned(folder, task_type, labels=None, family=None):
     """Save a model in our layout, with a random head."""
     if family:
-        model = random_model(family, vocab_size=len(TOKENIZER), pad_token_id=TOKENIZER.pad_id)
+        model = random_model(family)
         write_ernie(folder, model.config, model.weights)
         TOKENIZER.save_pretrained(folder)
     else:
@@ -85,10 +85,15 @@ def test_each_type_predicts_and_scores_as_before_it_left(tmp_path, task_type):
     assert scores[0] == scores[1]
 
 
-@pytest.mark.parametrize("task_type", ["classification", "tagging", "span"])
 @pytest.mark.parametrize(
-    ("family", "peer"),
-    [(name, peer) for name in (None, *SETTINGS) for peer in FAMILIES[name or "bert"].dialects],
+    ("family", "peer", "task_type"),
+    [
+        (name, peer, task_type)
+        for name in (None, *SETTINGS)
+        for peer, dialect in FAMILIES[name or "bert"].dialects.items()
+        for task_type in ("classification", "tagging", "span")
+        if TYPES[task_type].head_use in dialect.classes
+    ],
 )
 def test_every_familys_head_comes_in_and_goes_out_bit_for_bit(tmp_path, family, peer, task_type):
     own = tuned(tmp_path / "own", task_type, family=family)
