@@ -13,9 +13,11 @@ from ernie_pt.model.flops import encoder_flops, word_head_flops
 from tests.support.pretraining import options, records, write_shard
 
 ODD = {"embedding_size": 6, "intermediate_size": 20, "query_hidden_size_per_head": 5, "share_layers": True}
+GATED = {"gated_ffn": True, "disentangled_span": 4, "conv_kernel_size": 3}
+NARROW = {"bottleneck_size": 8, "embedding_size": 6, "num_feedforward_networks": 3}
 
 
-@pytest.mark.parametrize("shape", [{}, ODD])
+@pytest.mark.parametrize("shape", [{}, ODD, GATED, NARROW])
 def test_the_count_is_that_of_the_matmuls(monkeypatch, shape):
     config = ErnieConfig(vocab_size=50, hidden_size=16, num_hidden_layers=3, num_attention_heads=2, **shape)
     model, matmul, made = ErnieModelForPretraining(config, seed=0), paddle.matmul, []
@@ -29,6 +31,13 @@ def test_the_count_is_that_of_the_matmuls(monkeypatch, shape):
     ids, read = np.ones(21, np.int64), np.array([2, 9, 11, 20])
     model.word_logits(model.encode(ids, ids, Sequences([7, 7, 7]), read))
     assert sum(made) == encoder_flops(config, [7, 7, 7], reads=4) + word_head_flops(config, 4)
+
+
+def test_a_window_counts_only_the_keys_in_it():
+    shape = {"vocab_size": 50, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    whole, local = ErnieConfig(**shape), ErnieConfig(**shape, local_layers=(1,), attention_window=3)
+    hidden = sum(abs(i - j) > 3 for length in (2, 4, 11) for i in range(length) for j in range(length))
+    assert encoder_flops(whole, [2, 4, 11]) - encoder_flops(local, [2, 4, 11]) == 2 * hidden * (16 + 16)
 
 
 def test_a_run_logs_its_flops_and_its_wait_for_data(tmp_path):

@@ -22,8 +22,6 @@ from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 logger = logging.getLogger(__name__)
 
-_VOCABULARY_FILES = ("vocab.txt", "tokenizer.json", "*.model")
-
 
 def read_teacher(options: DistillOptions) -> StoredModel:
     """Read the teacher, and check that it suits the options."""
@@ -46,19 +44,14 @@ def read_teacher(options: DistillOptions) -> StoredModel:
     return stored
 
 
-def _own_vocabulary(stored: StoredModel) -> str | None:
-    folder = stored.folder
-    return str(folder) if folder and any(any(folder.glob(name)) for name in _VOCABULARY_FILES) else None
-
-
 def shared_vocabulary(
     options: DistillOptions, teacher: StoredModel, student: StoredModel | None
 ) -> str | None:
     """Choose the teacher's vocabulary, or else the first that is named, and check that all agree."""
     sources = {
-        f"the teacher {options.teacher}": _own_vocabulary(teacher),
+        f"the teacher {options.teacher}": start.own_vocabulary(teacher),
         f"--vocab {options.vocab}": options.vocab,
-        f"--from_pretrained {options.from_pretrained}": _own_vocabulary(student) if student else None,
+        f"--from_pretrained {options.from_pretrained}": start.own_vocabulary(student) if student else None,
     }
     named = [(label, source) for label, source in sources.items() if source]
     for (label, source), (other_label, other) in pairwise(named):

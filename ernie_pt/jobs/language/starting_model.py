@@ -28,6 +28,7 @@ from propeller_data.options import ExampleOptions, in_effect
 logger = logging.getLogger(__name__)
 
 DEFAULT_PRESET = "mini"
+_VOCABULARY_FILES = ("vocab.txt", "vocab.json", "tokenizer.json", "*.model")
 Options = TypeVar("Options", bound=PretrainOptions)
 
 
@@ -45,9 +46,15 @@ def load_model(
     stored: StoredModel, tokenizer: ErnieTokenizer, options: PretrainOptions
 ) -> ErnieModelForPretraining:
     config = _adapt(stored.config, tokenizer, options)
-    if options.vocab and stored.folder and (stored.folder / "vocab.txt").exists():
+    if options.vocab and stored.folder and own_vocabulary(stored):
         require_same_vocabulary(tokenizer, options.vocab, stored.folder)
     return ErnieModelForPretraining.from_stored(replace(stored, config=config), options.seed)
+
+
+def own_vocabulary(stored: StoredModel) -> str | None:
+    """Name the model's folder, if it holds a vocabulary."""
+    folder = stored.folder
+    return str(folder) if folder and any(any(folder.glob(name)) for name in _VOCABULARY_FILES) else None
 
 
 def require_same_vocabulary(tokenizer: ErnieTokenizer, source: str, model_folder: Path) -> None:

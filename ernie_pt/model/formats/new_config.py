@@ -9,7 +9,7 @@ from ernie_pt.model.config import STRUCTURE, ErnieConfig
 from ernie_pt.model.families.table import require_known_family
 from ernie_pt.model.formats import upstream
 from ernie_pt.model.formats.config_json import parse_config
-from ernie_pt.model.settings import Settings, blame, make_config, pick
+from ernie_pt.model.settings import COMMON_KEYS, Settings, blame, make_config, pick
 from ernie_pt.model.tensors import all_shapes
 from propeller_data.json_file import read_json_object
 
@@ -22,6 +22,16 @@ _UPSTREAM_KEYS = (
     "return_additional_info",
 )
 _SET_BY_MODEL_TYPE = (*STRUCTURE, "share_layers", "causal")
+_NEAR_MISSES = [
+    *COMMON_KEYS,
+    "layer_norm_eps",
+    "pad_token_id",
+    "embedding_size",
+    "share_layers",
+    "pre_norm",
+    "causal",
+]
+"""The fields whose misspellings no peer uses as keys of its own, as one does `pool_act`."""
 _MAX_PARAMETERS = 20 * 10**9
 
 
@@ -55,5 +65,6 @@ def _check_spelling(settings: Settings) -> None:
         if key in _FIELDS or key in _UPSTREAM_KEYS:
             continue
         otherwise = "" if foreign else f"Known: {', '.join(_FIELDS)}."
-        if hint := did_you_mean(key, _FIELDS, otherwise, cutoff=0.85 if foreign else 0.6):
+        known = _NEAR_MISSES if foreign else _FIELDS
+        if hint := did_you_mean(key, known, otherwise, cutoff=0.85 if foreign else 0.6):
             raise InputError(f"there is no setting {key!r:.80}. {hint}")

@@ -49,7 +49,7 @@ def add_word_shapes(weights: Weights, pieces: Sequence[str], classes: NDArray[np
         weights[name][:, -_RESERVED:] = 0
     words = np.flatnonzero(classes >= 0).tolist()
     for dimension, flags in (
-        (_CAPITAL_DIMENSION, [pieces[word].lstrip("▁")[:1].isupper() for word in words]),
+        (_CAPITAL_DIMENSION, [pieces[word].lstrip("▁Ġ")[:1].isupper() for word in words]),
         (_CONTINUATION_DIMENSION, [bool(prefix) and pieces[word].startswith(prefix) for word in words]),
     ):
         weights[WORD_TABLE][words, dimension] = _SHAPE_CODE * (np.array(flags) - _USUAL_SHARE)

@@ -7,11 +7,12 @@ import shutil
 import numpy as np
 import pytest
 
-from ernie_pt import EvaluateOptions, evaluate, pretrain
+from ernie_pt import EvaluateOptions, InputError, evaluate, pretrain
 from ernie_pt.jobs.pretrain.job import plan_run
 from propeller_data.shards.records import read_documents
 from propeller_data.shards.writer import ShardWriter, pack_blocks
 from tests.support import GOLDEN, STORED
+from tests.support.model_folders import save_random
 from tests.support.pretraining import assert_same_run, column, options, records, write_shard
 
 UNSET = {"lr": None, "warmup_steps": None, "fused_ops": False}
@@ -75,3 +76,21 @@ def test_mostly_short_texts_are_told_which_pair_task_to_use(tmp_path, caplog):
             writer.add(block)
     plan_run(options(tmp_path / "reviews.gz", tmp_path / "run"))
     assert "12 of 40 documents" in caplog.text and "train with --pair_task none" in caplog.text
+
+
+def test_a_model_without_a_pair_head_has_no_pair_task_unless_one_is_given_or_was_begun(data, tmp_path):
+    start = {"from_pretrained": str(save_random(tmp_path / "start", without=("pooler_heads",))), **UNSET}
+    assert plan_run(options(data, tmp_path / "usual", **start)).options.pair_task == "none"
+    pretrain(options(data, tmp_path / "run", pair_task="sop", max_time=0, **start))
+    pretrain(options(data, tmp_path / "run", max_time=0, **start))
+    assert len(column(tmp_path / "run", "pair_loss")) == 2
+
+
+def test_a_pair_task_gives_a_family_without_a_pair_head_a_new_one_if_it_has_segments(data, tmp_path):
+    def planned(name, **shape):
+        start = str(save_random(tmp_path / name, has_pair_head=False, **shape))
+        return plan_run(options(data, tmp_path / "run", from_pretrained=start, pair_task="sop"))
+
+    assert "pooler_heads.0.nsp.weight" in planned("two").stages[0].parameters
+    with pytest.raises(InputError, match=r"two segment types\. Use --pair_task none"):
+        planned("one", type_vocab_size=1)

@@ -38,6 +38,12 @@ TYPES = [0 * row for row in ROWS]
 QUIET = {"fused_ops": False, "max_steps": 2, "warmup_steps": 1}
 
 
+def mostly_soak(families):
+    """Leave one family with a table of positions and one without in the quick tests."""
+    quick = ("mobilebert", "modernbert")
+    return [pytest.param(name, marks=[] if name in quick else [pytest.mark.soak]) for name in families]
+
+
 def saved(folder, family, **settings):
     model = random_model(family, **{"pad_token_id": 1} | settings)
     write_ernie(folder, model.config, model.weights)
@@ -86,7 +92,7 @@ def test_the_fused_operators_give_the_plain_gradients(family):
         np.testing.assert_allclose(fused[name], gradient, atol=1e-4, err_msg=name)
 
 
-@pytest.mark.parametrize("family", NEW_MATHS)
+@pytest.mark.parametrize("family", mostly_soak(NEW_MATHS))
 def test_the_traced_program_computes_the_same(family, tmp_path):
     model = random_model(family)
     ids = padded(model.config)
@@ -97,7 +103,7 @@ def test_the_traced_program_computes_the_same(family, tmp_path):
     np.testing.assert_allclose(states.numpy()[is_real], expected[1].numpy()[is_real], atol=2e-5)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", mostly_soak(FAMILIES))
 def test_it_is_continued_fine_tuned_and_exported_as_itself(family, shard, tmp_path):
     start, run = saved(tmp_path / "start", family), tmp_path / "run"
     pretrain(pretraining.options(shard, run, from_pretrained=str(start), recompute=True, **QUIET))
