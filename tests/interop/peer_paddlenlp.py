@@ -2,6 +2,7 @@
 
 import json
 import sys
+from inspect import signature
 from pathlib import Path
 
 import numpy as np
@@ -39,8 +40,10 @@ def run(folder, texts, result):
         "token_type_ids": types,
         "attention_mask": (ids != tokenizer.pad_token_id).astype("int64"),
     }
+    inputs = {name: value for name, value in inputs.items() if name in signature(model.forward).parameters}
     with paddle.no_grad():
-        found = {"ids": ids, "types": types, "states": model.base_model(**inputs)[0]}
+        states = model.base_model(**inputs)
+        found = {"ids": ids, "types": types, "states": states if paddle.is_tensor(states) else states[0]}
         if model is not model.base_model:
             outputs = model(**inputs)
             outputs = [outputs] if isinstance(outputs, paddle.Tensor) else outputs
