@@ -184,7 +184,7 @@ def _train_byte_bpe(sample: list[RawDocument], options: VocabOptions) -> Tokeniz
     parts = (part for text in texts for part in _short_runs(text if options.cased else text.lower()))
     learner.train_from_iterator(parts, trainer)
     # The mask stands for a word together with the space before it.
-    added = {learner.token_to_id(t): {"content": t, "lstrip": t == SPECIAL_TOKENS["mask"]} for t in specials}
+    added = {n: {"content": t, "lstrip": t == SPECIAL_TOKENS["mask"]} for n, t in enumerate(specials)}
     spec = pipeline_spec(
         json.loads(learner.to_str()), dict(SPECIAL_TOKENS), BERT_TEMPLATE, added, options.out
     )

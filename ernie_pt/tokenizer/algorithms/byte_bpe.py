@@ -24,7 +24,8 @@ class ByteLevelBPE(Pipeline):
 
     def decode(self, tokens: Sequence[str]) -> str:
         words = self._pipeline.get_added_tokens_decoder()
-        parts, run = [], []
+        parts: list[str] = []
+        run: list[str] = []
         for token in tokens:
             if word := words.get(self.vocab[token]):  # its text is not written in bytes
                 parts += [decoders.ByteLevel().decode(run), " " * word.lstrip, word.content]

@@ -91,7 +91,8 @@ def steps_of(step: dict[str, Any] | None) -> list[dict[str, Any]]:
     """List the steps of a normaliser or a word splitter, which may be a sequence of them."""
     if step is None or step["type"] != "Sequence":
         return [step] if step else []
-    return [each for part in step.get("normalizers", step.get("pretokenizers")) for each in steps_of(part)]
+    parts = step["normalizers" if "normalizers" in step else "pretokenizers"]
+    return [each for part in parts for each in steps_of(part)]
 
 
 def read_row(description: Description, place: Path) -> tuple[dict[str, str], RowTemplate] | None:
@@ -99,7 +100,7 @@ def read_row(description: Description, place: Path) -> tuple[dict[str, str], Row
     with _blame_library(place):
         trial = _trial(post_processor=description.get("post_processor"))
         single, pair = trial.encode("A"), trial.encode("A", "B")
-    if single.tokens == ["A"]:
+    if single.tokens in ([], ["A"]):
         return None
     cls, sep = single.tokens[0], single.tokens[-1]
     if single.tokens == [cls, "A", sep] and not any(single.type_ids):
