@@ -16,6 +16,7 @@ _HOMES = {
     "ErnieModel": "model.nn.ernie",
     "ErnieModelForPretraining": "model.nn.pretraining",
     "ErnieTokenizer": "tokenizer.tokenizer",
+    "ErnieTinyTokenizer": "tokenizer.tokenizer",
     "InputError": "errors",
     "PretrainOptions": "jobs.language.options",
     "pretrain": "jobs.pretrain.job",
@@ -92,6 +93,7 @@ if TYPE_CHECKING:  # editors and type checkers do not run `__getattr__`
     from ernie_pt.prepare.build import build_shards as build_shards
     from ernie_pt.prepare.vocab import VocabOptions as VocabOptions
     from ernie_pt.prepare.vocab import train_vocab as train_vocab
+    from ernie_pt.tokenizer.tokenizer import ErnieTinyTokenizer as ErnieTinyTokenizer
     from ernie_pt.tokenizer.tokenizer import ErnieTokenizer as ErnieTokenizer
 else:
     __all__ = list(_HOMES)

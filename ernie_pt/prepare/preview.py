@@ -17,7 +17,7 @@ def log_example(document: RawDocument, tokenizer: ErnieTokenizer) -> None:
     """Log a document's first tokens, with a double bar between its sentences."""
     start = RawDocument(document.text[:_CHARACTERS], document.split)
     for encoded in encode_annotated(annotate([start], "spaces"), [None], BulkEncoder(tokenizer)):
-        tokens = tokenizer.convert_ids_to_tokens(encoded.token_ids[:_TOKENS].tolist())
+        tokens = tokenizer.readable_tokens(encoded.token_ids[:_TOKENS].tolist())
         for end in encoded.sentence_lengths.cumsum()[:-1].tolist():
             if end < len(tokens):
                 tokens[end] = f"|| {tokens[end]}"

@@ -51,8 +51,11 @@ def make_pretrain_data(options: UpstreamShardOptions) -> Counts:
     target = Path(options.tgt)
     _refuse_to_replace(target, options)
     tokenizer = ErnieTokenizer.from_pretrained(options.vocab)
-    if tokenizer.rules == "sentencepiece":
-        raise InputError(f"{options.vocab} is a SentencePiece vocabulary. Use ernie-pt build with it.")
+    if tokenizer.rules not in ("bert", "ernie"):
+        raise InputError(
+            f"{options.vocab} is not a WordPiece vocabulary, but a SentencePiece or BPE one. "
+            "Use ernie-pt build with it."
+        )
     target.parent.mkdir(parents=True, exist_ok=True)
     with ShardWriter(target) as writer:
         written = False

@@ -42,7 +42,7 @@ def show_example(
     return {
         "place": example.place.removeprefix(f"{reading.name}, "),
         "texts": example.texts,
-        "tokens": tokenizer.convert_ids_to_tokens(row) if tokenizer and row is not None else None,
+        "tokens": tokenizer.readable_tokens(row) if tokenizer and row is not None else None,
         "label": type_of(task).show_label(task, example) if reading.labelled else None,
     }
 

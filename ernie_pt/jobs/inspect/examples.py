@@ -13,9 +13,9 @@ def pretraining_example(batch: Batch, row: int, tokenizer: ErnieTokenizer) -> di
     start, end = offsets_of(batch.lengths)[row : row + 2]
     own = (batch.target_positions >= start) & (batch.target_positions < end)
     return {
-        "tokens": tokenizer.convert_ids_to_tokens(batch.token_ids[start:end]),
+        "tokens": tokenizer.readable_tokens(batch.token_ids[start:end]),
         "target_positions": (batch.target_positions[own] - start).tolist(),
-        "targets": tokenizer.convert_ids_to_tokens(batch.target_ids[own]),
+        "targets": tokenizer.readable_tokens(batch.target_ids[own]),
         "pair_label": None if batch.pair_labels[row] == NO_PAIR else int(batch.pair_labels[row]),
     }
 
@@ -26,6 +26,6 @@ def task_example(batch: TaskBatch, tokenizer: ErnieTokenizer) -> dict[str, Any]:
     targets = [] if batch.targets is None else batch.targets.ravel().tolist()
     return {
         "task": batch.task,
-        "rows": [tokenizer.convert_ids_to_tokens(batch.token_ids[start:end]) for start, end in bounds],
+        "rows": [tokenizer.readable_tokens(batch.token_ids[start:end]) for start, end in bounds],
         "targets": targets,
     }
