@@ -89,7 +89,8 @@ class ModelOptions:
     weights: Path | None = None
     """A weights file to use instead of the one in --from_pretrained, such as upstream's ckpt.bin."""
     model: str | None = None
-    """The shape of a new model: tiny, mini (the default), small, base, large, or a JSON config file."""
+    """The shape of a new model: tiny, mini (the default), small, base, large, modern-mini, modern-base,
+    mobilebert, edgetpu-xxs, edgetpu-xs, edgetpu-s, edgetpu-m, or a JSON config file."""
     init: Literal["local", "normal"] = "local"
     """A new model's weights: with attention aimed at neighbouring words, or BERT's usual ones."""
     dropout: float | None = None
