@@ -7,16 +7,23 @@ from pathlib import Path
 import numpy as np
 import torch
 import transformers
+from torch.nn.utils.rnn import pad_sequence
 
 
 def words(folder, batch, inputs):
     """Give every token's state, and the word logits at each text's first word."""
     model = transformers.AutoModelForMaskedLM.from_pretrained(folder, dtype=torch.float32)
-    states, logits = [], []
-    model.base_model.register_forward_hook(lambda _, __, output: states.append(output[0][0].numpy()))
-    for row in batch:
-        logits.append(model(input_ids=row["input_ids"]).logits[0, 1].numpy().copy())
-    return {"states": np.concatenate(states), "logits": np.stack(logits)}
+    rows, states = [row["input_ids"][0] for row in batch], []
+    ids = pad_sequence(rows, batch_first=True, padding_value=model.config.pad_token_id)
+    is_real = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
+
+    def keep_first_words(module, arguments, output):  # logits at every token would take long
+        states.append(output.last_hidden_state)
+        output.last_hidden_state = output.last_hidden_state[:, 1]
+
+    model.base_model.register_forward_hook(keep_first_words)
+    logits = model(input_ids=ids, attention_mask=is_real).logits
+    return {"states": states[0][is_real.bool()].numpy(), "logits": logits.numpy()}
 
 
 def sentences(folder, batch, inputs):
