@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup demo test test-cuda test-soak test-interop lint
+.PHONY: setup demo test test-cuda test-soak test-interop test-published lint
 
 setup: $(INSTALLED)
 
@@ -28,6 +28,9 @@ test-soak: setup
 
 test-interop: setup .peers/torch/.installed .peers/paddlenlp/.installed
 	$(BIN)/pytest --quiet -m interop --numprocesses 2 --dist loadfile
+
+test-published: setup .peers/torch/.installed
+	$(BIN)/pytest --quiet -m published
 
 # A peer uses few of its modules, so compiling them all would only slow the install.
 .peers/torch/.installed: tests/interop/requirements-torch.txt

@@ -34,7 +34,8 @@ def built(tmp_path):
 
 def test_the_command_counts_upstreams_shard_without_paddle():
     result = run_python("-X", "importtime", "-m", "ernie_pt", "inspect", SHARD, "--vocab", VOCAB, "--json")
-    assert "paddle" not in result.stderr
+    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.splitlines()}
+    assert "numpy" in imported and "paddle" not in imported
     found = json.loads(result.stdout)["splits"]["train"]
     records = json.loads((GOLDEN / "records.json").read_text(encoding="utf-8"))
     documents = [[sentence for sentence in record["txt"] if sentence] for record in records]
