@@ -9,7 +9,7 @@ import numpy as np
 
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.stored import StoredModel
-from ernie_pt.model.tensors import POOLER, encoder_shapes
+from ernie_pt.model.tensors import HEADS, encoder_shapes
 from ernie_pt.tasks.given.rows import Data, Rows
 from ernie_pt.tasks.task import TaskEntry
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
@@ -38,7 +38,7 @@ def of_config(config: ErnieConfig) -> str:
 def of_model(stored: StoredModel) -> str:
     """Hash the config, and the tensors that fine-tuning reads."""
     digest = hashlib.sha256(of_config(stored.config).encode())
-    for name in sorted(stored.weights.keys() & {*encoder_shapes(stored.config), *POOLER.tensors}):
+    for name in sorted(stored.weights.keys() & {*encoder_shapes(stored.config), *HEADS["pooler"]}):
         digest.update(np.ascontiguousarray(stored.weights[name]).data)
     return digest.hexdigest()[:16]
 

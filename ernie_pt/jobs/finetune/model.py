@@ -18,7 +18,7 @@ from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.surgery import with_first_layers
-from ernie_pt.model.tensors import POOLER, encoder_shapes
+from ernie_pt.model.tensors import HEADS, encoder_shapes
 from ernie_pt.runs.state import RunState
 from ernie_pt.tasks.heads import make_head
 from ernie_pt.tasks.published import in_label_order
@@ -94,7 +94,7 @@ def trained_parameters(
     network: MultiTaskModel, stored: StoredModel, freeze_encoder: bool
 ) -> dict[str, Tensor]:
     """Choose the parameters that train, by path. A frozen encoder includes its pooler, unless that is new."""
-    body = [*encoder_shapes(stored.config), *POOLER.tensors]
+    body = [*encoder_shapes(stored.config), *HEADS["pooler"]]
     frozen = {f"encoder.{name}" for name in body if freeze_encoder and name in stored.weights}
     return {path: each for path, each in network.named_parameters() if path not in frozen}
 
