@@ -11,8 +11,8 @@ from ernie_pt.tasks.packed import PackedFeatures
 from ernie_pt.tasks.readers import mtdnn_ids
 from ernie_pt.tasks.readers.detect import Reading
 from ernie_pt.tasks.showing import counted, log_reading
-from ernie_pt.tasks.splits import read_file
 from ernie_pt.tasks.task import Task
+from ernie_pt.tasks.training.splits import read_file
 from ernie_pt.tasks.types.base import Logits, Outputs, Prediction
 from ernie_pt.tasks.types.table import type_of
 from ernie_pt.text.source import Source

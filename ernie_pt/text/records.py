@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from ernie_pt.errors import InputError
-from ernie_pt.text.columnar import is_columnar, read_if_columnar
-from ernie_pt.text.json_records import read_if_json
+from ernie_pt.text.formats.columnar import is_columnar, read_if_columnar
+from ernie_pt.text.formats.json_records import read_if_json
+from ernie_pt.text.formats.tables import read_if_table
+from ernie_pt.text.formats.workbooks import is_workbook, read_if_workbook
 from ernie_pt.text.source import Columns, Record, Records, Source
-from ernie_pt.text.tables import read_if_table
-from ernie_pt.text.workbooks import is_workbook, read_if_workbook
 
 RecordReader = Callable[[Source, Columns], Records | None]
 """Gives a file's records one at a time, or None if the file has another format."""

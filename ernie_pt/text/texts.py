@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, repeat
 
 from ernie_pt.errors import InputError
-from ernie_pt.text.json_records import is_json, read_json
+from ernie_pt.text.formats.json_records import is_json, read_json
+from ernie_pt.text.formats.tables import LINES_SEARCHED, missing_header
 from ernie_pt.text.records import has_binary_records, read_records
 from ernie_pt.text.source import Columns, MissingColumnError, Record, Records, Source, column_key, listing
-from ernie_pt.text.tables import LINES_SEARCHED, missing_header
 from ernie_pt.text.values import as_text
 
 logger = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ import pytest
 from ernie_pt.tasks.dataset import make_dataset
 from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.features import FeatureMaker
-from ernie_pt.tasks.mixing import Mix, MixOptions
-from ernie_pt.tasks.stream import TaskStream
 from ernie_pt.tasks.task import Task
+from ernie_pt.tasks.training.mixing import Mix, MixOptions
+from ernie_pt.tasks.training.stream import TaskStream
 from propeller_data.protocol import Share
 from tests.support.finetuning import TOKENIZER
 

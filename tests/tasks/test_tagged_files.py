@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from ernie_pt import InputError
 from ernie_pt.tasks.readers.detect import read_examples
-from ernie_pt.tasks.splits import read_training
 from ernie_pt.tasks.task import Task, TaskEntry
+from ernie_pt.tasks.training.splits import read_training
 from ernie_pt.tasks.types.entities import find_entities
 from ernie_pt.tasks.types.table import TYPES
 from ernie_pt.text.source import Source

@@ -6,9 +6,9 @@ import pytest
 from ernie_pt import InputError
 from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.given.tasks import GivenTasks
-from ernie_pt.tasks.splits import read_training
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.task_file import read_task_file
+from ernie_pt.tasks.training.splits import read_training
 from ernie_pt.tasks.types.table import type_of
 
 MT_DNN = """

@@ -13,8 +13,8 @@ from ernie_pt.jobs.language.starting_model import check_fit
 from ernie_pt.jobs.language.text_shards import build_once
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.tasks.given.rows import Data, Rows
-from ernie_pt.tasks.stream import SideTask
 from ernie_pt.tasks.task import TaskEntry
+from ernie_pt.tasks.training.stream import SideTask
 from ernie_pt.train.evaluation import mean_terms
 from ernie_pt.train.parallel.ranks import Ranks
 from propeller_data.atomic import write_text

@@ -9,7 +9,7 @@ from ernie_pt.jobs.common.options import SHORTEST_ROW
 from ernie_pt.objectives.supervised.options import SmartOptions
 from ernie_pt.runs.options import LoopOptions, OptimizerOptions
 from ernie_pt.tasks.given.tasks import TasksOption, file_or_tasks
-from ernie_pt.tasks.mixing import MixOptions
+from ernie_pt.tasks.training.mixing import MixOptions
 from propeller_data.options import DamageOptions
 
 LONGEST_DEFAULT_ROW = 512

@@ -13,7 +13,7 @@ from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.objectives.supervised.objective import TaskObjective
-from ernie_pt.tasks.stream import TaskStream
+from ernie_pt.tasks.training.stream import TaskStream
 from ernie_pt.train.optim.optimizer import OptimizerSettings
 from ernie_pt.train.optim.schedule import make_schedule
 from ernie_pt.train.stage import Stage

@@ -12,9 +12,9 @@ from ernie_pt.tasks.features import Feature, FeatureMaker
 from ernie_pt.tasks.given.tasks import file_or_tasks
 from ernie_pt.tasks.readers.detect import Reading
 from ernie_pt.tasks.showing import show_example
-from ernie_pt.tasks.splits import read_file, read_test, read_training
 from ernie_pt.tasks.task import Task, TaskEntry
 from ernie_pt.tasks.task_file import read_task_file
+from ernie_pt.tasks.training.splits import read_file, read_test, read_training
 from ernie_pt.tasks.types.table import type_of
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 

@@ -17,7 +17,7 @@ from ernie_pt.tasks.published import fit_to_file
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.base import Prediction
 from ernie_pt.tasks.types.table import type_of
-from ernie_pt.text.json_records import read_json
+from ernie_pt.text.formats.json_records import read_json
 from ernie_pt.text.source import Columns, Source
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ernie_pt.prepare.readers.wiki import OPENING_TAG
 from ernie_pt.prepare.segment.sentences import sentence_starts, wrapped_lines
-from ernie_pt.text.json_records import is_json
+from ernie_pt.text.formats.json_records import is_json
 from ernie_pt.text.records import has_binary_records
 from ernie_pt.text.source import Source, column_key
 

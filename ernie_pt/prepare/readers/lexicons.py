@@ -10,10 +10,10 @@ from pathlib import Path
 from ernie_pt.errors import InputError
 from ernie_pt.prepare.readers.detect import TABLE_SUFFIXES, Shape, first_lines, table_shape
 from ernie_pt.text.characters import CHINESE
-from ernie_pt.text.json_records import is_json
+from ernie_pt.text.formats.json_records import is_json
+from ernie_pt.text.formats.tables import read_rows
 from ernie_pt.text.records import has_binary_records, read_records
 from ernie_pt.text.source import Columns, Header, Record, Source, column_key, listing
-from ernie_pt.text.tables import read_rows
 from ernie_pt.text.values import as_text
 
 log = logging.getLogger(__name__)

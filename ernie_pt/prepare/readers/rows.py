@@ -9,10 +9,10 @@ from ernie_pt.errors import InputError
 from ernie_pt.prepare.documents import MAX_DOCUMENT_CHARACTERS, RawDocument, Reading
 from ernie_pt.prepare.readers.detect import first_lines, table_shape
 from ernie_pt.prepare.readers.options import ReadingOptions, text_keys
-from ernie_pt.text.json_records import read_json
+from ernie_pt.text.formats.json_records import read_json
+from ernie_pt.text.formats.tables import missing_header, read_if_table
 from ernie_pt.text.records import has_binary_records, read_records, records_from
 from ernie_pt.text.source import Columns, Record, Records, Source, listing
-from ernie_pt.text.tables import missing_header, read_if_table
 from ernie_pt.text.values import as_list, as_text
 
 _PAIR_KEYS = [("text_a", "text_b"), ("sentence1", "sentence2")]

@@ -19,8 +19,8 @@ from ernie_pt.tasks.readers import (
 )
 from ernie_pt.tasks.readers.base import DataFile, Format
 from ernie_pt.tasks.task import Task
+from ernie_pt.text.formats.tables import missing_header
 from ernie_pt.text.source import Source
-from ernie_pt.text.tables import missing_header
 
 logger = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.given.rows import Data
 from ernie_pt.tasks.readers.base import DataFile
 from ernie_pt.tasks.task import MASKED_WORDS, TaskEntry
+from ernie_pt.text.formats.tables import read_rows
 from ernie_pt.text.source import Header
-from ernie_pt.text.tables import read_rows
 from ernie_pt.text.values import as_list, as_text
 
 TASK_TYPES = {

@@ -8,8 +8,8 @@ from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.readers.base import DataFile, Passes
 from ernie_pt.tasks.readers.conll import TAG_HEADINGS
 from ernie_pt.tasks.types.entities import is_entity_tag
+from ernie_pt.text.formats.tables import read_rows
 from ernie_pt.text.source import Header, Record, column_key
-from ernie_pt.text.tables import read_rows
 
 _QUOTED = re.compile(r'".*"')
 

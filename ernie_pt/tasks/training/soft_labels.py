@@ -12,7 +12,7 @@ from ernie_pt.tasks.dataset import Dataset
 from ernie_pt.tasks.features import Feature
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.table import type_of
-from ernie_pt.text.json_records import read_json_records
+from ernie_pt.text.formats.json_records import read_json_records
 from ernie_pt.text.source import Record, Source, listing
 
 

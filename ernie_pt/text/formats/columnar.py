@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 from ernie_pt.errors import InputError
-from ernie_pt.text.extras import import_extra
-from ernie_pt.text.json_stream import MAX_VALUE_CHARACTERS
+from ernie_pt.text.formats.extras import import_extra
+from ernie_pt.text.formats.json_stream import MAX_VALUE_CHARACTERS
 from ernie_pt.text.source import Columns, Record, Records, Source, column_key
 
 _LAYOUTS = {"parquet": "Parquet", "arrow": "Arrow", "arrow_stream": "Arrow"}

@@ -6,7 +6,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ernie_pt.errors import InputError
-from ernie_pt.text.json_stream import DECODER, JsonStream, RepeatingObject, beyond_reason, not_json, object_of
+from ernie_pt.text.formats.json_stream import (
+    DECODER,
+    JsonStream,
+    RepeatingObject,
+    beyond_reason,
+    not_json,
+    object_of,
+)
 from ernie_pt.text.lines import MAX_LINE_CHARACTERS
 from ernie_pt.text.source import Columns, Record, Records, Source
 

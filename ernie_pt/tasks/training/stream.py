@@ -11,7 +11,7 @@ import numpy as np
 from ernie_pt.tasks.batch import TaskBatch, make_batch
 from ernie_pt.tasks.dataset import Dataset
 from ernie_pt.tasks.features import Feature
-from ernie_pt.tasks.mixing import Mix, MixOptions, RowBatches
+from ernie_pt.tasks.training.mixing import Mix, MixOptions, RowBatches
 from propeller_data.protocol import Share, Step, Stream, StreamState, Traceable
 from propeller_data.streams.numbered_rows import RowNumbers, own_batches
 from propeller_data.tokens import TokenSpace

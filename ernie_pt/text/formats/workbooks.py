@@ -10,9 +10,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ernie_pt.errors import InputError
-from ernie_pt.text.extras import import_extra
+from ernie_pt.text.formats.extras import import_extra
+from ernie_pt.text.formats.tables import LINES_SEARCHED, named_rows
 from ernie_pt.text.source import Columns, MissingColumnError, Record, Records, Source, column_key, listing
-from ernie_pt.text.tables import LINES_SEARCHED, named_rows
 
 MAX_WORKBOOK_BYTES = 1 << 29
 """After decompression. A workbook's distinct texts are all held in memory."""

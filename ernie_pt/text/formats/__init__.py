@@ -1,0 +1,1 @@
+"""The formats of records, with one module for each."""
