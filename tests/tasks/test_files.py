@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from ernie_pt import InputError
 from ernie_pt.tasks.readers import detect
 from ernie_pt.tasks.readers.base import Format
-from ernie_pt.text import json_records
+from ernie_pt.text.formats import json_records
 from ernie_pt.text.source import Record
 from tests.support.finetuning import read
 

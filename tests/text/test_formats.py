@@ -20,7 +20,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ernie_pt.errors import InputError
-from ernie_pt.text import columnar, json_records, json_stream, lines, workbooks
+from ernie_pt.text import lines
+from ernie_pt.text.formats import columnar, json_records, json_stream, workbooks
 from ernie_pt.text.lines import read_lines
 from ernie_pt.text.records import has_binary_records, read_records, records_from
 from ernie_pt.text.source import Columns, Source

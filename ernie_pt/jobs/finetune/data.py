@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.finetune.options import FinetuneOptions
 from ernie_pt.model.formats.task_heads import TaskHead
-from ernie_pt.tasks import soft_labels
 from ernie_pt.tasks.dataset import Dataset, held_out_dataset, make_dataset, make_features, read_dataset
 from ernie_pt.tasks.features import FeatureMaker
 from ernie_pt.tasks.showing import log_reading
 from ernie_pt.tasks.task import TaskEntry
+from ernie_pt.tasks.training import soft_labels
 from ernie_pt.tasks.training.splits import read_test, read_training
 from ernie_pt.tasks.types.table import type_of
 from ernie_pt.text.source import listing
