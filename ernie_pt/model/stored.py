@@ -2,26 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING
 
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.tensors import Head, Weights, head_shapes
 
-
-class PublishedHead(NamedTuple):
-    """The task head of a fine-tuned model in a peer's layout."""
-
-    use: str
-    labels: tuple[str, ...]
-    """A name for each output."""
-    weight: NDArray[np.float32]
-    """[hidden, outputs]"""
-    bias: NDArray[np.float32]
-    settings: dict[str, Any]
-    """The content of its `config.json`."""
+if TYPE_CHECKING:
+    from ernie_pt.model.formats.task_heads import PublishedHead
 
 
 @dataclass(frozen=True)
@@ -33,7 +20,7 @@ class StoredModel:
     """Under our names. Every encoder tensor is there; a head is whole or absent."""
     folder: Path | None
     """Where the tokenizer is."""
-    published_head: PublishedHead | None = None
+    published_head: "PublishedHead | None" = None
     unread: str = ""
     """A sentence on the tensors of a peer's file that are in neither `weights` nor `published_head`."""
 

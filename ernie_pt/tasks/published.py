@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ernie_pt.errors import InputError
-from ernie_pt.model.formats.task_heads import TaskHead
-from ernie_pt.model.stored import PublishedHead
+from ernie_pt.model.formats.task_heads import PublishedHead, TaskHead
 from ernie_pt.tasks.heads import make_head
 from ernie_pt.tasks.readers.base import DataFile
 from ernie_pt.tasks.task import Task

@@ -66,7 +66,7 @@ class TrainedModel:
         head, folder = self.stored.published_head, self.stored.folder
         if not head:
             return {}, self.stored.unread
-        length = self.row_length(None, folder and tokenizer_length(folder))
+        length = self.row_length(None, tokenizer_length(folder) if folder else None)
         try:
             return heads_by_type(head, length), self.stored.unread
         except InputError as error:  # the encoder is of use without it

@@ -39,7 +39,8 @@ def choose_task(
     if text and len(text) not in counts:
         flag, wanted = "--text_columns" if labelled else "--text", " or ".join(map(str, counts))
         raise InputError(f"{flag} names {len(text)} columns, but {task.name} reads {wanted}.")
-    given = {key: value for key, value in (settings | {"text": tuple(text)}).items() if value}
+    settings["text"] = tuple(text)
+    given = {key: value for key, value in settings.items() if value}
     if task.text:
         task = replace(task, **given)
     else:

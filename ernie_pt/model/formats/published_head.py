@@ -6,10 +6,9 @@ from ernie_pt.errors import InputError
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.families.base import Family
 from ernie_pt.model.families.dialect import Peer
-from ernie_pt.model.formats.task_heads import HeadUse
+from ernie_pt.model.formats.task_heads import HeadUse, PublishedHead
 from ernie_pt.model.formats.tensor_files import as_float32
 from ernie_pt.model.settings import Settings
-from ernie_pt.model.stored import PublishedHead
 from ernie_pt.model.tensors import CLASSIFIER, Tensors
 
 _BUFFERS = ("position_ids", "token_type_ids")

@@ -168,6 +168,6 @@ def _settings(path: Path) -> Settings:
 
 def _value(settings: Settings, key: str, kind: type) -> Any:
     value = settings.get(key)
-    if value is not None and (type(value) is not kind or (kind is int and value < 1)):
+    if (type(value) is int and value < 1) or type(value) not in (kind, type(None)):
         raise InputError(f"{key} cannot be {value!r:.60}.")
     return value

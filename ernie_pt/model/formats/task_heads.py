@@ -60,6 +60,19 @@ class TaskHead:
         return settings | self.kept_settings
 
 
+class PublishedHead(NamedTuple):
+    """The task head of a fine-tuned model in a peer's layout."""
+
+    use: HeadUse
+    labels: tuple[str, ...]
+    """A name for each output."""
+    weight: NDArray[np.float32]
+    """[hidden, outputs]"""
+    bias: NDArray[np.float32]
+    settings: Settings
+    """The content of its `config.json`."""
+
+
 class StoredTask(NamedTuple):
     """One entry of `TASKS_FILE`."""
 
