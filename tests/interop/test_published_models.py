@@ -101,7 +101,10 @@ def test_token_ids(name, theirs):
 @cases("words")
 def test_states_and_word_logits(name, theirs):
     found = vectors(name, pooling="tokens", max_seqlen=CASES[name].length)
-    assert_near(found.vectors, theirs["states"], 2e-3)
+    if name == "modernbert_long":
+        # At a few of these tokens, transformers' own fp32 states are 3e-3 from its fp64 ones.
+        assert np.abs(found.vectors - theirs["states"]).mean() < 1e-5
+    assert_near(found.vectors, theirs["states"], 2e-2 if name == "modernbert_long" else 2e-3)
     first_words = paddle.to_tensor(found.vectors[np.cumsum(found.lengths) - found.lengths + 1])
     logits = TrainedModel.open(CASES[name].model).network.word_logits(first_words).numpy()
     assert_near(logits, theirs["logits"], 2e-3)
