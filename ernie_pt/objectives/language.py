@@ -49,7 +49,7 @@ class LanguageObjective(Objective):
 
     def used_parameters(self) -> dict[str, Tensor]:
         """List the parameters that the loss reaches, by their path in `network`."""
-        idle = {id(each) for path, each in self.model.named_parameters() if path in self._idle_tensors()}
+        idle = {id(each) for path, each in self.model.named_parameters() if path in self.idle_tensors()}
         return {path: each for path, each in self.network().named_parameters() if id(each) not in idle}
 
     def trained_weights(self) -> Weights:
@@ -159,7 +159,7 @@ class LanguageObjective(Objective):
     def _questions(self, batch: Batch) -> Questions | None:
         return self.matching.questions(batch) if self.matching and self.training else None
 
-    def _idle_tensors(self) -> tuple[str, ...]:
+    def idle_tensors(self) -> tuple[str, ...]:
         """Name the model's tensors that the loss does not reach."""
         if self.pairs:
             return ()

@@ -104,8 +104,8 @@ class ReplacedTokens(LanguageObjective):
             "rtd_caught": ((logits > 0).astype("float32") * is_replaced).sum(),
         }
 
-    def _idle_tensors(self) -> tuple[str, ...]:
-        return super()._idle_tensors() + HEADS["MLM head"]
+    def idle_tensors(self) -> tuple[str, ...]:
+        return super().idle_tensors() + HEADS["MLM head"]
 
 
 def row_noise(batch: Batch, rows: Sequences) -> NDArray[np.float32]:

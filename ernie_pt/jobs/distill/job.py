@@ -131,6 +131,7 @@ def plan_run(options: DistillOptions) -> DistillRun:
     identity |= section("option", chosen) | section("teacher", asdict(source.config))
     identity["teacher.weights"] = starting_model.weights_fingerprint(source.weights)
     defaults = {"lr": rate.peak, "warmup_steps": rate.warmup, "max_steps": steps, **chosen}
+    left_out = plan.still_random(objective, loaded)
     return DistillRun(
         job="distill",
         options=with_defaults(options, layer_lr=layer_rate if options.layer_steps else None, **defaults),
@@ -139,7 +140,7 @@ def plan_run(options: DistillOptions) -> DistillRun:
         network=network,
         frozen_networks=[teacher.model],
         identity=identity,
-        publish=lambda folder: plan.publish(folder, student.config, student.weights(), tokenizer),
+        publish=lambda folder: plan.publish(folder, student.config, student.weights(), tokenizer, left_out),
         student=student,
         teacher=teacher,
         teacher_size=sum(array.size for array in source.weights.values()),

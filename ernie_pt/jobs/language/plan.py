@@ -14,6 +14,7 @@ from ernie_pt.model.formats import StoredModel, write_ernie, write_pdparams
 from ernie_pt.model.init.weights import log_frequencies
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import Weights
+from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.runs.identity import Identity, of_options, section
 from ernie_pt.runs.options import FREE_ON_RESUME
 from ernie_pt.runs.state import RunState
@@ -131,8 +132,16 @@ def run_identity(
     }
 
 
-def publish(folder: Path, config: ErnieConfig, weights: Weights, tokenizer: ErnieTokenizer) -> None:
+def still_random(objective: LanguageObjective, loaded: StoredModel | None) -> set[str]:
+    """Name the tensors that a loaded model lacked and the run does not train, so that none is saved."""
+    return set(objective.idle_tensors()) - loaded.weights.keys() if loaded else set()
+
+
+def publish(
+    folder: Path, config: ErnieConfig, weights: Weights, tokenizer: ErnieTokenizer, left_out: set[str]
+) -> None:
     """Write the model folder of a run."""
+    weights = {name: array for name, array in weights.items() if name not in left_out}
     tokenizer.save_pretrained(folder)
     write_ernie(folder, config, weights)
     write_pdparams(folder / "ckpt.bin", weights)  # the one file that an upstream run leaves

@@ -107,11 +107,12 @@ def plan_run(options: PretrainOptions, for_timing: bool = False) -> Run:
         evaluation=corpora.evaluation(objective, tokenizer, share.micro_batch),
         uses_every_parameter=True,
     )
+    left_out = plan.still_random(objective, loaded)
 
     def publish(folder: Path) -> None:
         weights = objective.trained_weights()
         weights = with_small_tables(weights, config) if recipe.small_tables else weights
-        plan.publish(folder, config, weights, tokenizer)
+        plan.publish(folder, config, weights, tokenizer, left_out)
 
     return Run(
         job="pretrain",

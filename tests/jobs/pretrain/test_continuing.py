@@ -9,6 +9,7 @@ import pytest
 
 from ernie_pt import EvaluateOptions, InputError, evaluate, pretrain
 from ernie_pt.jobs.pretrain.job import plan_run
+from ernie_pt.model.formats import read_model
 from propeller_data.shards.records import read_documents
 from propeller_data.shards.writer import ShardWriter, pack_blocks
 from tests.support import GOLDEN, STORED
@@ -94,3 +95,17 @@ def test_a_pair_task_gives_a_family_without_a_pair_head_a_new_one_if_it_has_segm
     assert "pooler_heads.0.nsp.weight" in planned("two").stages[0].parameters
     with pytest.raises(InputError, match=r"two segment types\. Use --pair_task none"):
         planned("one", type_vocab_size=1)
+
+
+@pytest.mark.parametrize("asked, is_saved", [({}, False), ({"pair_task": "sop"}, True)])
+def test_a_head_that_the_model_lacked_is_saved_only_if_it_was_trained(data, tmp_path, asked, is_saved):
+    start = save_random(tmp_path / "start", without=("pooler",))
+    settings = {"from_pretrained": str(start), "fused_ops": False, **asked}
+    for steps in (1, 2):  # and after a resume
+        pretrain(options(data, tmp_path / "run", **settings, max_steps=steps))
+        saved = read_model(tmp_path / "run")
+        assert (saved.has("pooler"), saved.has("pair head"), saved.has("MLM head")) == (
+            is_saved,
+            is_saved,
+            True,
+        )
