@@ -35,7 +35,7 @@ def shard(tmp_path_factory):
 def gpu_operators(monkeypatch):
     """CUDA's optimizer, which also runs here, and an attention that reads of the rows what flash reads."""
 
-    def attention(qkv, rows, heads, rate):
+    def attention(qkv, rows, heads, rate, bias=None):
         assert rows.device_bounds.dtype == paddle.int32
         return sum(heads.split(qkv))
 
