@@ -3,7 +3,7 @@
 import json
 
 from ernie_pt.jobs.common.options import EvaluateOptions as Options
-from ernie_pt.tasks.output import confusion_table
+from ernie_pt.tasks.output import class_table, confusion_table
 
 
 def run(options: Options) -> None:
@@ -13,9 +13,11 @@ def run(options: Options) -> None:
     if options.json:
         print(json.dumps(scores))
         return
-    confusion = scores.pop("confusion", None)
+    classes, confusion = scores.pop("classes", None), scores.pop("confusion", None)
     width = max(map(len, scores))
     for name, value in scores.items():
         print(f"{name:<{width}}  {value:,}" if isinstance(value, int) else f"{name:<{width}}  {value:.4f}")
+    if classes:
+        print(f"\n{class_table(classes)}")
     if confusion:
         print(f"\n{confusion_table(**confusion)}")

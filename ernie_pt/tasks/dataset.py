@@ -20,6 +20,8 @@ from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 logger = logging.getLogger(__name__)
 
+_FEWEST_TO_JUDGE = 10
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -56,6 +58,18 @@ class Dataset:
         """Score the predictions by the task's metrics, each as a percentage."""
         values = type_of(self.task).measure(self.task, self.examples, predictions)
         return {name: 100 * values[name] for name in self.metric_names}
+
+    def warn_if_constant(self, predictions: Sequence[Prediction], model: str) -> None:
+        """Warn of a model that gives every example the same answer, unless the labels do so too."""
+        kind = type_of(self.task)
+        varies = len(kind.count_labels(self.task, self.examples)) != 1 if self.labelled else True
+        if len(predictions) >= _FEWEST_TO_JUDGE and varies and kind.is_constant(self.task, predictions):
+            hint = " If a class is rare, set `class_weights: balanced`." * kind.takes_class_weights
+            logger.warning(
+                "%s predicts the same for all %s of %s, so it has not learned the task, whatever its "
+                "score. Try more epochs or another --lr.%s",
+                *(model, counted(len(predictions)), self.task.name, hint),
+            )
 
 
 def read_dataset(

@@ -4,7 +4,7 @@ import math
 import re
 import string
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -53,6 +53,31 @@ def overlap_scores(right: float, guessed: float, actual: float) -> dict[str, flo
         "recall": _share(right, actual),
         "f1": _share(2 * right, guessed + actual),
     }
+
+
+def scores_by_class(
+    names: Sequence[str], right: Mapping[str, int], guessed: Mapping[str, int], actual: Mapping[str, int]
+) -> dict[str, dict[str, float]]:
+    """Give each class its `overlap_scores` as percentages, and the `count` of its actual items."""
+    return {
+        name: {key: 100 * v for key, v in overlap_scores(right[name], guessed[name], actual[name]).items()}
+        | {"count": int(actual[name])}
+        for name in names
+    }
+
+
+def scores_of_pairs(names: Sequence[str], pairs: Sequence[tuple[str, str]]) -> dict[str, dict[str, float]]:
+    """Compute `scores_by_class` from pairs of a true class and a predicted one."""
+    right = Counter(true for true, predicted in pairs if true == predicted)
+    return scores_by_class(names, right, Counter(p for _, p in pairs), Counter(t for t, _ in pairs))
+
+
+def best_threshold(is_positive: NDArray[np.bool_], scores: NDArray[np.float64]) -> float:
+    """Find the probability above which to predict for the best F1, half-way between two of the scores."""
+    values, group = np.unique(scores, return_inverse=True)
+    guessed, right = (np.bincount(group, weights)[::-1].cumsum()[::-1] for weights in (None, is_positive))
+    lowest = int(np.argmax(right / (guessed + is_positive.sum())))
+    return float(values[lowest] + (values[lowest - 1] if lowest else 0)) / 2
 
 
 def auc(is_positive: ArrayLike, scores: ArrayLike) -> float:

@@ -17,24 +17,36 @@ def json_lines(predictions: Sequence[dict[str, Any]]) -> str:
     return "".join(as_json(prediction) + "\n" for prediction in predictions)
 
 
-def glue_table(predictions: Sequence[dict[str, Any]], key: str, with_header: bool = True) -> str:
+def glue_table(
+    predictions: Sequence[dict[str, Any]], key: str, with_header: bool = True, separator: str = " "
+) -> str:
     """Format each prediction's id and its value under `key` as a row of TSV."""
     lines = ["index\tprediction\n"] * with_header
     for prediction in predictions:
         value = prediction[key]
-        lines.append(
-            f"{_cell(prediction['id'])}\t{_cell(' '.join(value) if isinstance(value, list) else value)}\n"
-        )
+        value = separator.join(value) if isinstance(value, list) else value
+        lines.append(f"{_cell(prediction['id'])}\t{_cell(value)}\n")
     return "".join(lines)
 
 
 def confusion_table(labels: list[str], counts: list[list[int]]) -> str:
     """Format a confusion matrix in aligned columns, for a terminal."""
     names = [on_one_line(label) for label in labels]
-    rows = [
-        ["true \\ predicted", *names],
-        *([name, *map(str, row)] for name, row in zip(names, counts, strict=True)),
-    ]
+    rows = ([name, *map(str, row)] for name, row in zip(names, counts, strict=True))
+    return _aligned([["true \\ predicted", *names], *rows])
+
+
+def class_table(classes: dict[str, dict[str, float]]) -> str:
+    """Format the scores of each class in aligned columns, for a terminal."""
+    keys = ("precision", "recall", "f1")
+    rows = (
+        [on_one_line(name), *(f"{scores[key]:.2f}" for key in keys), f"{scores['count']:,}"]
+        for name, scores in classes.items()
+    )
+    return _aligned([["", *keys, "count"], *rows])
+
+
+def _aligned(rows: list[list[str]]) -> str:
     widths = [max(map(terminal_width, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(

@@ -15,6 +15,8 @@ from ernie_pt.text.source import Source, listing
 
 OWN_TAGS = "ernie_pt_tags"
 """The key of `config.json` that holds a tagger's own tags, when `id2label` has their BIO forms."""
+DECIDING = {"threshold": "ernie_pt_threshold", "thresholds": "ernie_pt_thresholds"}
+"""The keys of `config.json` that hold a multi-label task's thresholds, by the task's own names for them."""
 
 _KEPT_KEYS = ("sbert_ce_default_activation_function", "sentence_transformers")
 """They say which function sentence-transformers applies to a cross-encoder's score."""
@@ -42,6 +44,7 @@ def heads_by_type(head: PublishedHead, max_seqlen: int) -> dict[str, TaskHead]:
     # A data set's numbers need not be in the order of the model's names.
     is_unnamed = labels == tuple(f"LABEL_{index}" for index in range(len(labels)))
     settings = {"max_seqlen": max_seqlen, "numbered_labels": is_unnamed}
+    settings |= {name: head.settings[key] for name, key in DECIDING.items() if key in head.settings}
     return {
         name: replace(
             make_head(name, labels if kind.has_classes else (), settings, head.weight, head.bias),

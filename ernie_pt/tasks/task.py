@@ -12,6 +12,8 @@ from propeller_data.options import PairTask
 MASKED_WORDS = "mlm"
 """The `task_type` of the side task that trains the word head. It has no entry in the table of types."""
 
+MOST_SAN_TURNS = 100
+
 Cut = Literal["words", "characters", "characters_and_spaces", "chinese_words", "spaces"]
 """The ways in which a tagger cuts plain text."""
 
@@ -44,6 +46,18 @@ class Task:
     """The `Cut` of the training text. It is empty until found in the data, and in a head of version 1."""
     end_included: bool = False
     """Whether an entity's end offset is its last character, and not the one after that."""
+    label_columns: tuple[str, ...] = ()
+    """In place of `label`, a column of 0 and 1 for each label."""
+    separator: str = ""
+    """What stands between the labels of one cell. It is empty until found in the data."""
+    threshold: float = 0.0
+    """The score above which a label is predicted, if the task file fixes it."""
+    thresholds: dict[str, float] | None = None
+    """Otherwise each label's own, once they have been tuned on the dev set."""
+    san_turns: int = 0
+    """How often a SAN head reads the premise; 0 for a linear head."""
+    san_last_turn: bool = False
+    """Whether a SAN head answers by its last turn, and not by the mean of all."""
 
     @property
     def is_masked_words(self) -> bool:
@@ -52,7 +66,10 @@ class Task:
 
     def settings(self) -> dict[str, Any]:
         """Return what a stored head holds besides its type, labels and tensors."""
-        return {name: getattr(self, name) for name in _SETTINGS}
+        values = {name: getattr(self, name) for name in _SETTINGS}
+        return {
+            name: v for name, v in values.items() if name not in _LEFT_OUT_IF_UNSET or v != _SETTINGS[name]
+        }
 
     @classmethod
     def from_head(cls, name: str, head: TaskHead) -> "Task":
@@ -62,8 +79,7 @@ class Task:
             value = head.settings.get(key, default)
             if isinstance(value, list) and all(isinstance(item, str) for item in value):
                 value = tuple(value)
-            is_unknown = key == "cut" and value not in ("", *get_args(Cut))
-            if type(value) is not type(default) or (type(value) is int and value < 1) or is_unknown:
+            if not _is_valid(key, value, default):
                 raise InputError(f"{TASKS_FILE}: {key} of the task {name!r} cannot be {value!r:.60}.")
             values[key] = value
         return cls(name=name, task_type=head.task_type, labels=head.labels, **values)
@@ -71,6 +87,19 @@ class Task:
 
 _SETTINGS = {each.name: each.default for each in fields(Task)[3:]}
 """The defaults of the fields after `labels`, which a stored head keeps as its settings."""
+_LEFT_OUT_IF_UNSET = ("label_columns", "separator", "threshold", "thresholds", "san_turns", "san_last_turn")
+
+
+def _is_valid(key: str, value: Any, default: Any) -> bool:
+    if key == "thresholds" and isinstance(value, dict):
+        return all(type(each) in (int, float) and 0 <= each <= 1 for each in value.values())
+    if type(value) is not type(default):
+        return False
+    if key == "san_turns":
+        return bool(0 <= value <= MOST_SAN_TURNS)
+    if key == "threshold":
+        return bool(0 <= value <= 1)
+    return value in ("", *get_args(Cut)) if key == "cut" else type(value) is not int or value >= 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +119,11 @@ class TaskEntry:
     rates: tuple[float, ...] = ()
     epochs: float | None = None
     """`rates` and `epochs` are for a comparison, which trains each task alone."""
+    class_weights: dict[str, float] | Literal["balanced"] | None = None
+    """The factor of each label's loss. Reading the training data fills in every label's."""
+    dev_ratio: float = 0.0
+    dev_seed: int = 0
+    """`dev_ratio` of the training examples, chosen by `dev_seed`, take the place of a dev file."""
 
     def with_lengths(self, max_seqlen: int, max_answer_len: int | None) -> "TaskEntry":
         """Give the task the lengths that a run's options set."""

@@ -14,6 +14,7 @@ from ernie_pt.tasks.given.tasks import GivenTasks
 from ernie_pt.tasks.labels import MAX_LABELS
 from ernie_pt.tasks.readers import mtdnn_tsv
 from ernie_pt.tasks.task import MASKED_WORDS, Cut, Task, TaskEntry
+from ernie_pt.tasks.task_keys import training_keys, with_head_keys
 from ernie_pt.tasks.types.base import TaskType
 from ernie_pt.tasks.types.table import TYPES, type_of
 from ernie_pt.text.yaml_file import Section
@@ -24,6 +25,7 @@ logger = logging.getLogger(__name__)
 _KEYS = (
     *("task_type", "train", "dev", "test", "text", "label", "id", "group", "columns", "labels", "metrics"),
     *("cut", "end_included", "soft_labels", "dropout_p", "kd_loss", "adv_loss", "pair_task", "lr", "epochs"),
+    *("separator", "threshold", "class_weights", "dev_ratio", "dev_seed"),
     *("data_format", "n_class", "metric_meta", "loss", "enable_san", "split_names", "encoder_type"),
 )
 
@@ -116,10 +118,6 @@ def _tested_on(entry: TaskEntry, datasets: list[str], folder: Path) -> TaskEntry
 
 def _entry(name: str, section: Section, rows: dict[str, Rows]) -> TaskEntry:
     section.refuse_unknown(_KEYS)
-    if section.switch("enable_san"):
-        raise section.error(
-            "enable_san", "enable_san is not supported: there is no SAN head. Set it to false."
-        )
     task = _task(name, section)
     kind = None if task.is_masked_words else type_of(task)
     if section.text("loss"):
@@ -141,6 +139,7 @@ def _entry(name: str, section: Section, rows: dict[str, Rows]) -> TaskEntry:
         rates=_rates(section),
         epochs=section.number("epochs", 1e-6, 1_000_000),
         **divergences,
+        **training_keys(section, kind),
     )
 
 
@@ -198,19 +197,25 @@ def _with_settings(task: Task, section: Section) -> Task:
     key = "metrics" if "metrics" in section.nodes else "metric_meta"
     metrics = [each.lower() for each in section.texts(key)]
     labels = _labels(section, kind, bool(task.data_format))
-    return replace(
+    label = (
+        section.texts("label")[0]
+        if kind.takes_label_sets and section.texts("label")
+        else section.text("label")
+    )
+    task = replace(
         task,
         labels=labels,
         numbered_labels=bool(labels),
         metrics=tuple(section.require_among(key, metric, kind.metrics) for metric in metrics),
         text=text,
-        label=section.text("label") or mtdnn_tsv.LABEL_COLUMNS.get(task.data_format, kind.label_column),
+        label=label or mtdnn_tsv.LABEL_COLUMNS.get(task.data_format, kind.label_column),
         id=section.text("id"),
         group=section.text("group"),
         columns=tuple(section.texts("columns")),
         cut=section.text("cut") and section.require_among("cut", section.text("cut"), get_args(Cut)),
         end_included=section.switch("end_included"),
     )
+    return with_head_keys(task, section, kind)
 
 
 def _labels(section: Section, kind: TaskType, is_mtdnn: bool) -> tuple[str, ...]:

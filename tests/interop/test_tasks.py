@@ -85,6 +85,20 @@ def test_pipelines_agree_with_predict(tmp_path):
     assert {"B-PER", "M-PER", "E-PER", "S-COL"} <= {tag for row in ours[3] for tag in row["tags"]}
 
 
+def test_a_multilabel_export_gives_the_same_scores_and_comes_back_with_its_thresholds(tmp_path):
+    tasks = write_tasks(tmp_path, t=made_up(tmp_path, "t", "multilabel", train=100, dev=40))
+    finetune(options(tasks, tmp_path / "run", epochs=2))
+    dev, out = tmp_path / "t-dev.jsonl", exported(tmp_path / "run", "t", "hf")
+    ours = predict(PredictOptions(model=tmp_path / "run", file=dev))
+    (theirs,) = ask(
+        "hf", [[out, "text-classification", [[row["text"]] for row in json_lines(dev)]]], tmp_path
+    )
+    for found, expected in zip(theirs, ours, strict=True):
+        assert {each["label"]: each["score"] for each in found} == pytest.approx(expected["scores"], abs=1e-5)
+    assert predict(PredictOptions(model=out, file=dev)) == ours
+    assert any(each["labels"] != [k for k, v in each["scores"].items() if v > 0.5] for each in ours)
+
+
 @pytest.mark.parametrize("peer, shapes", [("hf", SHAPES), ("paddlenlp", ["bert", "albert"])])
 def test_every_head_on_every_family_gives_the_same_logits(tmp_path, peer, shapes):
     tasks = write_tasks(tmp_path, **{kind: made_up(tmp_path, kind, kind, dev=1) for kind in MAKERS})

@@ -61,6 +61,14 @@ def colour_row(random, classes=3, longest=6):
     return {"text": sentence(random, colour, longest=longest), "label": colour}
 
 
+def colours_row(random):
+    """Make a text with any number of three colours, of which blue is the rarest."""
+    colours = [
+        colour for colour, chance in zip(COLOURS, (0.5, 0.4, 0.25), strict=False) if random.random() < chance
+    ]
+    return {"text": sentence(random, *colours), "label": colours}
+
+
 def amount_row(random):
     amount = int(random.integers(4))
     return {"text": sentence(random, COLOURS[amount]), "label": amount / 2}
@@ -94,6 +102,7 @@ MAKERS = {
     "ranking": ranking_row,
     "tagging": tagging_row,
     "span": span_row,
+    "multilabel": colours_row,
 }
 
 

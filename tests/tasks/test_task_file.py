@@ -92,7 +92,7 @@ def test_our_paths_are_relative_to_the_file(tmp_path):
 @pytest.mark.parametrize(
     "line, message",
     [
-        ("  enable_san: true", "line 4: enable_san is not supported"),
+        ("  enable_san: true", "line 4: the SAN head compares two texts"),
         ("  metric: acc", "line 4: there is no key 'metric'. Did you mean metrics?"),
         ("  metrics: [pearson]", "line 4: metrics cannot be 'pearson' here"),
         ("  dev: gone.tsv", "line 4: there is no file .*gone.tsv"),

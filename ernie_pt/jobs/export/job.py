@@ -93,7 +93,13 @@ def _choose_task(
     if options.task and not target.takes_task:
         raise InputError(f"--task needs --format {_taking('task')}.")
     if options.task or (len(heads) == 1 and target.takes_task):
-        return next(iter(model.heads_for(options.task).values())), []
+        name, head = next(iter(model.heads_for(options.task).items()))
+        if head.san:
+            raise InputError(
+                f"{name} has a SAN head, which only ernie-pt runs. To export the task, train it without "
+                "enable_san. For the encoder alone, use --format ernie, and export that folder."
+            )
+        return head, []
     remedy = "--task exports one" if target.takes_task else f"--format {_taking('task')} takes one"
     return None, [f"The heads of {', '.join(heads)} are left out; {remedy}."] if heads else []
 

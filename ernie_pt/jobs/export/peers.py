@@ -11,6 +11,7 @@ from ernie_pt.jobs.export.difference import difference_notes
 from ernie_pt.jobs.export.target import Request
 from ernie_pt.model.formats import write_pdparams
 from ernie_pt.model.formats.convert import PeerConversion, for_peer
+from ernie_pt.tasks.published import DECIDING
 from ernie_pt.tasks.task import Task
 from ernie_pt.tokenizer.formats.export import save_for_paddlenlp, save_for_transformers
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
@@ -48,5 +49,12 @@ def _write_config_and_tokenizer(
     if request.task:  # so that long rows are cut where they were in training
         length = Task.from_head("", request.task).max_seqlen
     write_json(path, read_json_object(path) | {"model_max_length": length})
-    write_json(folder / "config.json", conversion.settings)
-    return conversion.notes + tokenizer_notes + difference_notes(conversion, request.tokenizer)
+    settings, notes = conversion.settings, list(conversion.notes)
+    if request.task and (own := {k: v for k, v in request.task.settings.items() if k in DECIDING}):
+        settings = settings | {DECIDING[key]: value for key, value in own.items()}
+        notes.append(
+            "The other tool gives the same scores, but does not choose labels by them. The thresholds are "
+            f"in config.json, under {DECIDING[next(iter(own))]}."
+        )
+    write_json(folder / "config.json", settings)
+    return notes + tokenizer_notes + difference_notes(conversion, request.tokenizer)

@@ -7,10 +7,13 @@ from ernie_pt.errors import InputError
 from ernie_pt.jobs.finetune.options import FinetuneOptions
 from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.tasks.dataset import Dataset, held_out_dataset, make_dataset, make_features, read_dataset
+from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.features import FeatureMaker
+from ernie_pt.tasks.labels import LabelNames
 from ernie_pt.tasks.showing import log_reading
 from ernie_pt.tasks.task import TaskEntry
 from ernie_pt.tasks.training import soft_labels
+from ernie_pt.tasks.training.dev_split import split_off_dev
 from ernie_pt.tasks.training.splits import read_test, read_training
 from ernie_pt.tasks.types.table import type_of
 from ernie_pt.text.source import listing
@@ -39,8 +42,14 @@ def load_task(
     task, examples, readings = read_training(entry, options.encoding, kept)
     if kind.has_classes and not entry.task.labels:
         logger.info("The labels of %s: %s.", task.name, listing(task.labels))
+    if task.san_turns:
+        task = replace(task, san_turns=options.answer_num_turn, san_last_turn=not options.answer_mem_type)
+    held_out: list[Example] = []
+    kept_examples = examples
+    if entry.dev_ratio:
+        kept_examples, held_out = split_off_dev(task, examples, entry.dev_ratio, entry.dev_seed)
     name, maker = ", ".join(each.name for each in readings), FeatureMaker(task, tokenizer, training=True)
-    train = make_dataset(name, examples, maker)
+    train = make_dataset(name, kept_examples, maker)
     if not train.features:
         raise InputError(f"{name} has no words to train on.")
     first = 0
@@ -57,8 +66,23 @@ def load_task(
         name: read_dataset(path, task, tokenizer, labelled=True, encoding=options.encoding)
         for name, path in entry.dev.items()
     }
+    if held_out:
+        own = make_dataset(f"Set aside from {name}", held_out, FeatureMaker(task, tokenizer, training=False))
+        dev = {task.name: replace(own, labelled=True)}
     test = {
         name: held_out_dataset(*read_test(data, task, options.encoding), task, tokenizer)
         for name, data in entry.test.items()
     }
-    return TaskData(replace(entry, task=task), train, dev, test)
+    entry = replace(entry, task=task, class_weights=_class_weights(entry, train))
+    return TaskData(entry, train, dev, test)
+
+
+def _class_weights(entry: TaskEntry, train: Dataset) -> dict[str, float] | None:
+    """Give every label its weight, in the order of the head's outputs, if the task sets any."""
+    task, given = train.task, entry.class_weights
+    if not given:
+        return None
+    if given == "balanced":
+        return dict(zip(task.labels, type_of(task).balanced_weights(task, train.examples), strict=True))
+    names, place = LabelNames(task), f"The class_weights of {task.name}"
+    return dict.fromkeys(task.labels, 1.0) | {names.find(name, place): each for name, each in given.items()}

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.finetune import model as finetune_model
+from ernie_pt.jobs.finetune.baseline import log_baseline
 from ernie_pt.jobs.finetune.data import TaskData, load_task
 from ernie_pt.jobs.finetune.masked_words import MaskedWords
 from ernie_pt.jobs.finetune.options import LONGEST_DEFAULT_ROW, FinetuneOptions, TaskFileOptions
@@ -70,6 +71,8 @@ def plan_run(options: FinetuneOptions) -> FinetuneRun:
             loaded.append(load_task(entry, start.tokenizer, options, earlier.get(entry.task.name)))
     data = [each for each in loaded if isinstance(each, TaskData)]
     _refuse_idle_options(options, data)
+    for each in data:
+        log_baseline(each)
     tasks = [each.entry for each in data]
     _warn_of_unused_settings(options, entries)
     stage, network = plan_stage(options, start, earlier, loaded, share)
@@ -142,8 +145,9 @@ def _identity(
 ) -> Identity:
     identity = of_options(options, _FREE_ON_RESUME) | section("model", asdict(start.stored.config))
     for entry in tasks:
-        own = {name: getattr(entry, name) for name in ("dropout", "kd_loss", "adv_loss")}
-        own |= {name: getattr(entry.task, name) for name in ("task_type", "labels", "metrics")}
+        own = {name: getattr(entry, name) for name in ("dropout", "kd_loss", "adv_loss", "class_weights")}
+        own |= {name: getattr(entry.task, name) for name in ("task_type", "labels", "metrics", "threshold")}
+        own["enable_san"] = bool(entry.task.san_turns)
         identity |= section(f"task.{entry.task.name}", own)
     return identity | {
         "option.max_seqlen": options.max_seqlen,

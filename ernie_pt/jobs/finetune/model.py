@@ -1,19 +1,21 @@
 """The model that a fine-tuning run starts from, the parts of it that train, and the folder that it leaves."""
 
 import logging
+import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from paddle import Tensor
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.finetune.options import FinetuneOptions
 from ernie_pt.model.formats import StoredModel, write_ernie
-from ernie_pt.model.formats.task_heads import TaskHead, write_heads
+from ernie_pt.model.formats.task_heads import TaskHead, head_shapes, write_heads
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
@@ -73,13 +75,14 @@ def build_network(
     heads, dropout = {}, {}
     for entry in entries:
         task, own = entry.task, earlier.get(entry.task.name)
-        head = in_label_order(own, task.labels) if own and own.task_type == task.task_type else None
+        is_alike = own and own.task_type == task.task_type and bool(own.san) == bool(task.san_turns)
+        head = in_label_order(own, task.labels) if own and is_alike else None
         if head:
             logger.info("%s goes on from the model's own head.", task.name)
         else:
             if own:
                 logger.warning(
-                    "%s gets a new head: the model's has another type or other labels (%s).",
+                    "%s gets a new head: the model's has another type, `enable_san` or labels (%s).",
                     *(task.name, listing(own.labels) if own.labels else own.task_type),
                 )
             head = _new_head(task, stored.config.hidden_size, options)
@@ -87,7 +90,7 @@ def build_network(
         dropout[task.name] = options.dropout_p if entry.dropout is None else entry.dropout
     if others := [name for name in earlier if name not in heads]:
         logger.info("The heads of %s are left out, as this run does not train them.", ", ".join(others))
-    return MultiTaskModel(encoder, heads, dropout)
+    return MultiTaskModel(encoder, heads, dropout, options.answer_mem_drop_p)
 
 
 def trained_parameters(
@@ -109,5 +112,13 @@ def publish(folder: Path, network: MultiTaskModel, start: TrainedModel) -> None:
 def _new_head(task: Task, hidden_size: int, options: FinetuneOptions) -> TaskHead:
     random = np.random.default_rng([options.seed, zlib.crc32(task.name.encode())])
     outputs = len(type_of(task).output_names(task.labels))
-    weight = random.normal(0, _HEAD_DEVIATION * options.init_ratio, (hidden_size, outputs)).astype(np.float32)
-    return make_head(task.task_type, task.labels, task.settings(), weight, np.zeros(outputs, np.float32))
+
+    def start(name: str, shape: tuple[int, ...]) -> NDArray[np.float64]:
+        if name.startswith("gru."):  # as PyTorch starts one
+            return random.uniform(-1, 1, shape) / math.sqrt(hidden_size)
+        deviation = _HEAD_DEVIATION * options.init_ratio
+        return np.zeros(shape) if name.endswith("bias") else random.normal(0, deviation, shape)
+
+    shapes = head_shapes(hidden_size, outputs, bool(task.san_turns))
+    tensors = {name: start(name, shape).astype(np.float32) for name, shape in shapes.items()}
+    return make_head(task.task_type, task.labels, task.settings(), **tensors)

@@ -9,6 +9,8 @@ from ernie_pt.jobs.common.options import SHORTEST_ROW
 from ernie_pt.objectives.supervised.options import SmartOptions
 from ernie_pt.runs.options import LoopOptions, OptimizerOptions
 from ernie_pt.tasks.given.tasks import TasksOption, file_or_tasks
+from ernie_pt.tasks.task import MOST_SAN_TURNS
+from ernie_pt.tasks.task_keys import SAN_TURNS
 from ernie_pt.tasks.training.mixing import MixOptions
 from propeller_data.options import DamageOptions
 
@@ -88,6 +90,12 @@ class FinetuneOptions(
     """The chance that a training token becomes [UNK]."""
     mkd_opt: int = 0
     """Above 0, also learn from the softlabel of MT-DNN's preprocessed rows."""
+    answer_num_turn: int = SAN_TURNS
+    """How often the head of a task with enable_san reads the premise."""
+    answer_mem_drop_p: float = 0.1
+    """The chance that training leaves out one of those turns."""
+    answer_mem_type: Literal[0, 1] = 1
+    """1 answers by the mean of the turns, and 0 by the last one."""
 
     def __post_init__(self) -> None:
         for base in (TaskFileOptions, MixOptions, SmartOptions, OptimizerOptions, LoopOptions):
@@ -95,8 +103,10 @@ class FinetuneOptions(
         require_range(self, "epochs", low=1e-6)
         require_range(self, "init_ratio", "mkd_opt", low=0)
         require_range(self, "warmup", "layer_decay", low=0, high=1)
-        require_range(self, "dropout", "dropout_p", "dropout_w", low=0, high=0.99)
+        require_range(self, "dropout", "dropout_p", "dropout_w", "answer_mem_drop_p", low=0, high=0.99)
         require_range(self, "num_hidden_layers", "max_steps", low=1)
+        require_range(self, "answer_num_turn", low=1, high=MOST_SAN_TURNS)
+        require_range(self, "answer_mem_type", low=0, high=1)
 
 
 def _names(given: list[str] | str) -> list[str]:

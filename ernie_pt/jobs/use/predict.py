@@ -31,6 +31,7 @@ from ernie_pt.tasks.readers.detect import Reading
 from ernie_pt.tasks.showing import counted, log_reading
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.base import Prediction
+from ernie_pt.tasks.types.label_sets import SPACE
 from ernie_pt.tasks.types.table import type_of
 from ernie_pt.text.source import Source, listing
 from ernie_pt.train.parallel.ranks import Ranks
@@ -125,7 +126,9 @@ def _as_text(task: Task, predictions: list[Prediction], options: PredictOptions,
     """Format the predictions as `format` says, or else as the name of `out` suggests."""
     by_name = "tsv" if options.out and options.out.suffix.lower() == ".tsv" else "jsonl"
     if (options.format or by_name) == "tsv":
-        return glue_table(predictions, type_of(task).answer_key, with_header=is_first)
+        kind = type_of(task)
+        separator = {"": kind.list_separator, SPACE: " "}.get(task.separator, task.separator)
+        return glue_table(predictions, kind.answer_key, is_first, separator)
     return json_lines(predictions)
 
 
@@ -145,6 +148,7 @@ def evaluate_task(model: TrainedModel, file: str | Rows, options: EvaluateOption
             result[metric_key(task.name, name)] = value
         else:
             logger.warning("%s is undefined here: the labels or the predictions are all the same.", name)
+    dataset.warn_if_constant(predictions, model.name)
     details = type_of(task).details(task, dataset.examples, predictions)
     return result | {"examples": len(dataset.examples)} | details
 

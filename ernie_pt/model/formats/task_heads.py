@@ -43,6 +43,8 @@ class TaskHead:
     """The setting by which transformers chooses the loss, and the function that it applies to the outputs."""
     kept_settings: Settings = field(default_factory=dict)
     """Further keys for an export's `config.json`."""
+    san: Weights = field(default_factory=dict)
+    """The other stored tensors of a SAN head, whose `weight` reads four times the hidden size."""
 
     @property
     def reads_tokens(self) -> bool:
@@ -58,6 +60,28 @@ class TaskHead:
         if self.problem_type:
             settings["problem_type"] = self.problem_type
         return settings | self.kept_settings
+
+
+def san_shapes(hidden_size: int) -> dict[str, tuple[int, ...]]:
+    """Give the shapes of `TaskHead.san`. The GRU's are PyTorch's."""
+    gates = 3 * hidden_size
+    return {
+        "summary.weight": (hidden_size, 1),
+        "summary.bias": (1,),
+        "query.weight": (hidden_size, hidden_size),
+        "query.bias": (hidden_size,),
+        "gru.weight_ih": (gates, hidden_size),
+        "gru.weight_hh": (gates, hidden_size),
+        "gru.bias_ih": (gates,),
+        "gru.bias_hh": (gates,),
+    }
+
+
+def head_shapes(hidden_size: int, outputs: int, is_san: bool) -> dict[str, tuple[int, ...]]:
+    """Give the shape of each of a head's tensors."""
+    if is_san:
+        return {"weight": (4 * hidden_size, outputs), "bias": (outputs,), **san_shapes(hidden_size)}
+    return {"weight": (hidden_size, outputs), "bias": (outputs,)}
 
 
 class PublishedHead(NamedTuple):
@@ -84,9 +108,9 @@ class StoredTask(NamedTuple):
 def write_heads(folder: Path, heads: dict[str, TaskHead]) -> None:
     """Write the heads' tensors, and then the file that lists their tasks."""
     tensors = {
-        f"{name}.{part}": np.ascontiguousarray(getattr(head, part))
+        f"{name}.{part}": np.ascontiguousarray(array)
         for name, head in heads.items()
-        for part in ("weight", "bias")
+        for part, array in {"weight": head.weight, "bias": head.bias, **head.san}.items()
     }
     with atomic_path(folder / HEADS_FILE) as scratch:
         scratch.write_bytes(safetensors.numpy.save(tensors))
@@ -111,13 +135,13 @@ def read_stored_tasks(folder: Path, known_types: Sequence[str]) -> dict[str, Sto
         return {name: _stored_task(name, task, known_types) for name, task in tasks.items()}
 
 
-def read_head_tensors(folder: Path, hidden_size: int, outputs: dict[str, int]) -> dict[str, Weights]:
-    """Read the `weight` and `bias` of each task in `outputs`, which gives the width that it must have."""
+def read_head_tensors(folder: Path, shapes: dict[str, dict[str, tuple[int, ...]]]) -> dict[str, Weights]:
+    """Read the tensors of each task in `shapes`, which gives its `head_shapes`."""
     tensors = read_tensors(folder / HEADS_FILE)
-    heads: dict[str, Weights] = {name: {} for name in outputs}
+    heads: dict[str, Weights] = {name: {} for name in shapes}
     with blame(folder / HEADS_FILE):
-        for name, width in outputs.items():
-            for part, shape in (("weight", (hidden_size, width)), ("bias", (width,))):
+        for name, parts in shapes.items():
+            for part, shape in parts.items():
                 key = f"{name}.{part}"
                 if key not in tensors or tensors[key].shape != shape:
                     raise InputError(

@@ -1,4 +1,4 @@
-"""One encoder with a named linear head for each task."""
+"""One encoder with a named head for each task."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,6 +13,8 @@ from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.nn.embeddings import known_segments
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.nn.layers import dense
+from ernie_pt.model.nn.san import SanHead
+from ernie_pt.model.settings import Settings
 from ernie_pt.model.tensors import EMBEDDINGS, block_of
 
 
@@ -26,12 +28,21 @@ def head_layer(head: TaskHead) -> nn.Linear:
 
 class MultiTaskModel(nn.Layer):
     def __init__(
-        self, encoder: ErnieModel, heads: Mapping[str, TaskHead], dropout: Mapping[str, float] | None = None
+        self,
+        encoder: ErnieModel,
+        heads: Mapping[str, TaskHead],
+        dropout: Mapping[str, float] | None = None,
+        turn_dropout: float = 0.0,
     ) -> None:
-        """Put the heads on the encoder. `dropout` is the rate before each head, by task."""
+        """Put the heads on the encoder. `dropout` is the rate before each, and `turn_dropout` is a SAN's."""
         super().__init__()
         self.encoder = encoder
-        self.heads = nn.LayerDict({name: head_layer(head) for name, head in heads.items()})
+        self.heads = nn.LayerDict(
+            {
+                name: SanHead(head, turn_dropout) if head.san else head_layer(head)
+                for name, head in heads.items()
+            }
+        )
         self._stored, self._dropout = dict(heads), dict(dropout or {})
 
     def embed(self, token_ids: NDArray[np.int64], type_ids: NDArray[np.int64], rows: Sequences) -> Tensor:
@@ -40,21 +51,29 @@ class MultiTaskModel(nn.Layer):
 
     def forward(self, task: str, embedded: Tensor, rows: Sequences, reads: NDArray[np.int64]) -> Tensor:
         """Compute the task's fp32 logits at the tokens `reads`, or for each row if its head reads rows."""
-        encoder = self.encoder
+        encoder, dropout = self.encoder, self._dropout.get(task, 0.0) if self.training else 0.0
+        if self._stored[task].san:  # its one read in a row is where the premise ends
+            states = encoder.for_token_head(encoder.encode_embedded(embedded, rows))
+            return self.heads[task](states, rows, reads - rows.starts, dropout).astype("float32")
         if self._stored[task].reads_tokens:
             states = encoder.for_token_head(encoder.encode_embedded(embedded, rows, reads))
         else:
             states = encoder.summaries(embedded, rows)
             states = encoder.pool(states) if encoder.config.has_pooler else states
-        states = reference.dropout(states, self._dropout.get(task, 0.0) if self.training else 0.0)
+        states = reference.dropout(states, dropout)
         return self.heads[task](states).astype("float32")
 
     def stored_heads(self) -> dict[str, TaskHead]:
         """Return the heads with their present weights, for saving."""
-        return {
-            name: replace(head, weight=self.heads[name].weight.numpy(), bias=self.heads[name].bias.numpy())
-            for name, head in self._stored.items()
-        }
+        heads = {}
+        for name, head in self._stored.items():
+            arrays = {part: tensor.numpy() for part, tensor in self.heads[name].named_parameters()}
+            heads[name] = replace(head, weight=arrays.pop("weight"), bias=arrays.pop("bias"), san=arrays)
+        return heads
+
+    def set_settings(self, task: str, settings: Settings) -> None:
+        """Replace the settings that are saved with a head."""
+        self._stored[task] = replace(self._stored[task], settings=settings)
 
     def layer_numbers(self) -> dict[str, int]:
         """Number each parameter's layer: 0 for heads and pooler, 1 for the last block, and on down."""

@@ -1,9 +1,11 @@
 """The losses that task types train with, by the name that a type asks for."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
+import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 
@@ -22,8 +24,8 @@ class Loss(ABC):
     search_divergence = "nskl"
     """The divergence that SMART's search climbs."""
 
-    def __init__(self, batch: TaskBatch) -> None:
-        self.batch = batch
+    def __init__(self, batch: TaskBatch, class_weights: Iterable[float] = ()) -> None:
+        self.batch, self.class_weights = batch, np.fromiter(class_weights, np.float32)
 
     def count_labels(self) -> int:
         """Count the labels that `of_labels` sums over."""
@@ -53,7 +55,34 @@ class CrossEntropy(Loss):
     """Cross-entropy over the head's outputs, with a class for each feature."""
 
     def of_labels(self, logits: Tensor) -> Tensor:
-        return reference.cross_entropy(logits, upload(self.batch.targets)).sum()
+        losses = reference.cross_entropy(logits, upload(self.batch.targets))
+        if self.class_weights.size:
+            losses = losses.flatten() * upload(self.class_weights[self.batch.targets])
+        return losses.sum()
+
+
+class BinaryCrossEntropy(Loss):
+    """The mean over a row's labels of the cross-entropy of having each. A class weight is that of a 1."""
+
+    def arrange(self, outputs: Tensor) -> Tensor:
+        return paddle.stack([paddle.zeros_like(outputs), outputs], axis=-1).reshape([-1, 2])
+
+    def of_labels(self, logits: Tensor) -> Tensor:
+        targets = np.asarray(self.batch.targets, np.int64)
+        losses = reference.cross_entropy(logits, upload(targets)).flatten()
+        if self.class_weights.size:
+            weights = np.tile(self.class_weights, self.count_labels())
+            losses = losses * upload(np.where(targets, weights, np.float32(1)))
+        return losses.mean() * self.count_labels()
+
+    def of_soft_labels(self, name: str, logits: Tensor, soft_targets: Tensor) -> Tensor:
+        teacher = paddle.stack([1 - soft_targets, soft_targets], axis=-1).reshape([-1, 2])
+        if name == "mse":
+            return self.distance(name, F.softmax(logits), teacher)
+        return self.distance(name, logits, teacher.clip(min=_LEAST_CHANCE).log())
+
+    def distance(self, name: str, first: Tensor, second: Tensor) -> Tensor:
+        return super().distance(name, first, second) * (self.count_labels() / len(first))
 
 
 class TokenCrossEntropy(CrossEntropy):
@@ -116,5 +145,6 @@ LOSSES: dict[str, type[Loss]] = {
     "rankce": CandidateCrossEntropy,
     "seqce": TokenCrossEntropy,
     "spance": SpanCrossEntropy,
+    "bce": BinaryCrossEntropy,
 }
 """The names are MT-DNN's, as a task file's `loss` gives them."""

@@ -65,7 +65,8 @@ class TaskObjective(Objective):
             return self.language(batch) if self.language else {}
         entry, rows = self._entries[batch.task], Sequences(batch.lengths)
         kind = type_of(entry.task)
-        loss = LOSSES[kind.loss](batch)
+        weights = entry.class_weights if isinstance(entry.class_weights, dict) else {}
+        loss = LOSSES[kind.loss](batch, weights.values())
 
         def logits_of(embedded: Tensor) -> Tensor:
             return loss.arrange(self.model(entry.task.name, embedded, rows, batch.reads))

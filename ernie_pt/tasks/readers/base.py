@@ -51,7 +51,8 @@ class DataFile:
         """The columns that the file must have."""
         label, id_ = self.task.label if self.labelled else "", self.task.id if self.needs_id else ""
         group = "" if self.is_for_tagging else self.task.group
-        return [name for name in (*self.task.text, group, label, id_) if name]
+        marks = self.task.label_columns if self.labelled else ()
+        return [name for name in (*self.task.text, group, label, *marks, id_) if name]
 
     @cached_property
     def may_be_plain(self) -> bool:

@@ -42,7 +42,7 @@ def _names(file: DataFile) -> list[str]:
     ids = [row[0].strip() for row in rows]
     are_ids = all(map(str.isdecimal, ids)) and len(set(ids)) == len(ids)
     choices = (
-        [name for name in task.columns if name != task.label],
+        [name for name in task.columns if name not in (task.label, *task.label_columns)],
         [task.id or "id", *task.text] if are_ids else list(task.text),
     )
     width = max(map(len, rows))

@@ -27,4 +27,6 @@ def read(file: DataFile) -> Iterator[Example]:
     file.columns |= {
         role: repr(name) for role in ("label", "group") if (name := getattr(task, role)) in file.wanted
     }
+    if file.labelled and task.label_columns:
+        file.columns["labels"] = listing(task.label_columns)
     return file.examples_from(Passes(records))

@@ -28,6 +28,7 @@ def read_training(
     task = kind.fit_settings(task, examples)
     kind.metric_names(task)  # refuses one that does not suit the labels
     kind.resolve_labels(task, examples)
+    kind.warn_of_training_data(task, examples)
     return task, examples, readings
 
 

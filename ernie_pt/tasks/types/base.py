@@ -38,6 +38,10 @@ class TaskType(ABC):
     """Whether a task may list `labels`."""
     has_classes: bool = False
     """Whether a task needs labels. If it lists none, `find_labels` takes them from the training data."""
+    takes_label_sets: bool = False
+    """Whether a task may have a `separator`, a `threshold`, or several columns in `label`."""
+    takes_class_weights: bool = False
+    takes_san: bool = False
     long_examples_are: str = "truncated"
     """What becomes of an example that is too long for one row, in the words of the log."""
     truncates: bool = False
@@ -59,6 +63,8 @@ class TaskType(ABC):
 
     answer_key: str
     """The key of a prediction that goes into a submission table."""
+    list_separator: str = " "
+    """What joins that value there, if it is a list."""
     teacher_key: str = "scores"
     """The key of a prediction that a student takes as its soft label."""
     metrics: tuple[str, ...]
@@ -106,6 +112,17 @@ class TaskType(ABC):
     def make_features(self, example: Example, texts: list[Encoded], maker: FeatureMaker) -> list[Feature]:
         """Lay out an example's encoded texts as features, with targets if `maker.training`."""
 
+    def warn_of_training_data(self, task: Task, examples: Sequence[Example]) -> None:  # noqa: B027
+        """Log what, in the resolved labels, suggests that the task cannot be learned as it is."""
+
+    def shared_texts(self, example: Example) -> Sequence[str]:
+        """Give the texts that must not be both in the training set and in a dev set split from it."""
+        return example.texts
+
+    def balanced_weights(self, task: Task, examples: Sequence[Example]) -> list[float]:
+        """Give each of the task's labels the weight at which all of them weigh the same in the loss."""
+        return inverse_frequencies(task.labels, self.count_labels(task, examples))
+
     def show_label(self, task: Task, example: Example) -> str:
         """Spell an example's resolved label for a person to check."""
         return str(example.label)
@@ -127,6 +144,10 @@ class TaskType(ABC):
     @abstractmethod
     def decode(self, task: Task, example: Example, outputs: Outputs) -> Prediction:
         """Turn the logits of an example's features into its prediction, without the id."""
+
+    def calibrate(self, task: Task, examples: Sequence[Example], predictions: Sequence[Prediction]) -> Task:
+        """Tune the settings of `decode` on the dev examples. `measure` needs no new predictions."""
+        return task
 
     @abstractmethod
     def default_metrics(self, task: Task) -> tuple[str, ...]:
@@ -161,6 +182,11 @@ class TaskType(ABC):
     ) -> dict[str, Any]:
         """Give the JSON values that an evaluation reports besides its scores."""
         return {}
+
+
+def inverse_frequencies(labels: Sequence[str], counts: Counter[str]) -> list[float]:
+    """Weigh each label by the inverse of its count, so that the mean weight of what was counted is 1."""
+    return [counts.total() / len(counts) / counts[label] if counts[label] else 1.0 for label in labels]
 
 
 def are_numbers(values: list[Any], count: int) -> bool:

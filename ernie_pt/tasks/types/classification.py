@@ -12,10 +12,12 @@ from ernie_pt.errors import InputError
 from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.features import FeatureMaker
 from ernie_pt.tasks.labels import LabelNames, commonest_spellings, sorted_labels
-from ernie_pt.tasks.metrics import CLASS_METRICS, auc, class_scores
+from ernie_pt.tasks.metrics import CLASS_METRICS, auc, class_scores, scores_of_pairs
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.base import MetricGroups, Outputs, Prediction, rounded, softmax
+from ernie_pt.tasks.types.label_sets import look_like_lists
 from ernie_pt.tasks.types.rows import RowType
+from ernie_pt.text.source import listing
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +28,7 @@ _LARGEST_MATRIX = 1000
 class Classification(RowType):
     """An example's label is a name, and its target is that name's number."""
 
-    takes_labels = has_classes = True
+    takes_labels = has_classes = takes_class_weights = takes_san = True
     problem_type = "single_label_classification"
     loss = "ce"
     takes_soft_labels = takes_smart = True
@@ -34,10 +36,24 @@ class Classification(RowType):
     metrics = (*CLASS_METRICS, "auc", "cmat")
     metric_groups: ClassVar[MetricGroups] = {"cmat": ()}
 
+    def read_label(self, value: Any, place: str) -> Any:
+        if isinstance(value, list):
+            raise InputError(
+                f"{place}: the label {value!r:.60} is a list. For several labels on a row, use "
+                "`task_type: multilabel`."
+            )
+        return super().read_label(value, place)
+
     def find_labels(self, task: Task, examples: Sequence[Example]) -> tuple[str, ...]:
         counts = Counter(example.label.strip() for example in examples)
         labels = sorted_labels(task, commonest_spellings(task, counts))
-        if len(labels) > max(20, len(examples) / 2):
+        if lists := look_like_lists(labels):
+            logger.warning(
+                "%s has labels that look like lists: %s. Each becomes a class of its own. For several labels "
+                "on a row, use `task_type: multilabel`.",
+                *(task.name, listing(lists, most=3)),
+            )
+        elif len(labels) > max(20, len(examples) / 2):
             logger.warning(
                 "%s has %d labels in %d rows. Is %r the right column, and is this not a regression?",
                 *(task.name, len(labels), len(examples), task.label),
@@ -96,12 +112,14 @@ class Classification(RowType):
     def details(
         self, task: Task, examples: Sequence[Example], predictions: Sequence[Prediction]
     ) -> dict[str, Any]:
-        """Give the confusion matrix: a row for each true label, and a column for each predicted one."""
+        """Score each class, and give the confusion matrix, which has a row for each true label."""
+        pairs = [(each.label, found["label"]) for each, found in zip(examples, predictions, strict=True)]
+        classes = {"classes": scores_of_pairs(task.labels, pairs)}
         if len(task.labels) > _LARGEST_MATRIX:
-            return {}
+            return classes
         matrix = np.zeros([len(task.labels)] * 2, np.int64)
         np.add.at(matrix, _classes(task, examples, predictions), 1)
-        return {"confusion": {"labels": list(task.labels), "counts": matrix.tolist()}}
+        return classes | {"confusion": {"labels": list(task.labels), "counts": matrix.tolist()}}
 
 
 def _classes(

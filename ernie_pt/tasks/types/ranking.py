@@ -1,5 +1,6 @@
 """Ranking: the best of a query's candidates."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -18,6 +19,8 @@ from ernie_pt.tasks.types.base import MetricGroups, Outputs, Prediction, rounded
 from ernie_pt.tasks.types.rows import RowType
 from ernie_pt.text.source import Record
 from ernie_pt.text.values import as_numbers, as_text
+
+logger = logging.getLogger(__name__)
 
 
 class Ranking(RowType):
@@ -84,6 +87,19 @@ class Ranking(RowType):
         numbers = iter(as_numbers(values, places))
         for example in examples:
             example.label = [next(numbers) for _ in example.label]
+
+    def warn_of_training_data(self, task: Task, examples: Sequence[Example]) -> None:
+        if flat := sum(min(example.label) == max(example.label) for example in examples):
+            logger.log(
+                logging.WARNING if 2 * flat > len(examples) else logging.INFO,
+                "%s of the %s queries of %s have no negative, that is, no candidate below their best, and "
+                "teach no order.%s",
+                *(f"{flat:,}", f"{len(examples):,}", task.name),
+                " To learn from true pairs alone, use `task_type: embedding`." * (2 * flat > len(examples)),
+            )
+
+    def shared_texts(self, example: Example) -> Sequence[str]:
+        return example.texts[:1]
 
     def target(self, example: Example, maker: FeatureMaker) -> NDArray[Any]:
         is_best = np.array(example.label) == max(example.label)

@@ -51,6 +51,9 @@ class RowType(TaskType):
         kept = [maker.truncate(pair) for pair in pairs]
         feature = maker.join(kept)
         feature.is_cut = sum(map(len, chain(*kept))) < sum(map(len, chain(*pairs)))
+        if maker.task.san_turns:  # that head is told where the premise ends
+            second = kept[0][1]
+            feature.reads[0] = feature.lengths[0] - (len(second) + 1 if second else 0)
         if maker.training:
             feature.target = self.target(example, maker)
         return feature

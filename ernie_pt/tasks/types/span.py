@@ -55,6 +55,9 @@ class Span(TaskType):
             for record, id_ in zip(records, ids, strict=True)
         ]
 
+    def shared_texts(self, example: Example) -> Sequence[str]:
+        return example.texts[-1:]
+
     def fit_settings(self, task: Task, examples: Sequence[Example]) -> Task:
         return replace(task, may_abstain=any(not example.label for example in examples))
 

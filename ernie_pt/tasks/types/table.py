@@ -3,6 +3,7 @@
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.base import TaskType
 from ernie_pt.tasks.types.classification import Classification
+from ernie_pt.tasks.types.multilabel import MultiLabel
 from ernie_pt.tasks.types.ranking import Ranking
 from ernie_pt.tasks.types.regression import Regression
 from ernie_pt.tasks.types.span import Span
@@ -14,6 +15,7 @@ TYPES: dict[str, TaskType] = {
     "ranking": Ranking(),
     "tagging": Tagging(),
     "span": Span(),
+    "multilabel": MultiLabel(),
 }
 
 

@@ -11,9 +11,17 @@ import numpy as np
 from ernie_pt.tasks.example import Example, ExampleId
 from ernie_pt.tasks.features import Feature, FeatureMaker, require_readable_whole
 from ernie_pt.tasks.labels import LabelNames, require_one_each, sorted_labels, warn_of_like_spellings
-from ernie_pt.tasks.metrics import class_scores, overlap_scores
+from ernie_pt.tasks.metrics import class_scores, overlap_scores, scores_by_class, scores_of_pairs
 from ernie_pt.tasks.task import Task
-from ernie_pt.tasks.types.base import MetricGroups, Outputs, Prediction, TaskType, rounded, softmax
+from ernie_pt.tasks.types.base import (
+    MetricGroups,
+    Outputs,
+    Prediction,
+    TaskType,
+    inverse_frequencies,
+    rounded,
+    softmax,
+)
 from ernie_pt.tasks.types.entities import find_entities, marks_entities
 from ernie_pt.tasks.types.words import CUTS, has_chinese, infer_cut, join_words, word_spans
 from ernie_pt.text.source import Record
@@ -36,7 +44,7 @@ class Tagging(TaskType):
     text_columns = ("tokens",)
     text_counts = (1,)
     label_column = "tags"
-    takes_labels = has_classes = True
+    takes_labels = has_classes = takes_class_weights = True
     long_examples_are = "split"
     head_use = "tagging"
     loss = "seqce"
@@ -76,6 +84,12 @@ class Tagging(TaskType):
             return Counter(kind for each in examples for kind, _, _ in find_entities(each.label, task.labels))
         return Counter(tag for example in examples for tag in example.label)
 
+    def shared_texts(self, example: Example) -> Sequence[str]:
+        return [" ".join(example.texts)]
+
+    def balanced_weights(self, task: Task, examples: Sequence[Example]) -> list[float]:
+        return inverse_frequencies(task.labels, Counter(tag for example in examples for tag in example.label))
+
     def resolve_labels(self, task: Task, examples: Sequence[Example]) -> None:
         names = LabelNames(task)
         for example in examples:
@@ -111,10 +125,7 @@ class Tagging(TaskType):
         ids = {label: index for index, label in enumerate(task.labels)}
         sides = [each.label for each in examples], [each["tags"] for each in predictions]
         true_ids, predicted_ids = ([ids[tag] for row in side for tag in row] for side in sides)
-        actual, guessed = (
-            {(number, each) for number, row in enumerate(side) for each in find_entities(row, task.labels)}
-            for side in sides
-        )
+        actual, guessed = (_entities(task, side) for side in sides)
         entities = overlap_scores(len(actual & guessed), len(guessed), len(actual))
         return class_scores(true_ids, predicted_ids, len(ids)) | entities | {"seqeval": entities["f1"]}
 
@@ -128,6 +139,23 @@ class Tagging(TaskType):
 
     def is_constant(self, task: Task, predictions: Sequence[Prediction]) -> bool:
         return len({tag for each in predictions for tag in each["tags"]}) <= 1
+
+    def details(
+        self, task: Task, examples: Sequence[Example], predictions: Sequence[Prediction]
+    ) -> dict[str, Any]:
+        """Score each type of entity, or else each tag."""
+        sides = [each.label for each in examples], [each["tags"] for each in predictions]
+        if not marks_entities(task.labels):
+            pairs = list(zip(*map(chain.from_iterable, sides), strict=True))
+            return {"classes": scores_of_pairs(task.labels, pairs)}
+        actual, guessed = (_entities(task, side) for side in sides)
+        counts = [Counter(kind for kind, *_ in found) for found in (actual & guessed, guessed, actual)]
+        return {"classes": scores_by_class(sorted(counts[1] | counts[2]), *counts)}
+
+
+def _entities(task: Task, rows: Sequence[Sequence[str]]) -> set[tuple[str, int, int, int]]:
+    """Find the type, the start, the end and the row's number of each entity."""
+    return {(*each, number) for number, row in enumerate(rows) for each in find_entities(row, task.labels)}
 
 
 def has_markers(task: Task) -> bool:

@@ -51,6 +51,7 @@ def colours(tmp_path):
         ("tagging", "f1"),
         ("ranking", "top1"),
         ("span", "em"),
+        ("multilabel", "f1mic"),
     ],
 )
 def test_each_head_learns_a_made_up_task(tmp_path, task_type, metric):

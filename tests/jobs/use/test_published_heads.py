@@ -39,6 +39,7 @@ from tests.support.finetuning import (
 )
 
 LABELS = {"classification": ("red", "green", "blue", "grey"), "tagging": ("O", "B-PER", "I-PER", "B-COL")}
+LABELS["multilabel"] = LABELS["classification"]
 
 
 def tuned(folder, task_type, labels=None, family=None):
@@ -162,7 +163,6 @@ def test_a_stopped_run_keeps_the_labels_that_it_began_with(tmp_path, monkeypatch
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"problem_type": "multi_label_classification"}, "4 outputs for 'multi_label_classification'"),
         ({"problem_type": "regression"}, "4 outputs for 'regression'"),
         ({"architectures": ["BertForMultipleChoice"]}, "BertForMultipleChoice.*classifier.bias"),
         ({"architectures": None}, "without architectures"),

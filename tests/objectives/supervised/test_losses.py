@@ -3,7 +3,7 @@
 import numpy as np
 import paddle
 import pytest
-from scipy.special import log_softmax, rel_entr, softmax
+from scipy.special import expit, log_softmax, rel_entr, softmax
 
 from ernie_pt.jobs.finetune.job import plan_run
 from ernie_pt.kernels.sequences import Sequences
@@ -77,6 +77,8 @@ def test_a_batchs_loss_is_the_mean_of_its_examples_own(tmp_path, task_type):
             losses += [(logits.item() - target.item()) ** 2]
         elif task_type == "ranking":
             losses += [-log_softmax(logits[:, 0])[target.argmax()]]
+        elif task_type == "multilabel":
+            losses += [-np.log(np.where(target, expit(logits), expit(-logits))).mean()]
         elif task_type == "span":
             losses += [-log_softmax(logits, axis=0)[target, [0, 1]].mean()]
         else:
@@ -95,6 +97,16 @@ def test_soft_labels_are_compared_with_probabilities(tmp_path, task_type, kd_los
         p = softmax(logits_alone(objective, feature).ravel())
         q = feature.soft_target = np.append(random.dirichlet(np.ones(len(p) - 1)), 0).astype(np.float32)
         expected += ((p - q) ** 2).mean() if kd_loss == "mse" else rel_entr(q, p).sum()
+    assert objective(make_batch("t", features))["kd_loss"].item() == pytest.approx(expected, rel=1e-4)
+
+
+def test_soft_labels_of_several_labels_are_compared_one_by_one(tmp_path):
+    objective, features = objective_and_features(tmp_path, "multilabel")
+    expected, random = 0, np.random.default_rng(0)
+    for feature in features:
+        p = expit(logits_alone(objective, feature).ravel().astype(np.float64))
+        q = feature.soft_target = np.append(random.random(2), 0).astype(np.float32)
+        expected += (rel_entr(q, p) + rel_entr(1 - q, 1 - p)).mean()
     assert objective(make_batch("t", features))["kd_loss"].item() == pytest.approx(expected, rel=1e-4)
 
 

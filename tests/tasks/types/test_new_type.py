@@ -110,7 +110,7 @@ def test_it_is_trained_saved_loaded_and_used(tmp_path, tasks, monkeypatch):
 
 
 def test_its_own_rules_are_enforced(tmp_path, tasks):
-    with pytest.raises(InputError, match="--adv_train is only for classification, regression, ranking, and"):
+    with pytest.raises(InputError, match="--adv_train is only for classification, regression, ranking, mul"):
         finetune(options(tasks, tmp_path / "run", adv_train=True))
     write_rows(tmp_path / "dev.jsonl", [{"clue": "red", "square": "z9"}])
     with pytest.raises(InputError, match=r"dev\.jsonl, line 1: 'z9' is not a square"):
