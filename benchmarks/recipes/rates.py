@@ -29,7 +29,7 @@ def main(options: Options) -> None:
     for rate in options.rates:
         name = f"{options.model}-{options.bsz}-{options.steps}-{rate:g}"
         settings = PretrainOptions(
-            data_dir=[options.shards],
+            data_dir=[str(options.shards)],
             save_dir=options.out / name,
             model=options.model,
             max_steps=options.steps,

@@ -64,7 +64,7 @@ class Dataset:
         kind = type_of(self.task)
         varies = len(kind.count_labels(self.task, self.examples)) != 1 if self.labelled else True
         if len(predictions) >= _FEWEST_TO_JUDGE and varies and kind.is_constant(self.task, predictions):
-            hint = " If a class is rare, set `class_weights: balanced`." * kind.takes_class_weights
+            hint = " For a rare class, see `class_weights` and the metric f1mac." * kind.takes_class_weights
             logger.warning(
                 "%s predicts the same for all %s of %s, so it has not learned the task, whatever its "
                 "score. Try more epochs or another --lr.%s",

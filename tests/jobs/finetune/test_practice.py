@@ -47,7 +47,11 @@ def test_a_model_that_learned_nothing_is_told_from_its_high_accuracy(tmp_path, c
 def test_class_weights_make_the_model_find_the_rare_class(tmp_path, caplog):
     finetune(
         options(
-            lopsided(tmp_path, class_weights="balanced"), tmp_path / "run", bsz=100, epochs=15, dropout=0.0
+            lopsided(tmp_path, class_weights="balanced", metrics=["f1mac"]),
+            tmp_path / "run",
+            bsz=100,
+            epochs=15,
+            dropout=0.0,
         )
     )
     classes = json.loads((tmp_path / "run" / "predictions" / "classes.json").read_text())["t_dev"]
