@@ -60,8 +60,8 @@ def multilabel(options: Options) -> None:
         "precision": "auto",
     }
     finetune(FinetuneOptions(tasks=tasks, save_dir=run, lr=3e-4, max_seqlen=LENGTH, **given))
-    ours = evaluate(EvaluateOptions(model=run, file=test))
-    found = predict(PredictOptions(model=run, file=test))
+    ours = evaluate(EvaluateOptions(model=str(run), file=test))
+    found = predict(PredictOptions(model=str(run), file=test))
     names = list(found[0]["scores"])
     truth = [[name in row["label"] for name in names] for row in test]
     tuned = [[name in each["labels"] for name in names] for each in found]
