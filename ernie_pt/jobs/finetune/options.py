@@ -62,8 +62,8 @@ class FinetuneOptions(
     """The share of the run in which the rate rises to its peak."""
     warmup_steps: int | None = None
     """The warm-up in steps, instead of --warmup."""
-    optimizer: Literal["adamw", "adamax"] = "adamw"
-    """adamax is MT-DNN's, without bias correction."""
+    optimizer: Literal["adamw", "adamax", "radam", "sgd"] = "adamw"
+    """adamax, radam and sgd are MT-DNN's. Its adamax has no bias correction."""
     layer_decay: float = 1.0
     """Each layer's rate as a share of that of the layer above it."""
     eval_steps: int | None = None  # type: ignore[assignment]
