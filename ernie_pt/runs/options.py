@@ -116,9 +116,13 @@ class OptimizerOptions:
     """Decay rates of the optimizer's two moments."""
     clip_norm: float = 1.0
     """The largest global gradient norm; 0 for no clipping."""
+    clip_tensor_norm: float = 0.0
+    """The largest norm of each tensor's own gradient, after --clip_norm; 0 for no such clipping."""
 
     def __post_init__(self) -> None:
-        require_range(self, "lr", "warmup_steps", "warmup_tokens", "wd", "clip_norm", low=0)
+        require_range(
+            self, "lr", "warmup_steps", "warmup_tokens", "wd", "clip_norm", "clip_tensor_norm", low=0
+        )
         require_range(self, "min_lr_ratio", low=0, high=1)
         require_range(self, "decay_tokens", low=1)
         if not all(0 <= beta < 1 for beta in self.betas):

@@ -52,8 +52,9 @@ def _bytes_to_come(run: Run) -> int:
     options = run.options
     weights = sum(math.prod(each.shape) for each in run.network.state_dict().values())
     trained = max(sum(math.prod(each.shape) for each in stage.parameters.values()) for stage in run.stages)
+    moments = trained * max(stage.optimizer.moments_per_weight for stage in run.stages)
     present = len(checkpoints.newest_first(options.save_dir))
     models = 0 if present else _MODEL_COPIES * (2 if options.best_metric else 1)
     return peak_bytes(
-        4 * (weights + 2 * trained), 4 * weights * models, max(options.keep_checkpoints - present, 0)
+        4 * (weights + moments), 4 * weights * models, max(options.keep_checkpoints - present, 0)
     )

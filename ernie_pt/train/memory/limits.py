@@ -77,9 +77,9 @@ def _trained_bytes(run: Run) -> int:
 
 
 def _lasting_bytes(run: Run) -> float:
-    """Add the optimizer's two moments to the memory that is already in use."""
+    """Add the optimizer's moments to the memory that is already in use."""
     holders = run.share.ranks if run.options.shard_optimizer else 1
-    return meter.room().used + 2 * _trained_bytes(run) / holders
+    return meter.room().used + run.stages[-1].optimizer.moments_per_weight * _trained_bytes(run) / holders
 
 
 def _real_rows(run: Run, found: footprint.Footprint) -> int:

@@ -11,7 +11,7 @@ import paddle
 from paddle import Tensor
 
 from ernie_pt.kernels.operators import ACTIVE
-from ernie_pt.kernels.reference.layers import AdamStep, Slot
+from ernie_pt.kernels.reference.layers import AdamStep, Slot, squared_norm
 from ernie_pt.runs.options import OptimizerOptions
 from ernie_pt.train.optim.rules import RULES
 
@@ -21,6 +21,7 @@ class OptimizerSettings:
     weight_decay: float
     betas: tuple[float, float]
     clip_norm: float
+    clip_tensor_norm: float = 0.0
     rule: str = "adamw"
     """A key of `RULES`."""
     rate_factors: Mapping[str, float] = field(default_factory=dict)
@@ -28,7 +29,12 @@ class OptimizerSettings:
 
     @classmethod
     def from_options(cls, options: OptimizerOptions, **more: Any) -> "OptimizerSettings":
-        return cls(weight_decay=options.wd, betas=options.betas, clip_norm=options.clip_norm, **more)
+        limits = {"clip_norm": options.clip_norm, "clip_tensor_norm": options.clip_tensor_norm}
+        return cls(weight_decay=options.wd, betas=options.betas, **limits | more)
+
+    @property
+    def moments_per_weight(self) -> int:
+        return 2 if RULES[self.rule].has_moments else 0
 
 
 @dataclass
@@ -57,19 +63,27 @@ class Optimizer:
         """Clip and update the parameters that have a gradient. `gradient_norm` is without the loss scale."""
         settings, betas = self.settings, (self.settings.betas[0], self.settings.betas[1])
         clip = settings.clip_norm / max(gradient_norm, settings.clip_norm) if settings.clip_norm else 1.0
-        rule = RULES[settings.rule]
+        rule, scale = RULES[settings.rule], clip / loss_scale
         # A GPU stands idle from the wait until the first update is queued, so this loop does little.
         groups: dict[tuple[int, float, float], list[Slot]] = defaultdict(list)
         for path, parameter, factor, decay in self._own_parameters:
             if (gradient := parameter.grad) is None:
                 continue
-            if path not in self._moments:
-                self._moments[path] = _Moments(paddle.zeros(parameter.shape), paddle.zeros(parameter.shape))
-            moments = self._moments[path]
+            if settings.clip_tensor_norm:
+                _clip_tensor(gradient, settings.clip_tensor_norm / scale)
+            moments = self._moments.get(path) or self._new_moments(path)
             moments.updates += 1
             groups[moments.updates, factor, decay].append((parameter, gradient, moments.mean, moments.square))
         for (updates, factor, decay), slots in groups.items():
-            rule.apply(slots, AdamStep(updates, rate * factor, betas, rule.epsilon, decay, clip / loss_scale))
+            rule.apply(slots, AdamStep(updates, rate * factor, betas, rule.epsilon, decay, scale))
+
+    def _new_moments(self, path: str) -> _Moments:
+        """Start a parameter's moments. Those of a rule without any are empty, and are not kept."""
+        if not self.settings.moments_per_weight:
+            return _Moments(paddle.empty([0]), paddle.empty([0]))
+        shape = self.parameters[path].shape
+        self._moments[path] = _Moments(paddle.zeros(shape), paddle.zeros(shape))
+        return self._moments[path]
 
     @cached_property
     def _own_parameters(self) -> list[tuple[str, Tensor, float, float]]:
@@ -97,3 +111,8 @@ class Optimizer:
             if f"updates/{path}" in arrays:
                 mean, square = (paddle.to_tensor(arrays[f"{kind}/{path}"]) for kind in ("mean", "square"))
                 self._moments[path] = _Moments(mean, square, int(arrays[f"updates/{path}"][0]))
+
+
+def _clip_tensor(gradient: Tensor, limit: float) -> None:
+    """Scale a gradient down to a norm of `limit`, in place and without waiting for the device."""
+    gradient.divide_((squared_norm(gradient).sqrt() / limit).clip(min=1.0))
