@@ -16,7 +16,7 @@ BATCH_OPTIONS = ("bsz", "global_bsz", "accum_steps")
 FREE_ON_RESUME = frozenset(
     {"save_dir", "use_amp", "precision", "fused_ops", "threads", "shard_optimizer", *BATCH_OPTIONS}
     | {"log_steps", "eval_steps", "save_steps", "save_minutes", "keep_checkpoints", "max_time"}
-    | {"tensorboard", "wandb", "dry_run", "dry_run_steps", "watchdog_minutes"}
+    | {"tensorboard", "wandb", "dry_run", "dry_run_steps", "watchdog_minutes", "patience"}
 )
 """Options that change how a run is carried out, and not what it computes beyond rounding."""
 
@@ -64,6 +64,8 @@ class LoopOptions:
     """Keep the model with the best value of this metric, such as eval_mlm_loss, in SAVE_DIR/best."""
     best_threshold: float | None = None
     """Keep a best model only if it beats this value."""
+    patience: int | None = None
+    """Stop early, once this many evaluations in a row have not beaten the best value of --best_metric."""
     tensorboard: bool = False
     """Also write TensorBoard event files, in SAVE_DIR/tensorboard."""
     wandb: str | None = None
@@ -81,6 +83,7 @@ class LoopOptions:
         )
         require_range(self, "seed", "eval_steps", "save_steps", "save_minutes", "max_time", low=0)
         require_range(self, "watchdog_minutes", low=0)
+        require_range(self, "patience", low=1)
         if self.use_amp and self.precision in ("fp32", "tf32"):
             raise InputError(f"--use_amp contradicts --precision {self.precision}; leave one out.")
         if self.best_threshold is not None and self.best_metric is None:

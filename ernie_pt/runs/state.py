@@ -24,8 +24,13 @@ class RunState:
     """Used only in fp16."""
     finite_streak: int = 0
     best: float | None = None
+    best_step: int | None = None
+    evaluations_since_best: int = 0
     unlogged: dict[str, list[float]] = field(default_factory=dict)
     """The total and the number of each value since the last line of the log."""
+
+    def is_out_of_patience(self, patience: int | None) -> bool:
+        return patience is not None and self.evaluations_since_best >= patience
 
     def adjust_loss_scale(self, finite: bool) -> None:
         # Paddle's GradScaler crashes at its first overflow under numpy 2.4.

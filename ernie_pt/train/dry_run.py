@@ -139,6 +139,7 @@ def _brief(options: LoopOptions, folder: Path) -> LoopOptions:
     brief = copy.copy(options)
     brief.save_dir, brief.log_steps, brief.keep_checkpoints, brief.max_time = folder, 1, 1, None
     brief.eval_steps = brief.save_steps = brief.save_minutes = 0
+    brief.patience = None
     brief.tensorboard, brief.wandb = False, None
     return brief
 

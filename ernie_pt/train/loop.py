@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 
 import paddle
 
-from ernie_pt.errors import InputError
 from ernie_pt.host.exhaustion import explaining_exhaustion
 from ernie_pt.kernels.operators import using
 from ernie_pt.kernels.precision import Precision
@@ -19,7 +18,7 @@ from ernie_pt.runs import folder as run_folder
 from ernie_pt.runs.metrics import Metrics, MetricsFile, read_metrics
 from ernie_pt.runs.options import wanted_precision, with_defaults
 from ernie_pt.runs.record import write_run
-from ernie_pt.train import resume
+from ernie_pt.train import best, resume
 from ernie_pt.train.device import announce, backend_for, kept_precision
 from ernie_pt.train.dry_run import rehearse
 from ernie_pt.train.estimate import Estimate
@@ -44,22 +43,21 @@ logger = logging.getLogger(__name__)
 class Result:
     step: int
     finished: bool
-    """False if `max_time` stopped the run first, and after a dry run."""
+    """False if `max_time` stopped the run first, and after a dry run. A run that stopped early is finished."""
     metrics: dict[str, float]
     """The last held-out evaluation."""
     estimate: Estimate | None = field(default=None, kw_only=True)
     """What a dry run found, in the first process."""
+    stopped_early: bool = field(default=False, kw_only=True)
+    """True if `patience` ended the run before its last step."""
+    best_step: int | None = field(default=None, kw_only=True)
+    """The step of the model in `save_dir/best`, if there is one."""
 
 
 def train(run: Run) -> Result:
     """Carry out `run`, from its newest checkpoint if it has one. A signal ends the process, after a save."""
     options = run.options
-    known = [name for stage in run.stages if stage.evaluation for name in stage.evaluation.metrics]
-    if options.best_metric and options.best_metric not in known:
-        choices = ", ".join(dict.fromkeys(known)) or "none, as there is no held-out data"
-        raise InputError(
-            f"--best_metric {options.best_metric} is not a metric of this run. It has: {choices}."
-        )
+    best.check_options(run)
     with explaining_exhaustion(options, f", with {run.share.micro_batch:,} examples in a pass"):
         if options.dry_run:
             # The rehearsal has a folder of its own, and would not find the stored run's format there.
@@ -92,7 +90,10 @@ def _carry_out(run: Run, prepare: Callable[[Precision], None] = lambda precision
         ranks.agree(refusal)
         ranks.on_leader(lambda: run_folder.claim(options.save_dir, cleanup))
         cleanup.enter_context(stop.catching_signals())
-        result = _Loop(run, ranks, precision, stop, cleanup).carry_out()
+        loop = _Loop(run, ranks, precision, stop, cleanup)
+        result = loop.carry_out()
+    if result.finished and not options.dry_run:
+        best.announce(loop.state, options, loop.last_step)
     if stop.signal and not result.finished:
         raise KeyboardInterrupt if stop.signal == signal.SIGINT else SystemExit(128 + stop.signal)
     return result
@@ -128,18 +129,26 @@ class _Loop:
         if self.run.evaluates_first and not resumed_step:
             self._evaluate(self.run.stages[0])
         for index, stage in enumerate(self.run.stages):
-            if self.state.step < first_step + stage.steps and not self._run_stage(index, stage, first_step):
+            is_ahead = self.state.step < first_step + stage.steps and not self._is_finished()
+            if is_ahead and not self._run_stage(index, stage, first_step):
                 logger.info("Stopped at step %d. The same command carries on from there.", self.state.step)
                 break
             first_step += stage.steps
         if self.state.step == resumed_step:  # a kill may have come between the checkpoint and the model
             self.ranks.on_leader(lambda: self.run.publish(self.options.save_dir))
         return Result(
-            self.state.step, self.state.step == self.last_step, self.ranks.on_leader(self._last_scores)
+            self.state.step,
+            self._is_finished(),
+            self.ranks.on_leader(self._last_scores),
+            stopped_early=self._is_finished() and self.state.step < self.last_step,
+            best_step=self.state.best_step,
         )
 
+    def _is_finished(self) -> bool:
+        return self.state.step == self.last_step or self.state.is_out_of_patience(self.options.patience)
+
     def _run_stage(self, index: int, stage: Stage, first_step: int) -> bool:
-        """Train to the end of a stage. Return False if the run was asked to stop first."""
+        """Train to the end of a stage or of the patience. Return False if the run was asked to stop first."""
         state, options, end = self.state, self.options, first_step + stage.steps
         is_only = len(self.run.stages) == 1
         updater = Updater(stage, self.ranks, self.precision, options.seed, is_only, options.shard_optimizer)
@@ -167,10 +176,11 @@ class _Loop:
                     self._log(stage, taken.rate, damage)
                 if every(options.eval_steps):
                     self._evaluate(stage)
-                if every(options.save_steps) or taken.votes["stop"] or taken.votes["save"]:
+                is_last = self._is_finished() or taken.votes["stop"]
+                if is_last or every(options.save_steps) or taken.votes["save"]:
                     self._save(taken.step, updater)
-                if taken.votes["stop"] and state.step < self.last_step:
-                    return False
+                if is_last:
+                    return self._is_finished()
                 began = time.perf_counter()
         return True
 
@@ -198,11 +208,9 @@ class _Loop:
         self._write({"step": self.state.step, "stage": stage.name, **scores})
 
         name = self.options.best_metric
-        if name in scores and self.state.step:
-            sign = -1 if name.endswith("_loss") else 1
-            bars = [bar for bar in (self.state.best, self.options.best_threshold) if bar is not None]
-            if all(sign * scores[name] > sign * bar for bar in bars):
-                self.state.best = scores[name]
+        if name and name in stage.evaluation.metrics and self.state.step:
+            score = self.ranks.gather(scores.get(name))[0]  # the leader's, so that every rank stops with it
+            if best.note_score(self.state, self.options, score):
                 self.ranks.on_leader(lambda: self.run.publish(self.options.save_dir / run_folder.BEST_FOLDER))
 
     def _save(self, step: Step, updater: Updater) -> None:

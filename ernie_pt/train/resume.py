@@ -11,13 +11,14 @@ from ernie_pt.runs.checkpoints import Arrays
 from ernie_pt.runs.identity import Identity, as_json, describe, refuse_changes, section
 from ernie_pt.runs.options import LoopOptions
 from ernie_pt.runs.state import RunState
+from ernie_pt.train import best
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run
 from propeller_data.protocol import Share
 
 logger = logging.getLogger(__name__)
 
-_DECIDE_MEETINGS = ("eval_steps", "save_steps", "shard_optimizer")
+_DECIDE_MEETINGS = ("eval_steps", "save_steps", "shard_optimizer", "patience")
 
 
 def find_start(options: LoopOptions) -> tuple[Share, RunState | None]:
@@ -51,6 +52,8 @@ def restore(run: Run, ranks: Ranks, precision: Precision) -> tuple[RunState, Arr
             _require_same_run(run, options.save_dir, state, identity, weights)
             moments.update(checkpoint.moments())
             checkpoints.discard_after(options.save_dir, state.step)
+            if state.best is not None and state.best_step is None:
+                state.best_step = best.logged_step(options, state.best)
             return state
         return None
 

@@ -53,7 +53,7 @@ def distill(options: DistillOptions) -> DistillResult:
     run = plan_run(options)
     result = train(run)
     costs = _measure_costs(run) if result.finished and run.share.rank == 0 else []
-    return DistillResult(result.step, result.finished, result.metrics, *costs, estimate=result.estimate)
+    return DistillResult(**vars(result), **dict(zip(("teacher", "student"), costs, strict=False)))
 
 
 def plan_run(options: DistillOptions) -> DistillRun:
