@@ -113,8 +113,8 @@ def save(save_dir: Path, state: RunState, weights: Arrays, moments: Arrays, keep
 
 
 def discard_after(save_dir: Path, step: int) -> None:
-    """Remove the damaged checkpoints that a run fell back from, so that they are not among those kept."""
-    for checkpoint in newest_first(save_dir):
+    """Remove the checkpoints after `step`, oldest first, such as damaged ones that a run fell back from."""
+    for checkpoint in reversed(newest_first(save_dir)):
         if _step_of(checkpoint.path) > step:
             _discard(checkpoint.path)
 

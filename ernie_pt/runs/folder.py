@@ -24,19 +24,22 @@ _LOCK_WAIT = 10  # seconds; the workers of a killed launcher may still be saving
 _WEIGHT_FILES = ("*.pdparams", "*.safetensors", "*.bin")
 
 
-def refuse_foreign_model(folder: Path) -> None:
+def weight_files(folder: Path) -> list[Path]:
+    return [path for pattern in _WEIGHT_FILES for path in folder.glob(pattern)]
+
+
+def refuse_foreign_model(folder: Path, overwrite: bool = False) -> None:
     """Refuse a folder that cannot be written, or in which a run would overwrite a trained model."""
-    found = [path for pattern in _WEIGHT_FILES for path in folder.glob(pattern)]
-    best = [path for pattern in _WEIGHT_FILES for path in (folder / BEST_FOLDER).glob(pattern)]
+    found, best = weight_files(folder), weight_files(folder / BEST_FOLDER)
     if found + best and not (folder / RUN_FILE).exists():
         raise InputError(
             f"{(found + best)[0]} is a model that this run did not make. Choose another --save_dir."
         )
     # A run writes its model after a checkpoint, so someone has removed them. It would start from step 0.
-    if found and not checkpoints.newest_first(folder):
+    if found and not overwrite and not checkpoints.newest_first(folder):
         raise InputError(
             f"{found[0]} is a trained model, and there is no checkpoint to resume it from. Choose another "
-            "--save_dir, or delete this one to start again."
+            "--save_dir, or add --overwrite to start again."
         )
     if not os.path.isdir(folder):  # said before any slow preparation
         with _blaming(folder):
@@ -54,9 +57,9 @@ def _blaming(folder: Path) -> Iterator[None]:
         ) from None
 
 
-def claim(folder: Path, until: ExitStack) -> None:
+def claim(folder: Path, until: ExitStack, overwrite: bool = False) -> None:
     """Take the folder until the stack closes or the process ends."""
-    refuse_foreign_model(folder)
+    refuse_foreign_model(folder, overwrite)
     with _blaming(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:

@@ -15,6 +15,9 @@ from ernie_pt.errors import InputError
 Identity = dict[str, Any]
 """JSON values, under keys such as `data`, `option.lr`, `model.hidden_size` and `task.NAME.labels`."""
 
+TO_START_AFRESH = "choose another --save_dir, or add --overwrite to discard it and start again"
+_TO_RESUME = f"Undo the change to resume it, {TO_START_AFRESH}."
+
 _KEYS_OF_FORMAT_1 = {
     "the default rate": "default_rate",
     "trains without dropout": "skips_dropout",
@@ -51,7 +54,7 @@ def as_json(values: Mapping[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(values, default=str))
 
 
-def refuse_changes(folder: Path, stored: Identity, wanted: Identity) -> None:
+def refuse_changes(folder: Path, stored: Identity, wanted: Identity, remedy: str = _TO_RESUME) -> None:
     """Raise `InputError`, listing each key that both have and on which they differ."""
     changes = [
         f"\n  {describe(key)}: was {stored[key]}, now {value}"
@@ -59,10 +62,7 @@ def refuse_changes(folder: Path, stored: Identity, wanted: Identity) -> None:
         if key in stored and stored[key] != value
     ]
     if changes:
-        raise InputError(
-            f"{folder} holds a different run:{''.join(changes)}\n"
-            "Undo the change to resume it, or choose another --save_dir."
-        )
+        raise InputError(f"{folder} holds a different run:{''.join(changes)}\n{remedy}")
 
 
 def from_format_1(stored: Identity) -> Identity:

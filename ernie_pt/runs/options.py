@@ -16,7 +16,7 @@ BATCH_OPTIONS = ("bsz", "global_bsz", "accum_steps")
 FREE_ON_RESUME = frozenset(
     {"save_dir", "use_amp", "precision", "fused_ops", "threads", "shard_optimizer", *BATCH_OPTIONS}
     | {"log_steps", "eval_steps", "save_steps", "save_minutes", "keep_checkpoints", "max_time"}
-    | {"tensorboard", "wandb", "dry_run", "dry_run_steps", "watchdog_minutes", "patience"}
+    | {"tensorboard", "wandb", "dry_run", "dry_run_steps", "watchdog_minutes", "patience", "overwrite"}
 )
 """Options that change how a run is carried out, and not what it computes beyond rounding."""
 
@@ -25,6 +25,8 @@ FREE_ON_RESUME = frozenset(
 class LoopOptions:
     save_dir: Path
     """Folder for the model, metrics.jsonl and checkpoints. The same command resumes from it."""
+    overwrite: bool = False
+    """Start at step 0, and remove what an earlier run wrote in --save_dir. Leave it out to resume."""
     seed: int = 0
     """Seeds the starting weights, the data order, the masks and dropout."""
     bsz: int = 50

@@ -28,7 +28,8 @@ def backend_for(run: Run) -> Backend:
 
 def kept_precision(options: LoopOptions) -> str | None:
     """Give the format of the run that is being resumed, unless the options name another."""
-    if wanted_precision(options) not in (None, "auto") or not checkpoints.newest_first(options.save_dir):
+    is_resumed = not options.overwrite and checkpoints.newest_first(options.save_dir)
+    if wanted_precision(options) not in (None, "auto") or not is_resumed:
         return None
     with suppress(InputError):  # the run writes a damaged run.json anew
         if stored := read_run(options.save_dir).get("options"):

@@ -74,7 +74,7 @@ def rehearse(run: Run, carry_out: Callable[[Run, Callable[[Precision], None]], o
     `save_dir` is only read, and the weights end as they began.
     """
     options, ranks, clock = run.options, Ranks(run.share.rank, run.share.ranks), Clock()
-    steps_done = _steps_done(run, options.save_dir)
+    steps_done = 0 if options.overwrite else _steps_done(run, options.save_dir)
     free_disk = resources.free_disk_bytes(options.save_dir)
     stages = [replace(stage, steps=min(stage.steps, options.dry_run_steps)) for stage in run.stages]
     stages[:-1] = [replace(stage, evaluation=None) for stage in stages[:-1]]
@@ -139,7 +139,7 @@ def _brief(options: LoopOptions, folder: Path) -> LoopOptions:
     brief = copy.copy(options)
     brief.save_dir, brief.log_steps, brief.keep_checkpoints, brief.max_time = folder, 1, 1, None
     brief.eval_steps = brief.save_steps = brief.save_minutes = 0
-    brief.patience = None
+    brief.patience, brief.overwrite = None, False
     brief.tensorboard, brief.wandb = False, None
     return brief
 

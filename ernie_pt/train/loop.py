@@ -16,7 +16,7 @@ from ernie_pt.kernels.precision import Precision
 from ernie_pt.runs import checkpoints
 from ernie_pt.runs import folder as run_folder
 from ernie_pt.runs.metrics import Metrics, MetricsFile, read_metrics
-from ernie_pt.runs.options import wanted_precision, with_defaults
+from ernie_pt.runs.options import LoopOptions, wanted_precision, with_defaults
 from ernie_pt.runs.record import write_run
 from ernie_pt.train import best, resume
 from ernie_pt.train.device import announce, backend_for, kept_precision
@@ -34,6 +34,7 @@ from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.parallel.watchdog import WATCHDOG
 from ernie_pt.train.stage import Run, Stage
 from ernie_pt.train.update import Updater
+from propeller_data.json_file import write_json
 from propeller_data.protocol import Step
 
 logger = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ logger = logging.getLogger(__name__)
 class Result:
     step: int
     finished: bool
-    """False if `max_time` stopped the run first, and after a dry run. A run that stopped early is finished."""
+    """False if `max_time` stopped the run first, and after a dry run. An early stop finishes it."""
     metrics: dict[str, float]
     """The last held-out evaluation."""
     estimate: Estimate | None = field(default=None, kw_only=True)
@@ -79,7 +80,10 @@ def _carry_out(run: Run, prepare: Callable[[Precision], None] = lambda precision
         announce(backend, options)
         precision = backend.precision
         cleanup.enter_context(using(backend.operators))
-        if not (refusal := foreseen_exhaustion(run, precision)):
+        refusal: Exception | None = foreseen_exhaustion(run, precision)
+        if options.overwrite and not refusal:
+            refusal = resume.fault_in_first_step(run)
+        if not refusal:
             prepare(precision)
         if ranks.count > 1:
             cleanup.enter_context(reporting_lost_ranks(ranks.rank))
@@ -88,7 +92,7 @@ def _carry_out(run: Run, prepare: Callable[[Precision], None] = lambda precision
         if ranks.count > 1:
             cleanup.enter_context(WATCHDOG.watching(ranks.rank, options.watchdog_minutes))
         ranks.agree(refusal)
-        ranks.on_leader(lambda: run_folder.claim(options.save_dir, cleanup))
+        ranks.on_leader(lambda: run_folder.claim(options.save_dir, cleanup, options.overwrite))
         cleanup.enter_context(stop.catching_signals())
         loop = _Loop(run, ranks, precision, stop, cleanup)
         result = loop.carry_out()
@@ -115,9 +119,10 @@ class _Loop:
         self.saved_at = time.monotonic()
         self.pace = Pace(ranks.count)
         in_effect = with_defaults(options, global_bsz=run.share.global_batch)
+        in_effect.overwrite = False  # whoever plans the run again from its record must resume it
         if wanted_precision(options) in (None, "auto"):
             vars(in_effect)["precision"] = precision.name
-        ranks.on_leader(lambda: write_run(run.job, in_effect))
+        ranks.on_leader(lambda: self._write_records(in_effect))
         if ranks.is_leader:
             disk.warn_of_little_room(run)
             self.metrics = cleanup.enter_context(closing(MetricsFile(options.save_dir, self.state.step)))
@@ -131,7 +136,8 @@ class _Loop:
         for index, stage in enumerate(self.run.stages):
             is_ahead = self.state.step < first_step + stage.steps and not self._is_finished()
             if is_ahead and not self._run_stage(index, stage, first_step):
-                logger.info("Stopped at step %d. The same command carries on from there.", self.state.step)
+                command = "same command without --overwrite" if self.options.overwrite else "same command"
+                logger.info("Stopped at step %d. The %s carries on from there.", self.state.step, command)
                 break
             first_step += stage.steps
         if self.state.step == resumed_step:  # a kill may have come between the checkpoint and the model
@@ -143,6 +149,11 @@ class _Loop:
             stopped_early=self._is_finished() and self.state.step < self.last_step,
             best_step=self.state.best_step,
         )
+
+    def _write_records(self, in_effect: LoopOptions) -> None:
+        write_run(self.run.job, in_effect)
+        for name, record in self.run.records.items():
+            write_json(in_effect.save_dir / name, record)
 
     def _is_finished(self) -> bool:
         return self.state.step == self.last_step or self.state.is_out_of_patience(self.options.patience)

@@ -1,14 +1,15 @@
 """Finds the checkpoint that every rank starts from, and checks that it belongs to this run."""
 
 import logging
+from contextlib import closing
 from pathlib import Path
 
 from ernie_pt.errors import InputError
 from ernie_pt.kernels.precision import Precision
-from ernie_pt.runs import checkpoints
+from ernie_pt.runs import checkpoints, overwrite
 from ernie_pt.runs import folder as run_folder
 from ernie_pt.runs.checkpoints import Arrays
-from ernie_pt.runs.identity import Identity, as_json, describe, refuse_changes, section
+from ernie_pt.runs.identity import TO_START_AFRESH, Identity, as_json, describe, refuse_changes, section
 from ernie_pt.runs.options import LoopOptions
 from ernie_pt.runs.state import RunState
 from ernie_pt.train import best
@@ -18,7 +19,7 @@ from propeller_data.protocol import Share
 
 logger = logging.getLogger(__name__)
 
-_DECIDE_MEETINGS = ("eval_steps", "save_steps", "shard_optimizer", "patience")
+_DECIDE_MEETINGS = ("eval_steps", "save_steps", "shard_optimizer", "patience", "overwrite")
 
 
 def find_start(options: LoopOptions) -> tuple[Share, RunState | None]:
@@ -26,15 +27,29 @@ def find_start(options: LoopOptions) -> tuple[Share, RunState | None]:
 
     A job that finds a saved state keeps the defaults that it holds.
     """
-    run_folder.refuse_foreign_model(options.save_dir)
-    saved, ranks = checkpoints.newest_state(options.save_dir), Ranks.from_launcher()
+    run_folder.refuse_foreign_model(options.save_dir, options.overwrite)
+    if options.overwrite:
+        overwrite.check(options)
+    saved = None if options.overwrite else checkpoints.newest_state(options.save_dir)
+    ranks = Ranks.from_launcher()
     return run_folder.plan_share(options, saved, ranks.rank, ranks.count), saved
+
+
+def fault_in_first_step(run: Run) -> InputError | None:
+    """Read this rank's first batches, since a fault that shows only then must not cost the earlier run."""
+    try:
+        with closing(run.stages[0].stream.open(run.share)) as steps:
+            next(steps)
+    except InputError as error:
+        return error
+    return None
 
 
 def restore(run: Run, ranks: Ranks, precision: Precision) -> tuple[RunState, Arrays]:
     """Load any stored weights into the network, and give the run's state and optimizer moments.
 
     Only the leader reads the checkpoint, so the nodes need no shared disk and cannot read different ones.
+    With `overwrite`, it removes the stored run instead, once nothing else can refuse this one.
     """
     options = run.options
     identity = as_json({"job": run.job, **run.identity})
@@ -42,6 +57,9 @@ def restore(run: Run, ranks: Ranks, precision: Precision) -> tuple[RunState, Arr
     # Other formats may differ among ranks, but gradients with and without a loss scale cannot be summed.
     scaling = {"option.precision": "fp16" if precision.needs_loss_scale else "not fp16"}
     _require_one_plan(run, ranks, identity | scaling)
+    if options.overwrite:
+        inputs = [path for own in ranks.gather(run.inputs or ()) for path in own]
+        ranks.on_leader(lambda: overwrite.clear(options, None if run.inputs is None else inputs))
     weights: Arrays = {}
     moments: Arrays = {}
 
@@ -90,7 +108,8 @@ def _require_same_run(run: Run, folder: Path, state: RunState, identity: Identit
     last_step = sum(stage.steps for stage in run.stages)
     if state.step > last_step:
         raise InputError(
-            f"The run in {folder} is at step {state.step}, past the {last_step} steps asked for."
+            f"The run in {folder} is at step {state.step}, past the {last_step} steps asked for. "
+            f"Ask for more, {TO_START_AFRESH}."
         )
     # Paddle's `set_state_dict` would skip a missing tensor or a wrong shape in silence.
     tensors = run.network.state_dict()

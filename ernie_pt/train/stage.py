@@ -1,8 +1,9 @@
 """A run, as data: all that a job hands to the loop."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from paddle import Tensor, nn
 
@@ -60,5 +61,9 @@ class Run:
     """Also evaluate before the first step, as step 0. That is never the best model."""
     publish: Callable[[Path], None]
     """Writes the model for its users into a folder, each file atomically."""
+    inputs: Sequence[Path] | None = None
+    """The data that it reads, which --overwrite leaves in place. None if the job cannot know."""
+    records: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    """More JSON files to write beside run.json, by name."""
     screen: Callable[[int, int], Display] = Screen
     """From the steps done and the last step. Made on the leader, once metrics.jsonl ends at that step."""

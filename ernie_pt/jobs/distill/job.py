@@ -141,6 +141,7 @@ def plan_run(options: DistillOptions) -> DistillRun:
         frozen_networks=[teacher.model],
         identity=identity,
         publish=lambda folder: plan.publish(folder, student.config, student.weights(), tokenizer, left_out),
+        inputs=corpora.files,
         student=student,
         teacher=teacher,
         teacher_size=sum(array.size for array in source.weights.values()),

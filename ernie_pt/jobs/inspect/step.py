@@ -99,7 +99,9 @@ def _plan(folder: Path) -> Run:
     run = plan(options)
     if newest := checkpoints.newest_state(folder):
         files = {name: run.identity[name] for name in ("data", "vocabulary")}
-        refuse_changes(folder, newest.identity, files)
+        refuse_changes(
+            folder, newest.identity, files, "Its batches can be built only from the files that it read."
+        )
     return run
 
 

@@ -56,6 +56,10 @@ class Corpora:
             logger.info("No held-out shards, so no evaluation. --eval_data names some.")
 
     @property
+    def files(self) -> list[Path]:
+        return [Path(shard.path) for corpus in (*self.train, *self.held_out) for shard in corpus.shards]
+
+    @property
     def token_counts(self) -> NDArray[np.int64]:
         return reduce(add_counts, (corpus.token_counts for corpus in self.train))
 

@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from ernie_pt.kernels.precision import FP32, choose_precision
 from ernie_pt.model.config import PRESETS
 from ernie_pt.prepare.corpus import find_files
 from ernie_pt.runs import checkpoints
-from ernie_pt.runs.folder import claim
+from ernie_pt.runs.identity import TO_START_AFRESH
 from ernie_pt.runs.options import wanted_precision
 from ernie_pt.runs.state import RunState
 from ernie_pt.train.device import backend_for
@@ -25,7 +25,7 @@ from ernie_pt.train.estimate import in_time
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run
 from ernie_pt.train.update import Updater
-from propeller_data.json_file import read_json_object, write_json
+from propeller_data.json_file import read_json_object
 from propeller_data.versions import refuse_newer
 
 logger = logging.getLogger(__name__)
@@ -43,25 +43,18 @@ _WARM_STEPS, _TIMED_SHARE, _MOST_TIMED_SECONDS = 3, 0.015, 20
 _SECONDS_AROUND_STEPS = 10  # for the starting weights, the last evaluation and the last save
 
 
-def fit_to_budget(options: PretrainOptions, plan_run: Callable[..., Run]) -> PretrainOptions:
-    """Fill in the options from the plan in `save_dir` if its run has begun, or else from a new plan."""
+def plan_to_budget(options: PretrainOptions, plan_run: Callable[..., Run]) -> Run:
+    """Lay out the run by the plan in `save_dir` if that run has begun, or else by a new plan."""
     deadline = time.monotonic() + 60 * (options.budget_minutes or 0)
     ranks, path = Ranks.from_launcher(), options.save_dir / PLAN_FILE
     ranks.connect()
-    plan = ranks.on_leader(lambda: _stored_plan(path, options.budget_minutes))
+    plan = ranks.on_leader(lambda: None if options.overwrite else _stored_plan(path, options.budget_minutes))
     if plan is None:
         plan = _new_plan(options, plan_run, ranks, deadline)
-        if not options.dry_run:
-            ranks.on_leader(lambda: _store_plan(path, options.budget_minutes, plan))
     chosen = " ".join(f"--{name} {value}" for name, value in plan.items())
     logger.info("The plan for %g minutes: %s", options.budget_minutes, chosen)
-    return _with_plan(options, plan)
-
-
-def _store_plan(path: Path, minutes: float | None, plan: Plan) -> None:
-    with ExitStack() as stack:
-        claim(path.parent, stack)  # a run that has yet to save must keep its own plan
-        write_json(path, {"format_version": FORMAT_VERSION, "minutes": minutes, "options": plan})
+    record = {"format_version": FORMAT_VERSION, "minutes": options.budget_minutes, "options": plan}
+    return replace(plan_run(_with_plan(options, plan)), records={PLAN_FILE: record})
 
 
 def _stored_plan(path: Path, minutes: float | None) -> Plan | None:
@@ -70,7 +63,7 @@ def _stored_plan(path: Path, minutes: float | None) -> Plan | None:
     if not path.is_file():
         raise InputError(
             f"The run in {path.parent} was not planned by --budget_minutes. Resume it with the options that "
-            "it began with, or choose another --save_dir."
+            f"it began with, {TO_START_AFRESH}."
         )
     stored = read_json_object(path)
     refuse_newer(path, stored.get("format_version"), FORMAT_VERSION)
@@ -80,7 +73,7 @@ def _stored_plan(path: Path, minutes: float | None) -> Plan | None:
     if stored.get("minutes") != minutes:
         raise InputError(
             f"The run in {path.parent} was planned for --budget_minutes {stored.get('minutes')}. "
-            "Give that to resume it, or choose another --save_dir."
+            f"Give that to resume it, {TO_START_AFRESH}."
         )
     return plan
 

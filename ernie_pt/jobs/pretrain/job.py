@@ -8,7 +8,7 @@ from ernie_pt.jobs.language.corpora import Corpora
 from ernie_pt.jobs.language.options import PretrainOptions
 from ernie_pt.jobs.language.recipes import Recipe
 from ernie_pt.jobs.language.text_shards import shards_of_text
-from ernie_pt.jobs.pretrain.budget import fit_to_budget
+from ernie_pt.jobs.pretrain.budget import plan_to_budget
 from ernie_pt.jobs.pretrain.recipe import choose_recipe, resolve_recipe
 from ernie_pt.kernels import device
 from ernie_pt.model.formats import read_model
@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 
 def pretrain(options: PretrainOptions) -> Result:
     """Train a model into `options.save_dir`, or resume the run that is there."""
-    run = plan_run(fit_to_budget(options, plan_run) if options.budget_minutes else options)
+    run = plan_to_budget(options, plan_run) if options.budget_minutes else plan_run(options)
     result = train(run)
     if result.finished and run.share.rank == 0:
         _log_before_and_after(options.save_dir, result.metrics)
@@ -130,6 +130,7 @@ def plan_run(options: PretrainOptions, for_timing: bool = False) -> Run:
         | resolved.identity,
         evaluates_first=loaded is not None,
         publish=publish,
+        inputs=corpora.files,
     )
 
 

@@ -43,7 +43,7 @@ def explaining_a_full_disk(run: Run) -> Iterator[None]:
         raise InputError(
             f"Could not write to {run.options.save_dir}: {error.strerror}. The run needs about "
             f"{_bytes_to_come(run) / 1e6:,.1f} MB more there. Any checkpoints are intact; "
-            "make room and run the same command again."
+            f"make room and run the same command again{' without --overwrite' * run.options.overwrite}."
         ) from None
 
 
