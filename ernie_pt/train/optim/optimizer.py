@@ -29,8 +29,13 @@ class OptimizerSettings:
 
     @classmethod
     def from_options(cls, options: OptimizerOptions, **more: Any) -> "OptimizerSettings":
-        limits = {"clip_norm": options.clip_norm, "clip_tensor_norm": options.clip_tensor_norm}
-        return cls(weight_decay=options.wd, betas=options.betas, **limits | more)
+        return cls(
+            weight_decay=options.wd,
+            betas=options.betas,
+            clip_norm=options.clip_norm,
+            clip_tensor_norm=options.clip_tensor_norm,
+            **more,
+        )
 
     @property
     def moments_per_weight(self) -> int:
