@@ -33,6 +33,8 @@ class Options:
     """The folder for the text, the shards and the models."""
     max_steps: int = 600
     """Updates of pretraining. Fewer also shorten the fine-tuning."""
+    threads: int | None = None
+    """CPU threads. Default: all the cores."""
 
     def __post_init__(self) -> None:
         require_range(self, "max_steps", low=1)

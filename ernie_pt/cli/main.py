@@ -14,6 +14,7 @@ from ernie_pt.cli.signals import exiting_on_sigterm
 from ernie_pt.errors import InputError, did_you_mean
 from ernie_pt.host import paddle_build
 from ernie_pt.host.exhaustion import explaining_exhaustion
+from ernie_pt.host.threads import threads_of
 from ernie_pt.text.printing import ESCAPE_AS_JSON, inert
 from propeller_data.atomic import naming
 
@@ -67,7 +68,7 @@ def run_command(name: str, arguments: Sequence[str] | None = None, program: str 
         flags = sys.argv[1:] if arguments is None else arguments
         options = parse_flags(module.Options, flags, program, module.__doc__)
         stopping = exiting_on_sigterm() if name in _EXIT_ON_SIGTERM else nullcontext()
-        with explaining_exhaustion(options), _naming_output(options), stopping:
+        with explaining_exhaustion(options), _naming_output(options), stopping, threads_of(options):
             module.run(options)
         with naming("standard output"):
             sys.stdout.flush()

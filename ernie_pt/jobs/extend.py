@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 
 from ernie_pt.errors import InputError, require_range
+from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.common.new_folder import new_folder, require_empty
 from ernie_pt.jobs.common.options import FolderOptions
 from ernie_pt.jobs.common.trained_model import TrainedModel
@@ -29,6 +30,7 @@ class ExtendOptions(FolderOptions):
     """Of the words file, if it is not UTF-8."""
 
 
+@with_threads
 def extend(options: ExtendOptions) -> None:
     """Write a copy of the model with the new words, the longer position table or both."""
     if options.words is None and options.max_positions is None:

@@ -26,6 +26,8 @@ class UseOptions:
     """A weights file to use instead of the one in that folder, such as upstream's ckpt.bin."""
     json: bool = False
     """Print one JSON document."""
+    threads: int | None = None
+    """CPU threads. Default: all the cores."""
 
 
 @dataclass(kw_only=True)
@@ -210,6 +212,8 @@ class PredictOptions:
     """Number format of the matmuls. Default: auto on a GPU, which is its fastest, and fp32 on a CPU."""
     fused_ops: bool = True
     """On a large file, use the device's fused operators, after checking each against the plain one."""
+    threads: int | None = None
+    """CPU threads. Default: all the cores."""
 
     def __post_init__(self) -> None:
         self.model, self.out = str(self.model), self.out and Path(self.out)
@@ -231,3 +235,5 @@ class FolderOptions:
     """The folder to make. It must be new or empty."""
     weights: Path | None = None
     """A weights file, such as upstream's ckpt.bin, to use in place of the model's own."""
+    threads: int | None = None
+    """CPU threads. Default: all the cores."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 
 from ernie_pt.errors import InputError
+from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.compare import fingerprints
 from ernie_pt.jobs.compare.models import Candidate, read_candidates
 from ernie_pt.jobs.compare.options import SCORE_SETTINGS, CompareOptions
@@ -55,6 +56,7 @@ class _Trial:
         )
 
 
+@with_threads
 def compare(options: CompareOptions) -> Comparison:
     """Make the runs that `options.out` lacks, and sum up the scores."""
     if Ranks.from_launcher().count > 1:

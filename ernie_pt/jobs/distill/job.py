@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from paddle import nn
 
 from ernie_pt.errors import InputError
+from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.distill.models import make_student, make_teacher, read_teacher, shared_vocabulary
 from ernie_pt.jobs.distill.options import DistillOptions
 from ernie_pt.jobs.distill.summary import DistillResult, ModelCost, tokens_per_second
@@ -48,12 +49,13 @@ class DistillRun(Run):
     """Its parameters as it was stored, without any that loading added."""
 
 
+@with_threads
 def distill(options: DistillOptions) -> DistillResult:
     """Train a student into `options.save_dir`, or resume the run that is there."""
     run = plan_run(options)
     result = train(run)
-    costs = _measure_costs(run) if result.finished and run.share.rank == 0 else []
-    return DistillResult(**vars(result), **dict(zip(("teacher", "student"), costs, strict=False)))
+    teacher, student = _measure_costs(run) if result.finished and run.share.rank == 0 else (None, None)
+    return DistillResult(**vars(result), teacher=teacher, student=student)
 
 
 def plan_run(options: DistillOptions) -> DistillRun:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, get_args
 
 from ernie_pt.errors import InputError
+from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.common.new_folder import new_folder, require_empty
 from ernie_pt.jobs.common.options import FolderOptions
 from ernie_pt.jobs.common.trained_model import TrainedModel
@@ -48,6 +49,7 @@ class ExportOptions(FolderOptions):
     """For sentence-transformers, cut longer texts to this many tokens. Default: as in encode."""
 
 
+@with_threads
 def export(options: ExportOptions) -> list[str]:
     """Write the folder, and return notes on whatever the other tool will do differently."""
     target = _choose_target(options)

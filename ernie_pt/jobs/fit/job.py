@@ -10,6 +10,7 @@ import paddle
 from paddle import Tensor, nn
 
 from ernie_pt.errors import InputError
+from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.fit.data import DataSet, LabelledRows
 from ernie_pt.jobs.fit.options import FitOptions
 from ernie_pt.objectives.any_layer import LabelObjective
@@ -43,6 +44,7 @@ class FitRun(Run):
     """Reads the epochs that the run's folder holds."""
 
 
+@with_threads
 def fit(
     network: nn.Layer, train_set: DataSet, test_set: DataSet | None = None, *, options: FitOptions
 ) -> FitResult:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from ernie_pt.errors import InputError, require_range
+from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.inspect.examples import pretraining_example
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.batch import NO_PAIR
@@ -46,8 +47,11 @@ class InspectOptions(ExampleOptions):
     """The folder of the files of an MT-DNN task file. Default: that of the task file."""
     encoding: str | None = None
     """The encoding of a task's files, such as gb18030 or big5. UTF-8 and UTF-16 need no flag."""
+    threads: int | None = None
+    """CPU threads. Default: all the cores."""
 
 
+@with_threads
 def inspect(options: InspectOptions) -> dict[str, Any]:
     """Verify and describe shards, or read and describe the files of tasks, as plain JSON.
 

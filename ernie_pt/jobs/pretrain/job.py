@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.language import plan, starting_model
 from ernie_pt.jobs.language.corpora import Corpora
 from ernie_pt.jobs.language.options import PretrainOptions
@@ -32,6 +33,7 @@ from ernie_pt.train.stage import Run, Stage
 logger = logging.getLogger(__name__)
 
 
+@with_threads
 def pretrain(options: PretrainOptions) -> Result:
     """Train a model into `options.save_dir`, or resume the run that is there."""
     run = plan_to_budget(options, plan_run) if options.budget_minutes else plan_run(options)
