@@ -41,7 +41,9 @@ def predictions(folder: Path) -> list[Path]:
     with suppress(InputError, OSError):
         if isinstance(tasks := read_json_object(folder / _TASKS).get("tasks"), dict):
             names = "|".join(map(re.escape, tasks))
-            return _matching(folder / "predictions", rf"scores\.json|({names})(_.+)?_(dev|test)\.jsonl")
+            return _matching(
+                folder / "predictions", rf"(scores|classes)\.json|({names})(_.+)?_(dev|test)\.jsonl"
+            )
     return []
 
 
