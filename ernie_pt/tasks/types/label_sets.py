@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Any
 
 from ernie_pt.errors import InputError
@@ -17,8 +18,7 @@ SPACE = "space"
 _SEPARATORS = {",": ",\uff0c", ";": ";\uff1b", "|": "|\uff5c", "、": "、"}
 """Those that are found without being named, each with its Chinese form."""
 _BRACKETED = re.compile(r"\[([^\[\]]*)\]|\{([^{}]*)\}|\(([\d\s,]*)\)|set\(()\)")
-_MARKS = {"1": True, "1.0": True, "true": True, "yes": True, "x": True, "是": True}
-_MARKS |= {"0": False, "0.0": False, "false": False, "no": False, "否": False}
+_MARKS = {"true": True, "yes": True, "x": True, "是": True, "false": False, "no": False, "否": False}
 
 
 def read_cell(value: Any, place: str) -> list[str] | str:
@@ -89,7 +89,7 @@ def numbered(count: int) -> tuple[str, ...]:
 
 def multi_hot_width(rows: Sequence[Sequence[str]], labels: int = 0) -> int:
     """Give the length of the rows if each is a 0 or a 1 for every label, and 0 if they name labels."""
-    are_marks = all(item.casefold() in _MARKS for row in rows for item in row)
+    are_marks = all(_mark(item) is not None for row in rows for item in row)
     widths = Counter(map(len, rows))
     if not are_marks or max(widths) < 2:
         return 0
@@ -122,19 +122,27 @@ def _split(cell: list[str] | str, separator: str, labels: Collection[str]) -> li
     return [name for part in re.split(pattern, cell) if (name := part.strip())]
 
 
+@lru_cache(maxsize=256)
+def _mark(cell: str) -> bool | None:
+    """Read a yes or a no, in a word or a number. Anything else gives None."""
+    try:
+        return {0.0: False, 1.0: True}.get(float(cell))
+    except ValueError:
+        return _MARKS.get(cell.casefold())
+
+
 def _marked(
     examples: Sequence[Example], rows: Sequence[Sequence[str]], names: Sequence[str]
 ) -> list[list[str]]:
     """Name the labels that each row marks. A blank is a 0, unless it may be a missing value."""
-    has_zeros = any(_MARKS.get(cell.casefold()) is False for row in rows for cell in row)
-    marks = _MARKS if has_zeros else _MARKS | {"": False}
+    has_zeros = any(_mark(cell) is False for row in rows for cell in row)
     for example, row in zip(examples, rows, strict=True):
         if len(row) != len(names):
             raise InputError(
                 f"{example.place}: expected a 0 or a 1 for each of {len(names)} labels, but found {len(row)}."
             )
         for name, cell in zip(names, row, strict=True):
-            if cell.casefold() not in marks:
+            if _mark(cell) is None and (cell or has_zeros):
                 found = f"{cell!r:.40}" if cell else "empty"
                 raise InputError(f"{example.place}: the label {name!r:.40} must be 0 or 1, but is {found}.")
-    return [[name for name, cell in zip(names, row, strict=True) if marks[cell.casefold()]] for row in rows]
+    return [[name for name, cell in zip(names, row, strict=True) if _mark(cell)] for row in rows]

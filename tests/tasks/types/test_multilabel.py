@@ -57,7 +57,7 @@ COLUMNS = {"label": ["房间", "服务"]}
         ("a.csv", table("x,X", ",", ",x", "x,", delimiter=",", header="房间,服务"), COLUMNS),
         (
             "a.csv",
-            table("TRUE,1.0", "FALSE,0.0", "FALSE,1.0", "TRUE,0.0", delimiter=",", header="房间,服务"),
+            table("TRUE,1.0", "FALSE,0.0", "FALSE,1E+00", "TRUE,0.00", delimiter=",", header="房间,服务"),
             COLUMNS,
         ),
     ],
