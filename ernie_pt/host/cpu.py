@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 MOST_THREADS = 1024  # OpenMP aborts the process when it cannot start one
-_LIMIT: ContextVar[int | None] = ContextVar("threads", default=None)
+LIMIT: ContextVar[int | None] = ContextVar("threads", default=None)
 # The fastest first. MKL takes the path without checking that the processor has its instructions.
 _MKL_PATHS = {"7": {"avx512f", "avx512cd", "avx512bw", "avx512dq", "avx512vl"}, "5": {"avx2"}}
 
@@ -52,24 +52,24 @@ def lists_bf16() -> bool:
 @contextmanager
 def limited_to(threads: int) -> Iterator[None]:
     """Make `threads` the default number, and the most cores to use, inside the block."""
-    token = _LIMIT.set(threads)
+    token = LIMIT.set(threads)
     try:
         yield
     finally:
-        _LIMIT.reset(token)
+        LIMIT.reset(token)
 
 
 def usable_cores() -> int:
     """Count the cores that this process may run on, within its container's quota and any --threads."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cores = min(cores, _LIMIT.get() or cores)
+    cores = min(cores, LIMIT.get() or cores)
     quota, _, period = _read("/sys/fs/cgroup/cpu.max").partition(" ")
     return min(cores, math.ceil(int(quota) / int(period))) if quota.isdecimal() else cores
 
 
 def default_threads() -> int:
     """Give --threads or `OMP_NUM_THREADS` if the user set one, or else this rank's share of the cores."""
-    if asked_for := _LIMIT.get() or _ASKED_FOR:
+    if asked_for := LIMIT.get() or _ASKED_FOR:
         return asked_for
     cores = usable_cores()
     if _read("/sys/devices/system/cpu/smt/active").strip() == "1" and cores == os.cpu_count() and cores > 2:

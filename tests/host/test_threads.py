@@ -89,6 +89,18 @@ def test_the_demo_does(tmp_path, monkeypatch, seen):
 
 
 CALLS = {
+    "predict": {"model": "tuned", "file": "colour-dev.jsonl", "task": "colour"},
+    "evaluate": {"model": "tuned", "file": "colour-dev.jsonl", "task": "colour"},
+    "encode": {"model": "masked", "texts": ["red"], "fused_ops": False},
+    "fill_mask": {"model": "masked", "texts": ["[MASK]"]},
+    "generate": {"model": "causal", "max_new_tokens": 1},
+    "finetune": {
+        "tasks": "tasks.yaml",
+        "from_pretrained": "start",
+        "save_dir": "again",
+        "max_steps": 1,
+        "fused_ops": False,
+    },
     "export": {"model": "masked", "format": "hf", "out": "exported"},
     "extend": {"model": "masked", "max_positions": 99, "out": "extended"},
     "inspect": {"data": "tuned", "step": 1},
@@ -139,6 +151,12 @@ def test_it_holds_for_libraries_that_load_later_and_wins_over_the_environment(tm
     assert few + 3 <= more < few + 9  # the tokenizer's pool has three, and not the environment's nine
 
 
+@pytest.mark.soak
+def test_the_doctors_checks_run_on_them():
+    findings = ernie_pt.doctor(ernie_pt.DoctorOptions(launcher=False, threads=ASKED))
+    assert any(f"threads: {ASKED};" in each.text for each in findings)
+
+
 def test_the_builders_of_shards_get_no_more_cores_and_a_failure_puts_all_back(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr(cpu, "_read", lambda path: "")
@@ -157,4 +175,4 @@ def test_an_impossible_number_is_refused(threads):
 
 def test_every_command_that_runs_a_model_has_it():
     without = [name for name in COMMANDS if f"{name} --threads" not in flags_of(name)]
-    assert without == ["vocab", "build", "report", "doctor"]
+    assert without == ["vocab", "build", "report"]

@@ -3,15 +3,16 @@
 import json
 import shutil
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
-from ernie_pt import FitOptions, InputError, InspectOptions, fit, inspect
+from ernie_pt import FitOptions, InputError, InspectOptions, finetune, fit, inspect
 from ernie_pt.jobs.pretrain import budget
 from ernie_pt.runs import folder as run_folder
 from ernie_pt.runs import overwrite
 from ernie_pt.train.guards.stop import StopRequest
-from tests.support import GOLDEN, STORED, run_python, small_runs
+from tests.support import GOLDEN, STORED, finetuning, run_python, small_runs
 from tests.support.fit_script import new_network, new_rows
 from tests.support.pretraining import assert_same_run, column
 
@@ -202,6 +203,19 @@ def test_the_shards_of_other_text_go_and_those_of_this_text_are_used_again(input
         (manifest,) = run.glob("shards-*/manifest.json")
         seen.append((manifest, manifest.stat().st_mtime_ns))
     assert seen[0] == seen[1] and seen[1][0] != seen[2][0]
+
+
+def test_a_task_keeps_the_predictions_that_it_reads_and_the_shards_that_it_builds(inputs, tmp_path):
+    run = shutil.copytree(inputs / "finetune", tmp_path / "run")
+    add_files(run, ["shards-0123abcd/train-00000.gz"])
+    read = shutil.copy(inputs / "colour-train.jsonl", run / "predictions" / "colour_test.jsonl")
+    words = {"task_type": "MaskLM", "train": [{"text": "w1 w2 w3 red. " * 9}, {"text": "w4 blue. " * 9}]}
+    tasks = {"colour": {"task_type": "classification", "train": read}, "words": words}
+    usual = finetuning.options(inputs / "tasks.yaml", run, max_steps=2, overwrite=True)
+    assert finetune(replace(usual, tasks=tasks)).finished
+    assert list((run / "predictions").iterdir()) == [read]
+    (shards,), (_,) = run.glob("shards-*"), run.glob("text-*")
+    assert (shards / "manifest.json").exists()
 
 
 def test_a_budget_is_planned_anew_and_only_a_run_that_starts_stores_its_plan(inputs, old, monkeypatch):

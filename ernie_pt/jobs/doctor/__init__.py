@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ernie_pt.errors import InputError, did_you_mean, require_range
+from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.doctor import benchmark_file, children, host
 from ernie_pt.jobs.doctor.finding import Finding
 from ernie_pt.jobs.doctor.trial import Trial
@@ -27,6 +28,8 @@ class DoctorOptions:
     """The preset that it trains. Default: base on a GPU, and mini on a CPU."""
     benchmark_steps: int = 40
     """The steps of each of its runs."""
+    threads: int | None = None
+    """CPU threads of the checks and the benchmark. Default: all the cores."""
 
     def __post_init__(self) -> None:
         self.save_dir, self.benchmark_file = Path(self.save_dir), Path(self.benchmark_file)
@@ -41,6 +44,7 @@ class DoctorOptions:
             )
 
 
+@with_threads
 def doctor(options: DoctorOptions | None = None) -> list[Finding]:
     """Run every check, and return the findings."""
     return list(examine(options or DoctorOptions()))

@@ -14,7 +14,7 @@ from typing import Any
 import psutil
 
 import ernie_pt
-from ernie_pt.host import paddle_build
+from ernie_pt.host import cpu, paddle_build
 from ernie_pt.jobs.doctor.finding import Finding
 from ernie_pt.jobs.doctor.trial import Trial, judge
 
@@ -101,6 +101,8 @@ def _run(arguments: list[str], folder: Path, timeout: float) -> str | None:
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     env = {name: value for name, value in os.environ.items() if not name.startswith(_CLUSTER_SETTINGS)}
     env |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+    if threads := cpu.LIMIT.get():
+        env["OMP_NUM_THREADS"] = str(threads)
     # After any path of the user's, so that a checkout which is not installed is found too.
     paths = [
         *filter(None, env.get("PYTHONPATH", "").split(os.pathsep)),

@@ -2,8 +2,10 @@
 
 import logging
 from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
 
 from ernie_pt.errors import InputError
+from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.finetune import model as finetune_model
 from ernie_pt.jobs.finetune.baseline import log_baseline
@@ -40,6 +42,7 @@ class FinetuneRun(Run):
     data: list[TaskData]
 
 
+@with_threads
 def finetune(options: FinetuneOptions) -> Result:
     """Tune a model into `options.save_dir`, or resume the run that is there."""
     run = plan_run(options)
@@ -97,6 +100,7 @@ def plan_run(options: FinetuneOptions) -> FinetuneRun:
         network=network,
         identity=_identity(options, start, tasks, stage.stream),
         publish=lambda folder: finetune_model.publish(folder, network, start),
+        inputs=_input_files(entries, loaded),
         data=data,
     )
 
@@ -107,6 +111,14 @@ def _starting_model(options: FinetuneOptions) -> TrainedModel:
     if folder in (out, out / BEST_FOLDER):
         raise InputError(f"This run would write over {options.from_pretrained}. Choose another --save_dir.")
     return replace(model, stored=finetune_model.adapted(model.stored, options))
+
+
+def _input_files(entries: list[TaskEntry], loaded: list[TaskData | MaskedWords]) -> list[Path]:
+    files = [path for each in loaded if isinstance(each, MaskedWords) for path in each.files]
+    for entry in entries:
+        named = (*entry.train, *entry.dev.values(), *entry.test.values(), *entry.soft_labels)
+        files += [data for data in named if isinstance(data, Path)]
+    return files
 
 
 def _refuse_idle_options(options: FinetuneOptions, data: list[TaskData]) -> None:

@@ -37,6 +37,8 @@ class MaskedWords:
     def __init__(self, entry: TaskEntry, model: TrainedModel, options: FinetuneOptions) -> None:
         self._model, self._options, self._space = model, options, model.tokenizer.token_space
         self._examples = ExampleOptions(max_seqlen=entry.task.max_seqlen, pair_task=entry.pair_task)
+        self.files: list[Path] = []
+        """What it has built in the run's folder."""
         self.has_pairs = entry.pair_task != "none"
         if entry.test:
             logger.warning("%s: masked words are scored on dev files only.", entry.task.name)
@@ -71,7 +73,9 @@ class MaskedWords:
         path = _saved(data, self._options.save_dir) if isinstance(data, Rows) else data
         if path.is_file() and _TEXT_SUFFIXES & {suffix.lower() for suffix in path.suffixes}:
             vocab, folder = str(self._model.stored.folder), self._options.save_dir
-            return open_corpus(build_once([str(path)], folder, vocab, valid_ratio=0))
+            shards = build_once([str(path)], folder, vocab, valid_ratio=0)
+            self.files += [path, Path(shards)]
+            return open_corpus(shards)
         skip = self._options.skip_damaged_shards
         corpus = open_corpus(path, "valid" if held_out and has_held_out(path) else "train", skip_damaged=skip)
         check_vocabulary(corpus, self._model.tokenizer, self._model.name)

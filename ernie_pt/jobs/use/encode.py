@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from ernie_pt.errors import InputError
+from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.common.options import EncodeOptions, Pooling
 from ernie_pt.jobs.common.out_file import refuse_inputs
 from ernie_pt.jobs.common.trained_model import TrainedModel
@@ -48,6 +49,7 @@ class Encoding:
     """How many texts were cut to `max_seqlen`."""
 
 
+@with_threads
 def encode(options: EncodeOptions) -> Encoding:
     """Turn texts into vectors. With `options.out`, only the lengths grow in memory with the input."""
     files = [] if options.texts else find_files(options.inputs, None)

@@ -13,6 +13,7 @@ import paddle
 from tqdm import tqdm
 
 from ernie_pt.errors import InputError
+from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.common.options import EvaluateOptions
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.language.corpora import check_vocabulary
@@ -36,6 +37,7 @@ logger = logging.getLogger(__name__)
 _LARGEST_EXPONENT = 700  # a float holds no more
 
 
+@with_threads
 def evaluate(options: EvaluateOptions) -> dict[str, Any]:
     """Score a model. Return the scores, named as in a run's metrics.jsonl, and how much was scored."""
     model = TrainedModel.open(options.model, options.weights)

@@ -7,6 +7,7 @@ import numpy as np
 import paddle
 
 from ernie_pt.errors import InputError
+from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.common.options import FillMaskOptions
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.kernels.sequences import Sequences
@@ -30,6 +31,7 @@ class FilledText:
     """The text with the likeliest token in place of each mask."""
 
 
+@with_threads
 def fill_mask(options: FillMaskOptions) -> list[FilledText]:
     """Suggest the likeliest tokens for each mask of each text."""
     model = TrainedModel.open(options.model, options.weights)

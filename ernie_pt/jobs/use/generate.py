@@ -7,6 +7,7 @@ import numpy as np
 from tqdm import trange
 
 from ernie_pt.errors import InputError
+from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.common.options import GenerateOptions
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.model.nn.decoding import Context, draw
@@ -26,6 +27,7 @@ class Generated:
     """True if the model ended the text, and False if `max_new_tokens` did."""
 
 
+@with_threads
 def generate(options: GenerateOptions) -> list[Generated]:
     """Continue each prompt with a causal model."""
     model = TrainedModel.open(options.model, options.weights)

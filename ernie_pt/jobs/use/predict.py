@@ -11,6 +11,7 @@ from typing import IO, Any
 from tqdm import tqdm
 
 from ernie_pt.errors import InputError
+from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.common.options import EvaluateOptions, PredictOptions
 from ernie_pt.jobs.common.out_file import out_file, refuse_inputs
 from ernie_pt.jobs.common.predictions import predict_dataset
@@ -45,6 +46,7 @@ _FOR_PUBLISHED = (
 )
 
 
+@with_threads
 def predict(options: PredictOptions) -> list[Prediction]:
     """Predict each example, in the file's order. The predictions are also written to `out`, if it is set."""
     return [prediction for chunk in stream_predictions(options) for prediction in chunk]
