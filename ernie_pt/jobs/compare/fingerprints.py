@@ -16,6 +16,11 @@ from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.shards.shard import file_checksum
 
 _NOT_IN_THE_ENCODER = ("family", "in_order_label", "head_norm_eps")
+_LATER_SETTINGS = (
+    "class_weights",
+    "dev_ratio",
+    "dev_seed",
+)  # hashed only if set, so stored scores stay valid
 
 
 def of_values(values: Any) -> str:
@@ -52,7 +57,8 @@ def of_task(entry: TaskEntry) -> str:
     """Hash a task's settings and files. Its rates and epochs are left to each run's own settings."""
     files = (entry.train, entry.dev.values(), entry.soft_labels)
     checksums = [[_checksum(data) for data in each] for each in files]
-    return of_values([_set_fields(entry.task), entry.dropout, entry.kd_loss, checksums])
+    later = [{name: value} for name in _LATER_SETTINGS if (value := getattr(entry, name))]
+    return of_values([_set_fields(entry.task), entry.dropout, entry.kd_loss, checksums, *later])
 
 
 def _checksum(data: Data) -> Any:

@@ -23,10 +23,10 @@ def read_entries(options: FinetuneOptions, rates: Sequence[float]) -> list[TaskE
     for entry in read_task_file(file_or_tasks(options.tasks), options.data_dir, options.train_datasets):
         if entry.task.is_masked_words:
             logger.warning("%s is left out, as masked words are only a side task.", entry.task.name)
-        elif not entry.dev:
+        elif not entry.dev and not entry.dev_ratio:
             raise InputError(
-                f"{options.tasks}: {entry.task.name} has no dev file to be scored on. Give it `dev`, or "
-                "name the other tasks with --train_datasets."
+                f"{options.tasks}: {entry.task.name} has no dev file to be scored on. Give it `dev` or "
+                "`dev_ratio`, or name the other tasks with --train_datasets."
             )
         else:
             own_rates, epochs = entry.rates or tuple(rates), entry.epochs or options.epochs

@@ -1,6 +1,7 @@
 """One run of a comparison: fine-tuning's stage, without its logs, checkpoints and scores along the way."""
 
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
@@ -13,6 +14,7 @@ from ernie_pt.jobs.compare.tasks import over_dev_files
 from ernie_pt.jobs.finetune.data import TaskData
 from ernie_pt.jobs.finetune.model import publish
 from ernie_pt.jobs.finetune.options import FinetuneOptions
+from ernie_pt.jobs.finetune.scores import calibrated
 from ernie_pt.jobs.finetune.stage import plan_stage
 from ernie_pt.kernels.backend import Backend
 from ernie_pt.kernels.operators import using
@@ -68,12 +70,13 @@ def _train(stage: Stage, share: Share, precision: Precision, seed: int) -> bool:
 
 
 def _score(network: MultiTaskModel, data: TaskData) -> Outcome:
-    task, scores, constant = data.entry.task, [], []
-    for dataset in data.dev.values():
-        try:
-            predictions = predict_dataset(network, dataset, Ranks())
-        except NotFiniteError:
-            return _NOT_FINITE
-        scores.append(dataset.score(predictions)[dataset.metric_names[0]])
-        constant.append(type_of(task).is_constant(task, predictions))
+    try:
+        predictions = {name: predict_dataset(network, dataset, Ranks()) for name, dataset in data.dev.items()}
+    except NotFiniteError:
+        return _NOT_FINITE
+    task, scores, constant = calibrated(data, predictions), [], []
+    network.set_settings(task.name, task.settings())
+    for name, dataset in data.dev.items():
+        scores.append(replace(dataset, task=task).score(predictions[name])[dataset.metric_names[0]])
+        constant.append(type_of(task).is_constant(task, predictions[name]))
     return Outcome(over_dev_files(scores), all(constant))

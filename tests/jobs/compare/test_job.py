@@ -70,6 +70,18 @@ def test_so_it_is_with_the_fused_operators(tasks, tmp_path, precision):
     assert model.overall.by_seed[1] == plain.metrics["eval_score"]
 
 
+def test_a_split_and_class_weights_are_part_of_a_task(tmp_path, made):
+    save_model(tmp_path / "start")
+    tasks = write_tasks(
+        tmp_path, a=made_up(tmp_path, "a", "classification") | {"dev": None, "dev_ratio": 0.4}
+    )
+    for changes in ({}, {}, {"dev_seed": 1}, {"class_weights": "balanced"}):
+        edit(tasks, **changes)
+        (model,) = compared(tasks).models
+    assert len(made) == 3
+    assert model.overall.by_seed == [finetune(options(tasks, tmp_path / "plain")).metrics["eval_score"]]
+
+
 def test_a_tasks_rates_and_epochs_win_and_the_best_rate_counts(tasks, tmp_path):
     edit(tasks, lr=[1e-6, 3e-3], epochs=6)
     comparison = compared(tasks, lr=[0.5], seeds=[0, 1])
