@@ -1,5 +1,6 @@
 """What the loop asks of a loss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +16,21 @@ class Term:
     """Its factor in the loss. At 0 the term is only reported."""
 
 
+@dataclass(frozen=True)
+class Preview:
+    """One rank's micro-batches of a step, before any is trained on."""
+
+    batches: list[Any]
+    rank: int
+    ranks: int
+    begin_pass: Callable[[int], None]
+    """Seeds dropout as it will be for the micro-batch of this index, so that both passes drop the same."""
+    gather: Callable[[Any], list[Any]]
+    """Gives every rank's value, in their order. All ranks must call it, even one with no batch."""
+
+
 class Objective(nn.Layer):
-    """Turns a batch into named sums. It runs no backward pass, communication or logging."""
+    """Turns a batch into named sums. It runs no backward pass through the weights, and no logging."""
 
     def terms(self, step: int) -> dict[str, Term]:
         """Name the terms of the update that follows `step` updates of the stage, the same on every rank.
@@ -27,6 +41,9 @@ class Objective(nn.Layer):
 
     def begin_step(self, step: int) -> None:
         """Prepare for the micro-batches of the update that follows `step` updates of the stage."""
+
+    def preview(self, step: Preview) -> None:
+        """See a step's micro-batches first, if one's loss depends on the others. Only here may ranks talk."""
 
     def counts(self, batch: Any) -> dict[str, float]:
         """Count `tokens` and the terms' divisors, from the numpy batch alone. One that is left out is 0."""

@@ -12,9 +12,10 @@ from ernie_pt.kernels.precision import Precision
 from ernie_pt.runs.state import RunState
 from ernie_pt.train.feed import fetch
 from ernie_pt.train.gradients import make_reducer
-from ernie_pt.train.objective import Term
+from ernie_pt.train.objective import Preview, Term
 from ernie_pt.train.optim.optimizer import Optimizer
 from ernie_pt.train.parallel.ranks import Ranks
+from ernie_pt.train.parallel.watchdog import WATCHDOG
 from ernie_pt.train.stage import Stage
 from propeller_data.protocol import Step
 
@@ -97,6 +98,7 @@ class Updater:
     ) -> Pending:
         """Queue the passes and the reduction without waiting for the device. `counts` are global."""
         self._stage.objective.begin_step(stage_step)
+        self._preview(batches, state.step)
         terms = self._stage.objective.terms(stage_step)
         loss_scale = state.loss_scale if self._precision.needs_loss_scale else 1.0
         sums = paddle.zeros([len(terms)])
@@ -135,6 +137,15 @@ class Updater:
         state.skipped_steps += not finite
         state.step += 1
         return rate, finite, extra_totals
+
+    def _preview(self, batches: list[Any], step: int) -> None:
+        def begin_pass(micro_batch: int) -> None:
+            WATCHDOG.note_progress()
+            self._seed_dropout(step, micro_batch)
+
+        ranks = self._ranks
+        with self._precision.autocast():
+            self._stage.objective.preview(Preview(batches, ranks.rank, ranks.count, begin_pass, ranks.gather))
 
     def _backward(
         self, batch: Any, terms: dict[str, Term], counts: Mapping[str, float], scale: float
