@@ -92,6 +92,13 @@ def fit_to_file(tasks: Sequence[Task], source: Source, labelled: bool) -> Task:
     return next((each for each in choices if labelled and _has_columns(source, each, True)), choices[0])
 
 
+def in_layout_of(source: Source, task: Task, labelled: bool) -> Task:
+    """Give the task the columns of a held-out file, if it lacks the task's own and the type knows them."""
+    others = type_of(task).other_layouts(task)
+    choices = (task, *others) if others else ()
+    return next((each for each in choices if _has_columns(source, each, labelled)), task)
+
+
 def _serves(head: PublishedHead, kind: TaskType, problem_type: str | None) -> bool:
     count = len(head.labels)
     fits = count > 1 if kind.has_classes else count == len(kind.output_names(()))

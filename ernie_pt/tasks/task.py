@@ -16,6 +16,8 @@ MOST_SAN_TURNS = 100
 
 Cut = Literal["words", "characters", "characters_and_spaces", "chinese_words", "spaces"]
 """The ways in which a tagger cuts plain text."""
+POOLINGS = ("mean", "cls")
+"""The ways in which an embedding task makes a vector, the usual one first."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +60,12 @@ class Task:
     """How often a SAN head reads the premise; 0 for a linear head."""
     san_last_turn: bool = False
     """Whether a SAN head answers by its last turn, and not by the mean of all."""
+    negatives: tuple[str, ...] = ()
+    """The columns of an embedding task's hard negatives, if they have no usual name."""
+    pooling: str = ""
+    """One of `POOLINGS`. It is empty until taken from the model, unless the task file names it."""
+    widths: tuple[int, ...] = ()
+    """The nested widths at which its vectors are also trained, rising."""
 
     @property
     def is_masked_words(self) -> bool:
@@ -77,7 +85,7 @@ class Task:
         values: dict[str, Any] = {}
         for key, default in _SETTINGS.items():
             value = head.settings.get(key, default)
-            if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            if isinstance(value, list) and all(_is_item_of(key, item) for item in value):
                 value = tuple(value)
             if not _is_valid(key, value, default):
                 raise InputError(f"{TASKS_FILE}: {key} of the task {name!r} cannot be {value!r:.60}.")
@@ -87,7 +95,10 @@ class Task:
 
 _SETTINGS = {each.name: each.default for each in fields(Task)[3:]}
 """The defaults of the fields after `labels`, which a stored head keeps as its settings."""
-_LEFT_OUT_IF_UNSET = ("label_columns", "separator", "threshold", "thresholds", "san_turns", "san_last_turn")
+_LEFT_OUT_IF_UNSET = (
+    *("label_columns", "separator", "threshold", "thresholds", "san_turns", "san_last_turn"),
+    *("negatives", "pooling", "widths"),
+)
 
 
 def _is_valid(key: str, value: Any, default: Any) -> bool:
@@ -97,9 +108,27 @@ def _is_valid(key: str, value: Any, default: Any) -> bool:
         return False
     if key == "san_turns":
         return bool(0 <= value <= MOST_SAN_TURNS)
+    if key == "pooling":
+        return value in ("", *POOLINGS)
     if key == "threshold":
         return bool(0 <= value <= 1)
     return value in ("", *get_args(Cut)) if key == "cut" else type(value) is not int or value >= 1
+
+
+def _is_item_of(key: str, item: object) -> bool:
+    return type(item) is int and item > 0 if key == "widths" else isinstance(item, str)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contrast:
+    """How an embedding task trains."""
+
+    scale: float = 20.0
+    """The factor of the cosines in the loss: 1 / temperature."""
+    mine_negatives: int = 0
+    """How many hard negatives the starting model finds for each query."""
+    mine_margin: float | None = None
+    """If set, their cosine is at least this far below that of the query's positives."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,6 +145,9 @@ class TaskEntry:
     kd_loss: str = "kl"
     adv_loss: str = "symkl"
     pair_task: PairTask = "none"
+    passages: Data | None = None
+    contrast: Contrast = Contrast()
+    """`passages` and `contrast` are for an embedding task."""
     rates: tuple[float, ...] = ()
     epochs: float | None = None
     """`rates` and `epochs` are for a comparison, which trains each task alone."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ernie_pt.errors import InputError
+from ernie_pt.tasks.embedding import settings as embedding
 from ernie_pt.tasks.given.rows import Data, Rows
 from ernie_pt.tasks.given.tasks import GivenTasks
 from ernie_pt.tasks.labels import MAX_LABELS
@@ -51,7 +52,7 @@ def read_task_file(
     entries = []
     for name in wanted or names:
         section = root.section(name)
-        entry = _entry(name, section, rows)
+        entry = embedding.with_embedding_keys(_entry(name, section, rows), section, rows)
         splits = section.texts("split_names") or ["train", "dev", "test"]
         if entry.task.data_format:
             entry = mtdnn_tsv.with_files(entry, folder, splits)
@@ -117,7 +118,7 @@ def _tested_on(entry: TaskEntry, datasets: list[str], folder: Path) -> TaskEntry
 
 
 def _entry(name: str, section: Section, rows: dict[str, Rows]) -> TaskEntry:
-    section.refuse_unknown(_KEYS)
+    section.refuse_unknown((*_KEYS, *embedding.KEYS))
     task = _task(name, section)
     kind = None if task.is_masked_words else type_of(task)
     if section.text("loss"):

@@ -22,11 +22,18 @@ class NotFiniteError(InputError):
     """The model's outputs are infinite or NaN."""
 
 
-@paddle.no_grad()
 def predict_dataset(
     model: MultiTaskModel, dataset: Dataset, ranks: Ranks, shows_progress: bool = True
 ) -> list[Prediction]:
     """Predict each example, in order. The ranks share the work, and each gets all the predictions."""
+    return dataset.decode(head_outputs(model, dataset, ranks, shows_progress))
+
+
+@paddle.no_grad()
+def head_outputs(
+    model: MultiTaskModel, dataset: Dataset, ranks: Ranks, shows_progress: bool = True
+) -> list[Logits]:
+    """Compute the logits, or the vectors, of each feature."""
     own: dict[int, Logits] = {}
     groups = list(_groups(dataset))[ranks.rank :: ranks.count]
     for numbers in tqdm(
@@ -39,7 +46,7 @@ def predict_dataset(
     gathered = {number: values for part in ranks.gather(own) for number, values in part.items()}
     if not all(np.isfinite(values).all() for values in gathered.values()):
         raise NotFiniteError(f"The outputs for {dataset.task.name} are not finite. Train with a lower --lr.")
-    return dataset.decode([gathered[number] for number in range(len(dataset.features))])
+    return [gathered[number] for number in range(len(dataset.features))]
 
 
 def _groups(dataset: Dataset) -> Iterator[list[int]]:

@@ -49,7 +49,21 @@ class TrainedModel:
     def heads(self) -> dict[str, TaskHead]:
         """The fine-tuned heads, by task. A published head is called after the first type that it serves."""
         published = dict(list(self.published_heads.items())[:1])
-        return published or read_heads(self.stored.folder, self.stored.config.hidden_size)
+        return published or {name: head for name, head in self._own_heads.items() if head.use != "vectors"}
+
+    @property
+    def embedding_tasks(self) -> dict[str, TaskHead]:
+        """The tasks that trained the encoder's own vectors. They have settings, but no layer to export."""
+        return {name: head for name, head in self._own_heads.items() if head.use == "vectors"}
+
+    @property
+    def tasks(self) -> dict[str, TaskHead]:
+        """All that can predict and be scored: `heads` and `embedding_tasks`."""
+        return self.heads | self.embedding_tasks
+
+    @cached_property
+    def _own_heads(self) -> dict[str, TaskHead]:
+        return {} if self.published_heads else read_heads(self.stored.folder, self.stored.config.hidden_size)
 
     @property
     def published_heads(self) -> dict[str, TaskHead]:
@@ -72,15 +86,18 @@ class TrainedModel:
         except InputError as error:  # the encoder is of use without it
             return {}, str(error)
 
-    def heads_for(self, task: str | None) -> dict[str, TaskHead]:
+    def heads_for(self, task: str | None, or_embedding: bool = False) -> dict[str, TaskHead]:
         """Find the head that `--task` names, or the only one. A published one may serve as several tasks."""
-        heads = self.published_heads or self.heads
+        if task in self.embedding_tasks and not or_embedding:
+            raise InputError(f"{task} is an embedding task, which has no head. Leave --task out.")
+        own = self.tasks if or_embedding else self.heads
+        heads = self.published_heads or own
         if not heads:
             cause = f"{self.unread} " if self.unread else ""
             raise InputError(f"{self.name} has no task head. {cause}Train one with ernie-pt finetune.")
         if task in heads:
             return {task: heads[task]}
-        if task is None and len(self.heads) == 1:
+        if task is None and len(own) == 1:
             return heads
         problem = "several tasks" if task is None else f"no task {task!r}"
         raise InputError(f"{self.name} has {problem}. Give --task with one of: {', '.join(heads)}.")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.model.formats.sentence_modules import SentenceModules, has_modules, read_modules, read_prompts
+from ernie_pt.tasks.task import POOLINGS, Task
 
 
 def choose_modules(
@@ -12,7 +13,11 @@ def choose_modules(
 ) -> SentenceModules:
     """Take the model's own modules for `auto`. Any other pooling sets them aside, and keeps the prompts."""
     folder = model.stored.folder
-    if pooling == "auto" and folder and has_modules(folder):
+    if pooling == "auto" and model.embedding_tasks:
+        task = Task.from_head(*next(iter(model.embedding_tasks.items())))  # they share these settings
+        poolings, length = (task.pooling or POOLINGS[0],), task.max_seqlen
+        modules = SentenceModules(poolings=poolings, normalize=True, max_seqlen=length, similarity="cosine")
+    elif pooling == "auto" and folder and has_modules(folder):
         try:
             modules = read_modules(folder)
         except InputError as error:

@@ -4,18 +4,23 @@ import logging
 from dataclasses import dataclass, replace
 
 from ernie_pt.errors import InputError
+from ernie_pt.jobs.finetune.embedding import open_spans
 from ernie_pt.jobs.finetune.options import FinetuneOptions
 from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.tasks.dataset import Dataset, held_out_dataset, make_dataset, make_features, read_dataset
+from ernie_pt.tasks.embedding.passages import Passages
+from ernie_pt.tasks.embedding.search import ready_to_score
 from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.features import FeatureMaker
 from ernie_pt.tasks.labels import LabelNames
+from ernie_pt.tasks.packed import PackedFeatures
 from ernie_pt.tasks.showing import log_reading
 from ernie_pt.tasks.task import TaskEntry
 from ernie_pt.tasks.training import soft_labels
 from ernie_pt.tasks.training.dev_split import split_off_dev
 from ernie_pt.tasks.training.splits import read_test, read_training
-from ernie_pt.tasks.types.table import type_of
+from ernie_pt.tasks.training.stream import SideTask
+from ernie_pt.tasks.types.table import gives_vectors, type_of
 from ernie_pt.text.source import listing
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
@@ -31,6 +36,8 @@ class TaskData:
     train: Dataset
     dev: dict[str, Dataset]
     test: dict[str, Dataset]
+    spans: SideTask | None = None
+    """The stream of an embedding task that trains on shards. Its `train` is empty."""
 
 
 def load_task(
@@ -49,8 +56,9 @@ def load_task(
     if entry.dev_ratio:
         kept_examples, held_out = split_off_dev(task, examples, entry.dev_ratio, entry.dev_seed)
     name, maker = ", ".join(each.name for each in readings), FeatureMaker(task, tokenizer, training=True)
-    train = make_dataset(name, kept_examples, maker)
-    if not train.features:
+    spans = open_spans(entry, tokenizer, options)
+    train = Dataset(task, [], PackedFeatures(), True) if spans else make_dataset(name, kept_examples, maker)
+    if not train.features and not spans:
         raise InputError(f"{name} has no words to train on.")
     first = 0
     for reading in readings:
@@ -74,7 +82,20 @@ def load_task(
         for name, data in entry.test.items()
     }
     entry = replace(entry, task=task, class_weights=_class_weights(entry, train))
-    return TaskData(entry, train, dev, test)
+    data = TaskData(entry, train, dev, test, spans)
+    return _with_searches(data, tokenizer, options) if gives_vectors(task) else data
+
+
+def _with_searches(data: TaskData, tokenizer: ErnieTokenizer, options: FinetuneOptions) -> TaskData:
+    """Have an embedding task's held-out queries search its passages. The first dev file names its metric."""
+    entry, train = data.entry, data.train
+    passages = Passages.read(entry.passages, entry.task, options.encoding) if entry.passages else None
+    dev, test = (
+        {name: ready_to_score(dataset, passages, tokenizer) for name, dataset in files.items()}
+        for files in (data.dev, data.test)
+    )
+    main = next(iter(dev.values()), train).metric_names[0]
+    return replace(data, train=replace(train, task=replace(train.task, metrics=(main,))), dev=dev, test=test)
 
 
 def _class_weights(entry: TaskEntry, train: Dataset) -> dict[str, float] | None:

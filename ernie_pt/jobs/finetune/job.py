@@ -7,6 +7,7 @@ from pathlib import Path
 from ernie_pt.errors import InputError
 from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.common.trained_model import TrainedModel
+from ernie_pt.jobs.finetune import embedding
 from ernie_pt.jobs.finetune import model as finetune_model
 from ernie_pt.jobs.finetune.baseline import log_baseline
 from ernie_pt.jobs.finetune.data import TaskData, load_task
@@ -129,7 +130,7 @@ def _refuse_idle_options(options: FinetuneOptions, data: list[TaskData]) -> None
     if options.adv_train and not any(type_of(each.entry.task).takes_smart for each in data):
         suited = [name for name, kind in TYPES.items() if kind.takes_smart]
         raise InputError(f"--adv_train is only for {', '.join(suited)}, and this run has no such task.")
-    if options.mkd_opt and all(each.train.features[0].soft_target is None for each in data):
+    if options.mkd_opt and all(each.spans or each.train.features[0].soft_target is None for each in data):
         raise InputError("--mkd_opt is set, but no row has a softlabel and no task has `soft_labels`.")
 
 
@@ -160,7 +161,7 @@ def _identity(
         own = {name: getattr(entry, name) for name in ("dropout", "kd_loss", "adv_loss", "class_weights")}
         own |= {name: getattr(entry.task, name) for name in ("task_type", "labels", "metrics", "threshold")}
         own["enable_san"] = bool(entry.task.san_turns)
-        identity |= section(f"task.{entry.task.name}", own)
+        identity |= section(f"task.{entry.task.name}", own | embedding.identity_of(entry))
     return identity | {
         "option.max_seqlen": options.max_seqlen,
         "tasks": [entry.task.name for entry in tasks],

@@ -79,7 +79,7 @@ def write_predictions(folder: Path, data: Sequence[TaskData]) -> None:
     if not any(each.dev or each.test for each in data):
         return
     model = TrainedModel.open(folder)
-    network = task_network(model.stored, model.heads)
+    network = task_network(model.stored, model.tasks)
     out, scores, classes = folder / PREDICTIONS_FOLDER, {}, {}
     out.mkdir(exist_ok=True)
     for name, dataset, predictions in chain.from_iterable(_predicted(folder, network, each) for each in data):

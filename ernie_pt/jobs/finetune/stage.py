@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ernie_pt.jobs.common.trained_model import TrainedModel
+from ernie_pt.jobs.finetune import embedding
 from ernie_pt.jobs.finetune.data import TaskData
 from ernie_pt.jobs.finetune.masked_words import MaskedWords
 from ernie_pt.jobs.finetune.model import build_network, trained_parameters
@@ -12,8 +14,10 @@ from ernie_pt.jobs.finetune.scores import dev_evaluation
 from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.objectives.language import LanguageObjective
+from ernie_pt.objectives.supervised.embedding import EmbeddingObjective
 from ernie_pt.objectives.supervised.objective import TaskObjective
 from ernie_pt.tasks.training.stream import TaskStream
+from ernie_pt.tasks.types.table import gives_vectors
 from ernie_pt.train.optim.optimizer import OptimizerSettings
 from ernie_pt.train.optim.schedule import make_schedule
 from ernie_pt.train.stage import Stage
@@ -30,8 +34,17 @@ def plan_stage(
     """Build the network, which goes on from the heads in `earlier` that fit, and the stage that trains it."""
     data = [each for each in loaded if isinstance(each, TaskData)]
     side_tasks = [each for each in loaded if isinstance(each, MaskedWords)]
+    tasks = embedding.with_pooling([each.entry for each in data], start)
+    data = [replace(each, entry=entry) for each, entry in zip(data, tasks, strict=True)]
+    embedding.refuse_unsuitable(tasks, start, options, share)
+    network = build_network(start.stored, tasks, earlier, options, bool(side_tasks))
     stream = TaskStream(
-        [each.train if isinstance(each, TaskData) else each.side_task for each in loaded],
+        [
+            (each.spans or embedding.with_negatives(each.entry, each.train, network, start, options))
+            if isinstance(each, TaskData)
+            else each.side_task
+            for each in loaded
+        ],
         options,
         start.tokenizer.token_space,
         batch_size=share.global_batch,
@@ -39,13 +52,12 @@ def plan_stage(
         seed=options.seed,
     )
 
-    tasks = [each.entry for each in data]
-    network = build_network(start.stored, tasks, earlier, options, bool(side_tasks))
     language = None
     if side_tasks:
         pairs = any(each.has_pairs for each in side_tasks)
         language = LanguageObjective(network.encoder, mask_id=start.tokenizer.mask_id, pairs=pairs)
-    objective = TaskObjective(network, tasks, options, language)
+    kind = EmbeddingObjective if any(gives_vectors(each.task) for each in tasks) else TaskObjective
+    objective = kind(network, tasks, options, language)
     steps = options.max_steps or math.ceil(round(options.epochs * stream.epoch_steps, 6))
     factors = {path: options.layer_decay**number for path, number in network.layer_numbers().items()}
     stage = Stage(

@@ -13,7 +13,7 @@ from ernie_pt.jobs.common.predictions import PREDICTIONS_FOLDER
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.tensors import POOLER
-from ernie_pt.tasks.published import fit_to_file
+from ernie_pt.tasks.published import fit_to_file, in_layout_of
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.base import Prediction
 from ernie_pt.tasks.types.table import type_of
@@ -32,7 +32,7 @@ def choose_task(
     **settings: Any,
 ) -> tuple[Task, TaskHead]:
     """Find the task called `name`, or the only one. `text` and `settings` replace its own, where set."""
-    heads = model.heads_for(name)
+    heads = model.heads_for(name, or_embedding=True)
     tasks = [Task.from_head(each, head) for each, head in heads.items()]
     task = tasks[0]
     counts = (len(task.text),) if task.text else type_of(task).text_counts
@@ -43,11 +43,12 @@ def choose_task(
     given = {key: value for key, value in settings.items() if value}
     if task.text:
         task = replace(task, **given)
+        task = task if text or labelled else in_layout_of(source, task, labelled)
     else:
         task = fit_to_file([replace(each, **given) for each in tasks], source, labelled)
     head, config = heads[task.name], model.stored.config
     reads_pooler = config.has_pooler and (config.pooler_norm or not head.reads_tokens)
-    if reads_pooler and not model.stored.has("pooler"):
+    if reads_pooler and head.use != "vectors" and not model.stored.has("pooler"):
         raise InputError(f"{model.name} lacks the tensor {POOLER.weight}, which the task {task.name} reads.")
     if given.get("may_abstain") and head.use != "span":
         raise InputError(f"--may_abstain is for answers, and {task.name} is a {task.task_type} task.")

@@ -42,7 +42,7 @@ def evaluate(options: EvaluateOptions) -> dict[str, Any]:
     """Score a model. Return the scores, named as in a run's metrics.jsonl, and how much was scored."""
     model = TrainedModel.open(options.model, options.weights)
     if options.file:
-        if not model.heads and not model.unread:
+        if not model.tasks and not model.unread:
             raise InputError(
                 f"{model.name} has no task head to score a labelled file with. "
                 "For shards use --data_dir, and for plain text --text."

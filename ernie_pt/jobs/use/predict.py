@@ -22,6 +22,7 @@ from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.nn.inference import task_network
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.tasks.dataset import Dataset, long_examples_note, make_features, read_dataset
+from ernie_pt.tasks.embedding.search import ready_to_score
 from ernie_pt.tasks.features import FeatureMaker, in_chunks
 from ernie_pt.tasks.given.rows import Rows, file_or_rows, source_of
 from ernie_pt.tasks.metrics import metric_key
@@ -144,6 +145,7 @@ def evaluate_task(model: TrainedModel, file: str | Rows, options: EvaluateOption
         if not model.published_heads:
             raise
         raise InputError(f"{error} {_FOR_PUBLISHED}") from None
+    dataset = ready_to_score(dataset, None, model.tokenizer)
     predictions, result = _run(model, head, dataset, options), {}
     for name, value in dataset.score(predictions).items():
         if math.isfinite(value):

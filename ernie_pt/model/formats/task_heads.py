@@ -20,8 +20,8 @@ from propeller_data.versions import refuse_newer
 TASKS_FILE = "tasks.json"
 HEADS_FILE = "task_heads.safetensors"
 
-HeadUse = Literal["rows", "tagging", "span"]
-"""The kinds of class that hold a head in transformers and PaddleNLP."""
+HeadUse = Literal["rows", "tagging", "span", "vectors"]
+"""The kinds of class that hold a head in transformers and PaddleNLP. A head for vectors has no outputs."""
 
 _FORMAT_VERSION = 2  # version 1 does not say how a tagger's text was cut
 

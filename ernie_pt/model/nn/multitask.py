@@ -13,6 +13,7 @@ from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.nn.embeddings import known_segments
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.nn.layers import dense
+from ernie_pt.model.nn.layout import Layout
 from ernie_pt.model.nn.san import SanHead
 from ernie_pt.model.settings import Settings
 from ernie_pt.model.tensors import EMBEDDINGS, block_of
@@ -41,6 +42,7 @@ class MultiTaskModel(nn.Layer):
             {
                 name: SanHead(head, turn_dropout) if head.san else head_layer(head)
                 for name, head in heads.items()
+                if head.use != "vectors"
             }
         )
         self._stored, self._dropout = dict(heads), dict(dropout or {})
@@ -52,6 +54,8 @@ class MultiTaskModel(nn.Layer):
     def forward(self, task: str, embedded: Tensor, rows: Sequences, reads: NDArray[np.int64]) -> Tensor:
         """Compute the task's fp32 logits at the tokens `reads`, or for each row if its head reads rows."""
         encoder, dropout = self.encoder, self._dropout.get(task, 0.0) if self.training else 0.0
+        if self._stored[task].use == "vectors":
+            return self._vectors(task, embedded, rows)
         if self._stored[task].san:  # its one read in a row is where the premise ends
             states = encoder.for_token_head(encoder.encode_embedded(embedded, rows))
             return self.heads[task](states, rows, reads - rows.starts, dropout).astype("float32")
@@ -63,11 +67,20 @@ class MultiTaskModel(nn.Layer):
         states = reference.dropout(states, dropout)
         return self.heads[task](states).astype("float32")
 
+    def pooling(self, task: str) -> str:
+        """Name the way in which an embedding task makes a row's vector."""
+        return self._stored[task].settings.get("pooling", "mean")
+
+    def _vectors(self, task: str, embedded: Tensor, rows: Sequences) -> Tensor:
+        if self.pooling(task) == "cls":
+            return self.encoder.encode_embedded(embedded, rows, rows.starts)
+        return Layout.flat(rows).row_means(self.encoder.encode_embedded(embedded, rows))
+
     def stored_heads(self) -> dict[str, TaskHead]:
         """Return the heads with their present weights, for saving."""
-        heads = {}
-        for name, head in self._stored.items():
-            arrays = {part: tensor.numpy() for part, tensor in self.heads[name].named_parameters()}
+        heads = dict(self._stored)
+        for name, layer in self.heads.items():
+            head, arrays = heads[name], {part: tensor.numpy() for part, tensor in layer.named_parameters()}
             heads[name] = replace(head, weight=arrays.pop("weight"), bias=arrays.pop("bias"), san=arrays)
         return heads
 

@@ -35,7 +35,7 @@ class GivenTasks:
     def _settings(self, task: str, settings: Any) -> Any:
         if not isinstance(settings, Mapping):
             return settings
-        splits = [split for split in ("train", "dev", "test") if split in settings]
+        splits = [split for split in ("train", "dev", "test", "passages") if split in settings]
         return dict(settings) | {split: self._data(f"{task}'s {split}", settings[split]) for split in splits}
 
     def _data(self, name: str, value: Any) -> Any:

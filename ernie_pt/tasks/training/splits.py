@@ -5,8 +5,11 @@ from dataclasses import replace
 from itertools import chain
 
 from ernie_pt.errors import InputError
+from ernie_pt.tasks.embedding.passages import look_up_passages
+from ernie_pt.tasks.embedding.settings import shard_folders
 from ernie_pt.tasks.example import Example
 from ernie_pt.tasks.given.rows import Data, source_of
+from ernie_pt.tasks.published import in_layout_of
 from ernie_pt.tasks.readers.detect import Reading
 from ernie_pt.tasks.task import Task, TaskEntry
 from ernie_pt.tasks.types.table import type_of
@@ -20,6 +23,8 @@ def read_training(
 ) -> tuple[Task, list[Example], list[Reading]]:
     """Read the training files, and complete the task. `earlier_labels` hold if they cover the data's."""
     task, kind = entry.task, type_of(entry.task)
+    if shard_folders(entry):
+        return task, [], []
     readings = [Reading(source_of(data, encoding), task, True, needs_id=True) for data in entry.train]
     examples = list(chain.from_iterable(reading.checked() for reading in readings))
     if kind.has_classes and not task.labels:
@@ -28,6 +33,7 @@ def read_training(
     task = kind.fit_settings(task, examples)
     kind.metric_names(task)  # refuses one that does not suit the labels
     kind.resolve_labels(task, examples)
+    look_up_passages(entry, examples, readings, encoding)
     kind.warn_of_training_data(task, examples)
     return task, examples, readings
 
@@ -36,7 +42,8 @@ def read_file(
     data: str | Data | Source, task: Task, labelled: bool, encoding: str | None, needs_id: bool = False
 ) -> tuple[Reading, list[Example]]:
     """Read a file to predict or to score, for a task that is complete."""
-    reading = Reading(source_of(data, encoding), task, labelled, needs_id)
+    source = source_of(data, encoding)
+    reading = Reading(source, in_layout_of(source, task, labelled), labelled, needs_id)
     examples = list(reading.checked())
     if labelled:
         type_of(task).resolve_labels(task, examples)

@@ -81,6 +81,10 @@ class TaskType(ABC):
         A long file comes in several calls.
         """
 
+    def other_layouts(self, task: Task) -> list[Task]:
+        """List the task under other columns, to try in turn on a held-out file that lacks its own."""
+        return []
+
     def example_key(self, task: Task, record: Record) -> Hashable | None:
         """Give what the records of one example share, so that they come in one call.
 

@@ -77,7 +77,7 @@ def predictions(model, file, **changes):
     return predict(PredictOptions(model=model, file=file, **changes))
 
 
-@pytest.mark.parametrize("task_type", TYPES)
+@pytest.mark.parametrize("task_type", [name for name, kind in TYPES.items() if kind.head_use != "vectors"])
 def test_each_type_predicts_and_scores_as_before_it_left(tmp_path, task_type):
     own, file = tuned(tmp_path / "own", task_type), rows_file(tmp_path, task_type)
     theirs = published(own)
