@@ -34,6 +34,11 @@ def is_evaluation(record: Metrics) -> bool:
     return "tokens" not in record
 
 
+def lower_is_better(metric: str) -> bool:
+    """Tell which way a held-out metric improves."""
+    return metric.endswith("_loss")
+
+
 class MetricsFile:
     """Appends to the log. Lines that a full disk refuses wait in memory, so that the run goes on."""
 

@@ -14,10 +14,12 @@ from propeller_data.versions import refuse_newer
 FORMAT_VERSION = 1
 
 
-def write_run(job: str, options: LoopOptions) -> None:
-    """Record the job and its options in the run's folder."""
+def write_run(job: str, options: LoopOptions, steps: int | None = None) -> None:
+    """Record the job, its options and the `steps` planned over all its stages, in the run's folder."""
     record = {"format_version": FORMAT_VERSION, "job": job, "options": as_json(asdict(options))}
     record["working_directory"] = os.getcwd()  # where the options' relative paths start
+    if steps is not None:
+        record["steps"] = steps
     write_json(options.save_dir / RUN_FILE, record)
 
 
@@ -27,11 +29,12 @@ def run_folder_of(model_folder: Path) -> Path:
 
 
 def read_run(model_folder: Path) -> dict[str, Any]:
-    """Return the `job` and `options` of the run that made a model; nothing if no run of ours did."""
+    """Return the `job`, `options` and planned `steps` of the run that made a model, if one of ours did."""
     path = run_folder_of(model_folder) / RUN_FILE
     if not path.is_file():
         return {}
     run = read_json_object(path)
     refuse_newer(path, run.get("format_version"), FORMAT_VERSION)
     options = run.get("options")
-    return {"job": run.get("job"), "options": options if isinstance(options, dict) else {}}
+    steps = {"steps": run["steps"]} if type(run.get("steps")) is int else {}
+    return {"job": run.get("job"), "options": options if isinstance(options, dict) else {}, **steps}
