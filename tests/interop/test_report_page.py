@@ -1,34 +1,14 @@
-"""The report in headless Chromium, used as a person would."""
+"""The report of made-up logs in headless Chromium, used as a person would."""
 
-import json
 import math
-import os
-import shutil
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver import ActionChains
 
-from ernie_pt import ReportOptions, report
+from tests.support.browser import choose, find, showing, start_browser, table_of_runs, texts
 from tests.support.reporting import CLOSING, MARKUP, held_out, line, write_run
 
 pytestmark = pytest.mark.interop
-
-QUIET = (
-    "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-)
-
-
-def start_browser():
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    assert chromium and driver, "install Chromium and its driver: apt-get install chromium chromium-driver"
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    flags = [*QUIET.split(), "disable-sync", "host-resolver-rules=MAP * ~NOTFOUND", "window-size=1300,1000"]
-    for flag in flags + ["no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    return webdriver.Chrome(options, webdriver.ChromeService(driver))
 
 
 @pytest.fixture(scope="module")
@@ -39,26 +19,8 @@ def browser():
 
 @pytest.fixture
 def show(browser, tmp_path):
-    """Every page must also ask for nothing but itself, and leave the console empty."""
-    page = tmp_path / "report.html"
-    browser.get_log("performance")
-    yield lambda *runs: browser.get(report(ReportOptions(runs=runs, out=page)).as_uri())
-    assert browser.get_log("browser") == []
-    events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
-    asked = {
-        each["params"]["request"]["url"] for each in events if each["method"] == "Network.requestWillBeSent"
-    }
-    assert {url for url in asked if not url.startswith("data:")} == {page.as_uri()}
-
-
-def find(browser, selector):
-    return browser.find_elements("css selector", selector)
-
-
-def texts(browser, selector):
-    return browser.execute_script(
-        "return [...document.querySelectorAll(arguments[0])].map((node) => node.textContent)", selector
-    )
+    with showing(browser, tmp_path / "report.html") as opener:
+        yield opener
 
 
 def tick(browser, label):
@@ -72,10 +34,6 @@ def hover(browser, label):
     return texts(browser, "#tip td")
 
 
-def choose(browser, axis):
-    find(browser, f"[value={axis}] + span")[0].click()
-
-
 def test_runs_are_overlaid_and_answer_to_the_controls(browser, show, tmp_path):
     steps = range(10, 101, 10)
     slow = [line(step, loss=1.5, tokens_per_s=25.0) for step in steps]
@@ -83,12 +41,11 @@ def test_runs_are_overlaid_and_answer_to_the_controls(browser, show, tmp_path):
         write_run(tmp_path / "quick", [*map(line, steps), held_out(100, 2.25)], lr=0.1, max_steps=500),
         write_run(tmp_path / "slow", slow, lr=0.2, max_steps=500),
     )
-    titles = ["Loss", "Held-out loss", "Learning rate", "Gradient norm", "Speed"]
+    titles = ["Held-out loss", "Loss", "Learning rate", "Gradient norm"]
     assert [each.get_attribute("aria-label") for each in find(browser, "#main figure > svg")] == titles
-    assert texts(browser, "#runs tr:nth-child(2) td")[:-1] == [
-        *("quick", "pretrain", "100 of 500", "10K", "3.33 min", "50", "1", "2.25")
-    ]
-    assert texts(browser, "#differences td") == ["--lr", "0.1", "0.2"]
+    cells = ["2.25 step 100; last 2.25", "1", "100 of 500", "10K", "3.33 min 50 tokens/s"]
+    assert list(table_of_runs(browser)["quick"].values())[:-1] == cells
+    assert texts(browser, "#differences tbody tr > *") == ["--lr", "0.1", "0.2"]
     assert hover(browser, "40") == ["quick", "step 40", "2.5", "slow", "step 40", "1.5"]
     choose(browser, "tokens")
     assert hover(browser, "8,000")[:3] == ["quick", "step 80, 8,000 tokens", "1.25"]
@@ -123,8 +80,8 @@ def test_stages_gaps_and_markup(browser, show, tmp_path):
     assert rule.get_attribute("x1") == tick(browser, "20").get_attribute("x")
     assert hover(browser, "60") == [MARKUP, "<b>last</b>, step 60", "no finite value"]
     assert find(browser, "[data-metric=loss] .curve")[1].get_attribute("d").count("M") == 2
-    assert texts(browser, "#differences td") == ["--note", CLOSING, "plain"]
-    assert texts(browser, "#training figcaption") == [CLOSING] and browser.title.startswith(MARKUP)
+    assert texts(browser, "#differences tbody tr > *") == ["--note", CLOSING, "plain"]
+    assert texts(browser, "#training figcaption")[-1].strip() == CLOSING and browser.title.startswith(MARKUP)
     assert find(browser, "img") == [] and len(find(browser, "script")) == 2
 
 

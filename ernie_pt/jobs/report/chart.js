@@ -1,16 +1,23 @@
 // One metric of every run. A `view` is what the controls say: axis, from, to, log, smoothing and runs.
 
-const HEIGHT = 220, LEFT = 52, RIGHT = 16, TOP = 18, BOTTOM = 36;
+const HEIGHT = 220, LEFT = 52, RIGHT = 16, TOP = 18, BOTTOM = 36, LETTER = 6.2;
 const AXIS_NAMES = { step: "step", tokens: "tokens", time: "training time" };
+const REFERENCES = {
+  frequency: {
+    label: "loss to beat",
+    note: "The loss to beat is that of guessing the same words from their frequencies alone. Below it, a model uses context.",
+  },
+  teacher: { label: "teacher", note: "The horizontal line is the teacher, on the same held-out data." },
+};
 
 class Chart {
   /** `lines` have a run, a stage, the columns x and y and, if thinned, low and high. */
-  constructor(metric, title, lines) {
-    Object.assign(this, { metric, lines });
-    this.svg = shape("svg", { role: "img", "aria-label": title });
-    const key = element("span", { class: "quiet" }, title.toLowerCase() === metric.toLowerCase() ? "" : metric);
-    const caption = element("figcaption", { title: metric }, title, key);
-    this.figure = element("figure", { class: "card", "data-metric": metric }, caption, this.svg);
+  constructor(metric, title, lines, marksBest) {
+    Object.assign(this, { metric, lines, marksBest });
+    this.svg = shape("svg", { role: "application", tabindex: 0, "aria-label": title, "aria-describedby": "hint" });
+    const key = element("span", { class: "quiet" }, title.toLowerCase() === lines[0].name.toLowerCase() ? "" : lines[0].name);
+    this.note = element("p", { class: "note" });
+    this.figure = element("figure", { class: "card", "data-metric": metric }, element("figcaption", {}, title, " ", key), this.svg, this.note);
   }
 
   draw(view, width) {
@@ -18,17 +25,22 @@ class Chart {
     this.x = (value) => LEFT + ((value - view.from) / (view.to - view.from)) * (right - LEFT);
     this.valueAt = (x) => view.from + Math.min(Math.max((x - LEFT) / (right - LEFT), 0), 1) * (view.to - view.from);
     this.shown = this.lines.filter((line) => view.runs.includes(line.run)).map((line) => inView(line, view));
-    const { low, high, log } = verticalRange(this.shown, view.log);
+    const references = referencesOf(this.shown, this.metric), bests = this.marksBest ? bestsOf(this.shown, view) : [];
+    const { low, high, log } = verticalRange(this.shown, [...references, ...bests].map((each) => each.value), view.log);
     const scaled = log ? (value) => Math.log(Math.max(value, low / 10)) : (value) => value;
     this.y = (value) => bottom - ((scaled(value) - scaled(low)) / (scaled(high) - scaled(low))) * (bottom - TOP);
 
     // An inner drawing cuts off what a zoom leaves outside.
     const box = { x: LEFT - 4, y: 0, width: right - LEFT + 8, height: bottom + 4 };
     const plot = shape("svg", { ...box, viewBox: Object.values(box).join(" ") });
+    this.labels = [];
     plot.append(...this.shown.flatMap((line) => this.strokes(line)), ...this.stageMarks(view, right));
+    const marks = bests.flatMap((best, place) => this.bestMark(best, right, place === 0));
+    plot.append(...references.flatMap((each) => this.referenceLine(each, right)));
+    this.note.textContent = references.length ? REFERENCES[references[0].kind].note : "";
     this.overlay = shape("g");
     const ticks = (log ? logTicks : linearTicks)(low, high, 5);
-    this.svg.replaceChildren(...this.verticalAxis(ticks, right), ...this.horizontalAxis(view, right), plot, this.overlay);
+    this.svg.replaceChildren(...this.verticalAxis(ticks, right), ...this.horizontalAxis(view, right), plot, ...marks, this.overlay);
   }
 
   verticalAxis(ticks, right) {
@@ -71,9 +83,39 @@ class Chart {
     ].filter(Boolean);
   }
 
+  /** A yardstick that several runs share is drawn once, in no run's colour. */
+  referenceLine({ kind, value, runs }, right) {
+    const y = this.y(value), colour = runs.length > 1 ? "var(--quiet)" : runs[0].colour;
+    const text = `${REFERENCES[kind].label} ${number(value)}`;
+    const reach = LETTER * text.length / 2, sides = [right - reach, LEFT + reach];
+    const label = this.label(text, colour, [y - 5, y + 13].flatMap((height) => sides.map((x) => [x, height])));
+    return [shape("line", { class: "reference", x1: LEFT, x2: right, y1: y, y2: y, stroke: colour }), ...label];
+  }
+
+  /** Only the leader's ring has a label, since more would hide the curves. */
+  bestMark({ run, value, step, at, sign }, right, leads) {
+    const x = this.x(at), y = this.y(value), text = `best ${number(value)} at step ${whole(step)}`;
+    const reach = LETTER * text.length / 2, middle = Math.max(Math.min(x, right + RIGHT - 4 - reach), LEFT + reach);
+    const heights = sign < 0 ? [y + 17, y - 10] : [y - 10, y + 17];
+    const ring = shape("circle", { class: "best", cx: x, cy: y, r: 5.5, stroke: run.colour });
+    return [ring, ...(leads ? this.label(text, run.colour, heights.map((height) => [middle, height])) : [])];
+  }
+
+  /** At the first of the places that is free. Where none is, the table and the cursor still give the value. */
+  label(text, colour, places) {
+    const width = LETTER * text.length, boxes = places.map(([x, y]) => ({ left: x - width / 2, width, y }));
+    const meet = (one, other) => Math.abs(one.y - other.y) < 12 && one.left < other.left + other.width && other.left < one.left + one.width;
+    const box = boxes.find((each) => each.y > 9 && each.y < HEIGHT - BOTTOM + 4 && !this.labels.some((other) => meet(each, other)));
+    if (!box) return [];
+    this.labels.push(box);
+    const label = shape("text", { class: "label", x: box.left + width / 2, y: box.y, "text-anchor": "middle" }, text);
+    label.style.fill = colour;
+    return [label];
+  }
+
   /** A stage has as much of its name as fits: layer_3, or 3. Hovering gives all of it. */
   stageMarks(view, right) {
-    const staged = [...new Set(this.shown.map((line) => line.run))].filter((run) => run.stages.length > 1);
+    const staged = [...new Set(this.shown.map((line) => line.run))].filter((run) => run.isStaged);
     return staged.flatMap((run, row) =>
       run.stages.flatMap(({ name, start }, index) => {
         const x = this.x(start[view.axis]), left = Math.max(x, LEFT);
@@ -81,19 +123,26 @@ class Chart {
         const fitting = [name, name.split("_").at(-1)].find((text) => 6 * text.length + 4 < end - left);
         const label = shape("text", { class: "stage-name", x: left + 3, y: TOP - 5 + 12 * row }, fitting);
         label.style.fill = run.colour;
+        if (row < 3 && fitting) this.labels.push({ left, width: LETTER * fitting.length, y: TOP - 5 + 12 * row });
         const rule = shape("line", { class: "stage", x1: x, x2: x, y1: 4, y2: HEIGHT - BOTTOM, stroke: run.colour });
         return [index > 0 && rule, row < 3 && fitting && label].filter(Boolean);
       }),
     );
   }
 
+  /** The places in view at which any run has a point, in order. */
+  stops() {
+    const inside = this.shown.flatMap((line) => line.points).filter((point) => point.inside);
+    return [...new Set(inside.map((point) => point.x))].sort((a, b) => a - b);
+  }
+
   /** Marks each run's nearest point, and gives those points. A run that ended well before `value` has none. */
   point(value) {
     const nearest = new Map(), distance = (point) => Math.abs(this.x(point.x) - this.x(value));
-    for (const { run, stage, points } of this.shown) {
+    for (const { run, stage, best, points } of this.shown) {
       for (const point of points) {
         if (point.inside && (!nearest.has(run) || distance(point) < distance(nearest.get(run)))) {
-          nearest.set(run, { ...point, run, stage });
+          nearest.set(run, { ...point, run, stage, isBest: this.marksBest && point.step === best?.step });
         }
       }
     }
@@ -121,7 +170,24 @@ function inView(line, view) {
     inside: x >= view.from && x <= view.to, runEnd: line.run.end[view.axis],
   }));
   const reaches = (_, i) => (xs[i + 1] ?? xs[i]) >= view.from && (xs[i - 1] ?? xs[i]) <= view.to;
-  return { run: line.run, stage: line.stage, isSmoothed: reach > 0, points: points.filter(reaches) };
+  return { run: line.run, stage: line.stage, best: line.best, isSmoothed: reach > 0, points: points.filter(reaches) };
+}
+
+function referencesOf(lines, metric) {
+  const found = new Map();
+  for (const run of new Set(lines.map((line) => line.run))) {
+    if (!Object.hasOwn(run.references, metric)) continue;
+    const own = run.references[metric], key = number(own.value);
+    found.set(key, { ...own, runs: [...(found.get(key)?.runs ?? []), run] });
+  }
+  return [...found.values()];
+}
+
+/** Each run's best point in its last stage, if that is in view. The best of all is first. */
+function bestsOf(lines, view) {
+  const last = [...new Map(lines.map((line) => [line.run, line])).values()].filter((line) => line.best);
+  const bests = last.map(({ run, best }) => ({ run, value: best.value, step: best.step, at: best[view.axis], sign: best.sign }));
+  return bests.filter(({ at }) => at >= view.from && at <= view.to).sort((a, b) => a.sign * (b.value - a.value));
 }
 
 /** The window narrows towards the ends, so that a falling curve is not bent there. */
@@ -137,16 +203,17 @@ function unbroken(points) {
   return stretches.filter((stretch) => stretch.length);
 }
 
-/** A chart with no positive value stays linear. */
-function verticalRange(lines, wantsLog) {
+/** It holds the `marked` values too, with room for their labels. A chart with no positive value stays linear. */
+function verticalRange(lines, marked, wantsLog) {
   const points = lines.flatMap((line) => line.points).filter((point) => point.y !== null);
   const inside = points.filter((point) => point.inside);
   let values = (inside.length > 1 ? inside : points).flatMap((point) => [point.low ?? point.y, point.high ?? point.y]);
+  values.push(...marked);
   const log = wantsLog && values.some((value) => value > 0);
   if (log) values = values.filter((value) => value > 0).map(Math.log10);
   if (!values.length) values = [0, 1];
   const least = values.reduce((a, b) => Math.min(a, b)), most = values.reduce((a, b) => Math.max(a, b));
-  const margin = 0.06 * (most - least || Math.abs(most) || 1);
+  const margin = (marked.length ? 0.14 : 0.06) * (most - least || Math.abs(most) || 1);
   if (log) return { low: 10 ** (least - margin), high: 10 ** (most + margin), log };
   return { low: least >= 0 ? Math.max(least - margin, 0) : least - margin, high: most + margin, log };
 }

@@ -5,13 +5,13 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from tempfile import TemporaryFile, gettempdir
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ernie_pt.jobs.report.kept_lines import BLOCK_LINES, KeptLines
-from ernie_pt.runs.metrics import Metrics, is_evaluation
+from ernie_pt.runs.metrics import Metrics, is_evaluation, lower_is_better
 from propeller_data.atomic import naming
 
 MOST_POINTS = 1500
@@ -33,19 +33,33 @@ def curves_of(records: Iterable[Metrics]) -> dict[str, Any]:
                     table.add([line for line in block if is_evaluation(line) == kind])
             tables += [(name, table) for table in kinds.values()]
             edges.append(block[-1]["step"])
-        axes = _axes(lines, np.unique(np.concatenate([edges, *(table.steps for _, table in tables)])))
-
-    def place(step: int) -> dict[str, float]:
-        at = {name: float(np.interp(step, axes["step"], axis)) for name, axis in axes.items()}
-        return at | {"step": step}
+        steps = [step for _, table in tables for step in table.drawn_steps()]
+        axes = _axes(lines, np.unique(np.array(edges + steps, np.float64)))
+    # Rounded once, so that a curve's last point and the run's end are the same number.
+    axes["time"] = np.array(_rounded(axes["time"], 9), np.float64)
+    axes["tokens"] = axes["tokens"].round()
 
     return {
         "stages": [
-            {"name": name, "start": place(start)} for (name, _), start in zip(sizes, edges, strict=False)
+            {"name": name, "start": _place(start, axes)}
+            for (name, _), start in zip(sizes, edges, strict=False)
         ],
         "pieces": [{"stage": name, **table.drawn(axes)} for name, table in tables],
-        "end": place(edges[-1]),
+        "end": _place(edges[-1], axes),
     }
+
+
+def last_curves(run: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Give each metric's curve in the last stage that has it."""
+    return {curve["name"]: curve for piece in run["pieces"] for curve in piece["curves"]}
+
+
+def _place(step: int, axes: dict[str, Column]) -> dict[str, float]:
+    return {name: float(np.interp(step, axes["step"], axis)) for name, axis in axes.items()} | {"step": step}
+
+
+def _sign(metric: str) -> int:
+    return -1 if lower_is_better(metric) else 1
 
 
 def _stage(line: Metrics) -> str:
@@ -73,7 +87,19 @@ def _axes(lines: Iterable[Metrics], steps: Column) -> dict[str, Column]:
         for name in ("tokens", "time"):
             axes[name][first:] = np.interp(steps[first:], own["step"], own[name])
         last = {name: axis[-1] for name, axis in own.items()}
+    # A run that is live or stopped early may be evaluated after its last line of training.
+    later = steps > last["step"]
+    for name in ("tokens", "time"):
+        axes[name][later] = last[name] * (steps[later] / max(last["step"], 1))
     return axes
+
+
+class _Best(NamedTuple):
+    """The best value of a line, which a mean of several would hide."""
+
+    value: float
+    step: int
+    line: int
 
 
 class _Curve:
@@ -83,6 +109,7 @@ class _Curve:
         self.sums, self.counts = np.zeros(points), np.zeros(points)
         self.low, self.high = np.full(points, math.nan), np.full(points, math.nan)
         self.is_text = True
+        self.best: _Best | None = None
 
     def add(self, points: NDArray[np.int64], values: Column) -> None:
         known = np.isfinite(values)
@@ -91,6 +118,13 @@ class _Curve:
         np.add.at(self.counts, points, 1)
         np.fmin.at(self.low, points, values)
         np.fmax.at(self.high, points, values)
+
+    def keep_best(self, steps: Column, values: Column, sign: int, first_line: int) -> None:
+        """Choose as a run chooses its best model: never step 0, and the earliest among equals."""
+        gains = np.where(np.isfinite(values) & (steps > 0), sign * values, -math.inf)
+        index = int(gains.argmax())
+        if gains[index] > (sign * self.best.value if self.best else -math.inf):
+            self.best = _Best(float(values[index]), int(steps[index]), first_line + index)
 
 
 class _Table:
@@ -106,12 +140,16 @@ class _Table:
 
     def add(self, lines: list[Metrics]) -> None:
         points = np.searchsorted(self._starts, self._added + np.arange(len(lines)), "right") - 1
-        np.maximum.at(self.steps, points, _column(lines, "step"))
+        steps = _column(lines, "step")
+        np.maximum.at(self.steps, points, steps)
         for name in dict.fromkeys(itertools.chain.from_iterable(lines)):
             if name in _NOT_CURVES:
                 continue
             curve = self._curves[name] = self._curves.get(name) or _Curve(len(self.steps))
-            curve.add(points, _column(lines, name))
+            values = _column(lines, name)
+            curve.add(points, values)
+            if name.startswith("eval_"):
+                curve.keep_best(steps, values, _sign(name), self._added)
             if curve.is_text:
                 curve.is_text = not (
                     curve.counts.any() or any(type(line.get(name)) is float for line in lines)
@@ -119,17 +157,25 @@ class _Table:
         self._added += len(lines)
         self._last = lines[-1:] or self._last
 
+    def drawn_steps(self) -> list[int]:
+        best = [curve.best.step for curve in self._curves.values() if curve.best]
+        return self.steps.astype(int).tolist() + best
+
     def drawn(self, axes: dict[str, Column]) -> dict[str, Any]:
-        x = {name: _rounded(np.interp(self.steps, axes["step"], axis), 9) for name, axis in axes.items()}
+        x = {name: np.interp(self.steps, axes["step"], axis).tolist() for name, axis in axes.items()}
         curves = []
         for name, own in self._curves.items():
             if own.is_text:
                 continue
             with np.errstate(invalid="ignore"):
                 means = own.sums / own.counts
-            curve = {"name": name, "y": _rounded(means), "last": _rounded(_column(self._last, name))[0]}
+            curve: dict[str, Any] = {"name": name, "y": _rounded(means)}
+            curve["last"] = _rounded(_column(self._last, name))[0]
             if len(self.steps) < self._added:
                 curve |= {"low": _rounded(own.low), "high": _rounded(own.high)}
+            if own.best:
+                curve["best"] = {"value": own.best.value, "sign": _sign(name), **_place(own.best.step, axes)}
+                curve["best"]["lines_since"] = self._added - 1 - own.best.line
             curves.append(curve)
         return {"x": x | {"step": self.steps.astype(int).tolist()}, "curves": curves}
 

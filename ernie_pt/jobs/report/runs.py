@@ -1,8 +1,5 @@
-"""Finds and names the runs of a report, and compares their options."""
+"""Reads the runs of a report. One that is damaged costs the others nothing."""
 
-import json
-import logging
-import os
 from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
@@ -11,70 +8,43 @@ from typing import Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.report.curves import curves_of
+from ernie_pt.jobs.report.find import short_names
+from ernie_pt.jobs.report.progress import progress_of
+from ernie_pt.jobs.report.scores import references_of, scores_of
 from ernie_pt.runs.metrics import METRICS_FILE, Metrics, parse_record
-from ernie_pt.runs.options import FREE_ON_RESUME
 from ernie_pt.runs.record import read_run
 from ernie_pt.text.lines import MAX_LINE_CHARACTERS
 
-logger = logging.getLogger(__name__)
+
+def describe_runs(folders: list[Path], warnings: list[str]) -> list[dict[str, Any]]:
+    """Describe each run that can be read, and add the others to `warnings`. Raise if none can."""
+    runs, errors = [], []
+    for name, folder in zip(short_names(folders), folders, strict=True):
+        try:
+            runs.append({"name": name, **_describe(folder, warnings)})
+        except InputError as error:
+            errors.append(error)
+            warnings.append(f"Left out {name}: {error}")
+    if not runs:
+        raise errors[0]
+    return runs
 
 
-def describe_runs(folders: list[Path]) -> list[dict[str, Any]]:
-    return [
-        {"name": name, **_describe(folder)} for name, folder in zip(_names(folders), folders, strict=True)
-    ]
+def _describe(folder: Path, warnings: list[str]) -> dict[str, Any]:
+    log = folder / METRICS_FILE
+    try:
+        record, written = read_run(folder), log.stat().st_mtime
+        run = curves_of(_read(log, warnings))
+    except OSError as error:
+        if not (error.filename and Path(error.filename).parent.resolve() == folder.resolve()):
+            raise  # such as a full TMPDIR, which is no fault of the run
+        raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from None
+    run |= {"job": str(record.get("job") or ""), "options": record.get("options", {})}
+    run |= {"written": f"{datetime.fromtimestamp(written):%Y-%m-%d %H:%M}", "references": references_of(run)}
+    return run | progress_of(record, run) | {"scores": scores_of(run)}
 
 
-def option_rows(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Compare the runs' options. A run that lacks one has None there, which counts as no difference."""
-    rows = []
-    for name in dict.fromkeys(name for options in runs for name in options if name != "save_dir"):
-        values = [_as_typed(options[name]) if name in options else None for options in runs]
-        rows.append({"name": name, "values": values, "differs": len(set(values) - {None}) > 1})
-    return sorted(rows, key=lambda row: row["name"] in FREE_ON_RESUME)  # first those that alter the result
-
-
-def find_runs(paths: list[Path]) -> list[Path]:
-    """Find the run folders. What is no run is passed over, since a shell's `runs/*` names that too."""
-    found, others = [], []
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Name the --save_dir of a run.")
-        folder = path.parent if path.name == METRICS_FILE else path
-        logs = list(folder.glob(METRICS_FILE)) or sorted(folder.glob(f"*/{METRICS_FILE}"))
-        found += [Path(os.path.abspath(log.parent)) for log in logs]
-        others += [] if logs else [path]
-    if not found:
-        raise InputError(f"{others[0]} has no {METRICS_FILE}. Name the --save_dir of a run that has started.")
-    if others:
-        logger.warning("Left out, with no %s: %s.", METRICS_FILE, ", ".join(map(str, others)))
-    return list(dict.fromkeys(found))
-
-
-def _names(folders: list[Path]) -> list[str]:
-    """Name each folder by the shortest end of its path that no other has."""
-
-    def name(folder: Path) -> str:
-        ends = (folder.parts[-length:] for length in range(1, len(folder.parts) + 1))
-        own = (end for end in ends if sum(other.parts[-len(end) :] == end for other in folders) == 1)
-        return str(Path(*next(own)))
-
-    return list(map(name, folders))
-
-
-def _describe(folder: Path) -> dict[str, Any]:
-    log, run = folder / METRICS_FILE, read_run(folder)
-    options = run.get("options", {})
-    return {
-        "job": str(run.get("job") or ""),
-        "options": options,
-        "planned": _planned_steps(options),
-        "written": f"{datetime.fromtimestamp(log.stat().st_mtime):%Y-%m-%d %H:%M}",
-        **curves_of(_read(log)),
-    }
-
-
-def _read(log: Path) -> Iterator[Metrics]:
+def _read(log: Path, warnings: list[str]) -> Iterator[Metrics]:
     if not log.is_file():
         raise InputError(f"{log} is not a file.")
     unreadable = first = 0
@@ -93,19 +63,4 @@ def _read(log: Path) -> Iterator[Metrics]:
     if unreadable and not found:
         raise InputError(f'{log}, line {first}: expected a JSON object with a whole "step", in UTF-8.')
     if unreadable:
-        logger.warning(f"{log}: lines left out as unreadable: {unreadable:,}, first line {first}.")
-
-
-def _planned_steps(options: dict[str, Any]) -> int | None:
-    steps, layer_steps, layers = (options.get(name) for name in ("max_steps", "layer_steps", "layer_map"))
-    if isinstance(steps, int) and isinstance(layer_steps, int) and isinstance(layers, list):
-        return steps + layer_steps * len(layers)
-    return steps if isinstance(steps, int) else None
-
-
-def _as_typed(value: Any) -> str:
-    if isinstance(value, list):
-        return " ".join(map(_as_typed, value)) or "unset"
-    if isinstance(value, float) and value.is_integer():  # 0 and 0.0 are one setting
-        value = int(value)
-    return "unset" if value is None else value if isinstance(value, str) else json.dumps(value)
+        warnings.append(f"{log}: lines left out as unreadable: {unreadable:,}, first line {first}.")
