@@ -54,6 +54,7 @@ def runs(tmp_path_factory):
     for name, own in {
         "peak": {"lr": 1e-2, "eval_steps": 4},
         "flat": {"lr": 1e-9},
+        "impatient": {"lr": 1e-9, "patience": 2, "log_steps": 10},
         "stopped": {"max_time": 0},
     }.items():
         ernie_pt.finetune(finetuning.options(tasks, folder / name, epochs=10, **own))
@@ -199,6 +200,11 @@ def test_a_live_run_set_by_epochs_says_how_far_it_is(browser, show, runs, tmp_pa
     assert [row["Steps"] for row in table_of_runs(browser).values()] == [
         *("23 of 60", "4 of 6", "1 of 60", f"1 of {planned}", "60 finished")
     ]
+
+
+def test_a_run_that_stopped_early_is_finished(browser, show, runs, tmp_path):
+    show(runs.impatient, copied(runs.impatient, tmp_path / "before", until=17))
+    assert [row["Steps"] for row in table_of_runs(browser).values()] == ["18 finished early", "12 of 60"]
 
 
 def test_the_options_that_differ_follow_the_runs_shown(browser, show, runs):
