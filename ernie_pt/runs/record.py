@@ -11,7 +11,7 @@ from ernie_pt.runs.options import LoopOptions
 from propeller_data.json_file import read_json_object, write_json
 from propeller_data.versions import refuse_newer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks the planned steps
 
 
 def write_run(job: str, options: LoopOptions, steps: int | None = None) -> None:

@@ -4,7 +4,7 @@ import logging
 
 from ernie_pt.errors import InputError
 from ernie_pt.runs.folder import BEST_FOLDER
-from ernie_pt.runs.metrics import read_metrics
+from ernie_pt.runs.metrics import lower_is_better, read_metrics
 from ernie_pt.runs.options import LoopOptions
 from ernie_pt.runs.state import RunState
 from ernie_pt.train.stage import Run
@@ -36,7 +36,7 @@ def check_options(run: Run) -> None:
 
 def note_score(state: RunState, options: LoopOptions, score: float | None) -> bool:
     """Count an evaluation, and tell whether it is the best so far. An undefined score is None."""
-    sign = -1 if str(options.best_metric).endswith("_loss") else 1
+    sign = -1 if lower_is_better(str(options.best_metric)) else 1
     bars = [bar for bar in (state.best, options.best_threshold) if bar is not None]
     if score is not None and all(sign * score > sign * bar for bar in bars):
         state.best, state.best_step, state.evaluations_since_best = score, state.step, 0

@@ -151,7 +151,7 @@ class _Loop:
         )
 
     def _write_records(self, in_effect: LoopOptions) -> None:
-        write_run(self.run.job, in_effect)
+        write_run(self.run.job, in_effect, self.last_step)
         for name, record in self.run.records.items():
             write_json(in_effect.save_dir / name, record)
 

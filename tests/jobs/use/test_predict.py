@@ -9,6 +9,8 @@ from ernie_pt import EvaluateOptions, InputError, PredictOptions, evaluate, fine
 from ernie_pt.cli.main import main
 from ernie_pt.jobs.use.predict import stream_predictions
 from ernie_pt.model.formats import read_model, write_ernie
+from ernie_pt.runs.record import read_run
+from ernie_pt.tasks.heads import read_heads
 from tests.support import STORED, run_cli
 from tests.support.finetuning import json_lines, made_up, options, write_rows, write_tasks
 
@@ -148,6 +150,17 @@ def entities_of(model, **changes):
 def test_the_stored_format_2_cuts_plain_text_as_it_was_trained():
     expected = [("PER", "李明"), ("LOC", "北京中山道7"), ("TEL", "058291")]
     assert entities_of(STORED / "tuned-v2") == (expected, list(WAYBILL))
+
+
+def test_the_stored_format_2_keeps_a_san_head_thresholds_and_the_planned_steps():
+    model = STORED / "tuned-v2-heads"
+    (pair,) = predict(PredictOptions(model=model, task="pairs", file=[{"a": "w1 green w2", "b": "w3 who"}]))
+    assert pair["scores"] == pytest.approx({"green": 0.999676, "none": 0.000179, "red": 0.000146}, abs=2e-6)
+    found = predict(PredictOptions(model=model, task="colours", file=["w1 red blue w2"]))[0]["scores"]
+    assert found == pytest.approx({"blue": 0.92543, "green": 0.55347, "red": 0.55773}, abs=2e-5)
+    thresholds = read_heads(model, 16)["colours"].settings["thresholds"]
+    assert thresholds == pytest.approx({"blue": 0.48999, "green": 0.39009, "red": 0.42536}, abs=1e-5)
+    assert read_run(model)["steps"] == 256
 
 
 def test_a_tagger_of_format_1_tells_its_cut_from_its_dev_predictions_or_a_flag(tmp_path, caplog):
