@@ -85,18 +85,18 @@ def fit_to_file(tasks: Sequence[Task], source: Source, labelled: bool) -> Task:
         if not task.text and len(text) in type_of(task).text_counts
     ]
     pairs_first = sorted(guesses, key=lambda task: -len(task.text))
-    task = next((each for each in pairs_first if _has_columns(source, each, False)), guesses[0])
+    task = next((each for each in pairs_first if has_columns(source, each, False)), guesses[0])
     kind = type_of(task)
     names = [task.label] if task.label else [kind.label_column, *_USUAL_LABELS.get(kind.head_use, ())]
     choices = [replace(task, label=name) for name in names]
-    return next((each for each in choices if labelled and _has_columns(source, each, True)), choices[0])
+    return next((each for each in choices if labelled and has_columns(source, each, True)), choices[0])
 
 
 def in_layout_of(source: Source, task: Task, labelled: bool) -> Task:
     """Give the task the columns of a held-out file, if it lacks the task's own and the type knows them."""
     others = type_of(task).other_layouts(task)
     choices = (task, *others) if others else ()
-    return next((each for each in choices if _has_columns(source, each, labelled)), task)
+    return next((each for each in choices if has_columns(source, each, labelled)), task)
 
 
 def _serves(head: PublishedHead, kind: TaskType, problem_type: str | None) -> bool:
@@ -113,7 +113,8 @@ def _own_labels(head: PublishedHead) -> tuple[str, ...]:
     return head.labels
 
 
-def _has_columns(source: Source, task: Task, labelled: bool) -> bool:
+def has_columns(source: Source, task: Task, labelled: bool) -> bool:
+    """Tell whether the file's first record has every column that the task reads."""
     file = DataFile(source, task, labelled, needs_id=False)
     try:
         records = file.first_records

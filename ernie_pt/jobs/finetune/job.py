@@ -117,7 +117,7 @@ def _starting_model(options: FinetuneOptions) -> TrainedModel:
 def _input_files(entries: list[TaskEntry], loaded: list[TaskData | MaskedWords]) -> list[Path]:
     files = [path for each in loaded if isinstance(each, MaskedWords) for path in each.files]
     for entry in entries:
-        named = (*entry.train, *entry.dev.values(), *entry.test.values(), *entry.soft_labels)
+        named = (*entry.train, *entry.dev.values(), *entry.test.values(), *entry.soft_labels, entry.passages)
         files += [data for data in named if isinstance(data, Path)]
     return files
 

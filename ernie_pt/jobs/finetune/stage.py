@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.finetune import embedding
@@ -35,7 +34,6 @@ def plan_stage(
     data = [each for each in loaded if isinstance(each, TaskData)]
     side_tasks = [each for each in loaded if isinstance(each, MaskedWords)]
     tasks = embedding.with_pooling([each.entry for each in data], start)
-    data = [replace(each, entry=entry) for each, entry in zip(data, tasks, strict=True)]
     embedding.refuse_unsuitable(tasks, start, options, share)
     network = build_network(start.stored, tasks, earlier, options, bool(side_tasks))
     stream = TaskStream(

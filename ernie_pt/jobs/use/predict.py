@@ -28,7 +28,7 @@ from ernie_pt.tasks.given.rows import Rows, file_or_rows, source_of
 from ernie_pt.tasks.metrics import metric_key
 from ernie_pt.tasks.output import glue_table, json_lines
 from ernie_pt.tasks.packed import PackedFeatures
-from ernie_pt.tasks.published import in_label_order
+from ernie_pt.tasks.published import has_columns, in_label_order
 from ernie_pt.tasks.readers.detect import Reading
 from ernie_pt.tasks.showing import counted, log_reading
 from ernie_pt.tasks.task import Task
@@ -92,6 +92,12 @@ def _as_asked(model: TrainedModel, source: Source, options: PredictOptions) -> t
         cut=options.cut,
         may_abstain=options.may_abstain,
     )
+    is_plain = options.lines or (source.suffix == ".txt" and not (options.text or task.columns))
+    if head.use == "vectors" and is_plain and not has_columns(source, task, labelled=False):
+        raise InputError(
+            f"{task.name} predicts the cosine of the columns {listing(task.text)}, which {source.name} "
+            "lacks. For each text's vector, use ernie-pt encode."
+        )
     if options.lines and (len(task.text) > 1 or options.id):
         raise InputError(f"--lines gives one text and no id, but {task.name} needs more. Give it a table.")
     if options.cut and head.use != "tagging":

@@ -85,8 +85,8 @@ class MultiTaskModel(nn.Layer):
         return heads
 
     def set_settings(self, task: str, settings: Settings) -> None:
-        """Replace the settings that are saved with a head."""
-        self._stored[task] = replace(self._stored[task], settings=settings)
+        """Update the settings that are saved with a head."""
+        self._stored[task] = replace(self._stored[task], settings=self._stored[task].settings | settings)
 
     def layer_numbers(self) -> dict[str, int]:
         """Number each parameter's layer: 0 for heads and pooler, 1 for the last block, and on down."""

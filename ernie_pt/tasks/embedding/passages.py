@@ -14,6 +14,7 @@ from ernie_pt.tasks.types.table import gives_vectors
 from ernie_pt.text.source import listing
 
 _LIKE_AN_ID = re.compile(r"[\w.:#/-]*\d[\w.:#/-]*", re.ASCII)
+_COLUMNS = "A file of passages has the column `text`, and `id` if queries name them so."
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Passages:
     def read(cls, data: str | Data, task: Task, encoding: str | None) -> "Passages":
         """Read a `text` column with any ids, or a text on each line."""
         layout = Task(name=task.name, task_type=task.task_type, text=("text",))
-        reading = Reading(source_of(data, encoding), layout, labelled=False)
+        reading = Reading(source_of(data, encoding), layout, labelled=False, remedy=_COLUMNS)
         passages = cls(reading.name)
         for example in reading.checked():
             text = example.texts[0]

@@ -52,14 +52,23 @@ class Reading:
     """A file whose layout is settled. Each pass gives its examples, with labels as the file spells them."""
 
     def __init__(
-        self, source: Source, task: Task, labelled: bool, needs_id: bool = False, whole_lines: bool = False
+        self,
+        source: Source,
+        task: Task,
+        labelled: bool,
+        needs_id: bool = False,
+        whole_lines: bool = False,
+        remedy: str = "",
     ) -> None:
+        """`remedy` replaces the usual advice for a file that lacks a column."""
         self.name, self.labelled, self.count = source.name, labelled, 0
         file = self._file = DataFile(source, task, labelled, needs_id)
         matching = (name for name, each in FORMATS.items() if each.matches(file))
         self._format = "plain_lines" if whole_lines and file.has_lines else next(matching, "")
         if not self._format:
-            raise missing_header(source, file.wanted, _FOR_TRAINING if labelled else _FOR_PREDICTION)
+            raise missing_header(
+                source, file.wanted, remedy or (_FOR_TRAINING if labelled else _FOR_PREDICTION)
+            )
 
     def __iter__(self) -> Iterator[Example]:
         return iter(FORMATS[self._format].read(self._file))

@@ -83,6 +83,12 @@ def test_pairs_get_the_cosine_of_the_vectors_that_encode_gives(tuned, tmp_path):
     )
 
 
+def test_predict_points_single_texts_to_encode(tuned, tmp_path):
+    (tmp_path / "texts.txt").write_text("w1 ann\nred w11\n")
+    with pytest.raises(InputError, match="use ernie-pt encode"):
+        predict(PredictOptions(model=tuned, file=tmp_path / "texts.txt"))
+
+
 def test_scored_pairs_train(tmp_path):
     tasks = write_tasks(tmp_path, similar=made_up(tmp_path, scored=True, train=200))
     result = finetune(options(tasks, tmp_path / "run", epochs=4, bsz=20, lr=0.01, **NO_DROPOUT))
@@ -107,6 +113,10 @@ def test_the_pooling_goes_to_encode_to_exports_and_to_the_next_run(tmp_path):
     for start in (run, tmp_path / "out"):
         finetune(options(tasks, again := tmp_path / f"from-{start.name}", from_pretrained=start, lr=0.0))
         np.testing.assert_allclose(vectors(again, TEXTS), expected, atol=1e-5)
+    brief = {"lr": [1e-9], "seeds": [0], "epochs": 0.1, "max_seqlen": 16, "fused_ops": False}
+    compare(CompareOptions(models=[str(run)], tasks=tasks, out=tmp_path / "all", keep_models=True, **brief))
+    (kept,) = (tmp_path / "all").rglob("tasks.json")
+    np.testing.assert_allclose(vectors(kept.parent, TEXTS), expected, atol=1e-5)
 
 
 def test_each_dev_set_has_the_metrics_that_suit_it(tmp_path):

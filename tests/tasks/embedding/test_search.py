@@ -112,6 +112,17 @@ def test_the_usual_layouts_of_hard_negatives(tmp_path, name, content, settings):
     assert training(tmp_path, content, name, **settings) == [(["q", "a b", "c", "d"], (1, 2))]
 
 
+def test_passages_may_be_a_table_without_a_header_or_lines(tmp_path):
+    def read(name, content):
+        (tmp_path / name).write_text(content)
+        return Passages.read(tmp_path / name, Task(name="t", task_type="embedding"), None)
+
+    assert read("collection.tsv", "7\tA red door.\n9\tRain.\n").texts == {"7": "A red door.", "9": "Rain."}
+    assert list(read("lines.txt", "A red door.\nRain.\n").ids) == ["A red door.", "Rain."]
+    with pytest.raises(InputError, match="A file of passages has the column `text`"):
+        read("other.csv", "id,body\n7,A red door.\n")
+
+
 def test_training_rows_may_name_passages(tmp_path):
     rows = [{"query": "q", "positive": ["p1", "p2"], "negative": "p3"}]
     assert training(tmp_path, rows, passages="passages.jsonl") == [
