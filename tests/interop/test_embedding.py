@@ -31,5 +31,5 @@ def test_the_export_gives_our_vectors_at_each_width(tmp_path):
     for pooling in poolings:
         ours = vectors(tmp_path / pooling, TEXTS)
         np.testing.assert_allclose(np.load(tmp_path / f"{pooling}-whole.npy"), ours, atol=1e-5)
-        cut = ours[:, :32] / np.linalg.norm(ours[:, :32], axis=1, keepdims=True)
+        cut = vectors(tmp_path / pooling, TEXTS, width=32)
         np.testing.assert_allclose(np.load(tmp_path / f"{pooling}-cut.npy"), cut, atol=1e-5)

@@ -58,6 +58,8 @@ class EvaluateOptions(ReadingOptions, UseOptions):
     """The model's labels, in the order of the numbers that the file has in their place."""
     may_abstain: bool = False
     """Let an answer model give no answer. One that was tuned here on such questions does so anyway."""
+    passages: RowsOption | None = None
+    """The file that an embedding task's queries search. Default: their own positives and negatives."""
     data_dir: str | None = None
     """Shards: a folder, a file or a quoted glob. If some of them are held out, only those are scored."""
     text: list[str] = field(default_factory=list)
@@ -82,12 +84,13 @@ class EvaluateOptions(ReadingOptions, UseOptions):
     def __post_init__(self) -> None:
         self.text = _listed(self.text)
         self.file = None if self.file is None else file_or_rows(self.file)
+        self.passages = None if self.passages is None else file_or_rows(self.passages, "the given passages")
         if sum(map(bool, (self.data_dir, self.text, self.file))) != 1:
             raise InputError(
                 "Give either --data_dir with shards, or --text with text files, or a labelled file."
             )
         self.text_columns, self.labels = _listed(self.text_columns), _listed(self.labels)
-        for name in ("task", "text_columns", "label_column", "labels", "may_abstain"):
+        for name in ("task", "text_columns", "label_column", "labels", "may_abstain", "passages"):
             if getattr(self, name) and not self.file:
                 raise InputError(f"--{name} needs a labelled file after the model.")
         require_choices(self)
@@ -108,6 +111,8 @@ class EncodeOptions(UseOptions):
     auto is mean, or all that a sentence-transformers model does: pooling, normalising, prompt and length."""
     normalize: bool = False
     """Scale each vector to length 1, even if the model does not."""
+    width: int | None = None
+    """Keep this many of each vector's first numbers, before any scaling: a nested width of its training."""
     prompt: str | None = None
     """Put this before each text, such as "query: ". Default: with auto, the model's default prompt."""
     prompt_name: str | None = None
@@ -140,7 +145,7 @@ class EncodeOptions(UseOptions):
         if self.out and (self.out.suffix != ".npy" or self.out.is_dir()):
             raise InputError(f"--out is {self.out}, but must be a file whose name ends in .npy.")
         require_range(self, "max_seqlen", low=3)
-        require_range(self, "batch_tokens", low=1)
+        require_range(self, "batch_tokens", "width", low=1)
         require_choices(self)
 
 

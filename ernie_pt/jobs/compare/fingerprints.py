@@ -12,8 +12,10 @@ from ernie_pt.model.stored import StoredModel
 from ernie_pt.model.tensors import HEADS, encoder_shapes
 from ernie_pt.tasks.given.rows import Data, Rows
 from ernie_pt.tasks.task import TaskEntry
+from ernie_pt.tasks.types.table import gives_vectors
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.shards.shard import file_checksum
+from propeller_data.shards.shard_set import open_corpus
 
 _NOT_IN_THE_ENCODER = ("family", "in_order_label", "head_norm_eps")
 _LATER_SETTINGS = (
@@ -58,11 +60,17 @@ def of_task(entry: TaskEntry) -> str:
     files = (entry.train, entry.dev.values(), entry.soft_labels)
     checksums = [[_checksum(data) for data in each] for each in files]
     later = [{name: value} for name in _LATER_SETTINGS if (value := getattr(entry, name))]
+    if gives_vectors(entry.task):
+        later.append(
+            {"passages": entry.passages and _checksum(entry.passages), **_set_fields(entry.contrast)}
+        )
     return of_values([_set_fields(entry.task), entry.dropout, entry.kd_loss, checksums, *later])
 
 
 def _checksum(data: Data) -> Any:
-    return data.checksum() if isinstance(data, Rows) else file_checksum(data)
+    if isinstance(data, Rows):
+        return data.checksum()
+    return open_corpus(data).fingerprint if data.is_dir() else file_checksum(data)
 
 
 def _set_fields(record: Any) -> dict[str, Any]:

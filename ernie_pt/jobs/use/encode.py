@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TypeVar
 
@@ -25,6 +25,7 @@ from ernie_pt.model.formats.sentence_modules import SentenceModules
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.pooling import POOLINGS, unit_length
 from ernie_pt.prepare.corpus import find_files
+from ernie_pt.tasks.task import Task
 from ernie_pt.text.lines import display_name
 from ernie_pt.text.texts import read_texts
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
@@ -71,6 +72,9 @@ def encode(options: EncodeOptions) -> Encoding:
         raise InputError(f"The prompt leaves no room for text in rows of {maker.row_length} tokens.")
     start = maker.blank_length - 1 if prompt and not modules.pools_prompt else 0
     pooler = _Pooler(options.pooling, modules, start)
+    if options.width:
+        _check_width(model, options.width, pooler.width(model.stored.config.hidden_size))
+        pooler = replace(pooler, nested_width=options.width)
 
     held: list[Vectors] = []
     each_length: list[Ids] = []
@@ -98,6 +102,14 @@ def encode(options: EncodeOptions) -> Encoding:
 def _read(files: list[str], options: EncodeOptions) -> Iterator[str]:
     for file in files:
         yield from read_texts(file, options.format, options.text_key, options.encoding)
+
+
+def _check_width(model: TrainedModel, width: int, whole: int) -> None:
+    if width > whole:
+        raise InputError(f"--width is {width}, but the vectors of {model.name} have {whole} numbers.")
+    trained = {whole}.union(*(Task.from_head(*each).widths for each in model.embedding_tasks.items()))
+    if model.embedding_tasks and width not in trained:
+        logger.warning("%s was trained at the widths %s, and not at %d.", model.name, sorted(trained), width)
 
 
 def _choose_prompt(model: TrainedModel, modules: SentenceModules, options: EncodeOptions) -> str:
@@ -156,10 +168,12 @@ class _Pooler:
     modules: SentenceModules
     start: int
     """The first token of a row that counts in its vector."""
+    nested_width: int | None = None
+    """Cuts a vector before it is normalised, unlike the modules' own width."""
 
     def width(self, hidden_size: int) -> int:
         whole = hidden_size * len(self.modules.poolings)
-        return min(whole, self.modules.width or whole)
+        return min(whole, self.modules.width or whole, self.nested_width or whole)
 
     @paddle.no_grad()
     def vectors(self, network: ErnieModel, batch: list[Ids]) -> list[Vectors]:
@@ -173,6 +187,7 @@ class _Pooler:
         else:
             each = np.split(network.encode_embedded(embedded, rows).numpy(), rows.starts[1:])
             each = each if self.pooling == "tokens" else [self._pool(own)[None] for own in each]
+        each = [own[:, : self.nested_width] for own in each]
         return [
             (unit_length(own) if self.modules.normalize else own)[:, : self.modules.width] for own in each
         ]

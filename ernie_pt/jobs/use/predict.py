@@ -22,6 +22,7 @@ from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.nn.inference import task_network
 from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.tasks.dataset import Dataset, long_examples_note, make_features, read_dataset
+from ernie_pt.tasks.embedding.passages import Passages
 from ernie_pt.tasks.embedding.search import ready_to_score
 from ernie_pt.tasks.features import FeatureMaker, in_chunks
 from ernie_pt.tasks.given.rows import Rows, file_or_rows, source_of
@@ -33,6 +34,7 @@ from ernie_pt.tasks.readers.detect import Reading
 from ernie_pt.tasks.showing import counted, log_reading
 from ernie_pt.tasks.task import Task
 from ernie_pt.tasks.types.base import Prediction
+from ernie_pt.tasks.types.embedding import Sides
 from ernie_pt.tasks.types.label_sets import SPACE
 from ernie_pt.tasks.types.table import type_of
 from ernie_pt.text.source import Source, listing
@@ -151,7 +153,14 @@ def evaluate_task(model: TrainedModel, file: str | Rows, options: EvaluateOption
         if not model.published_heads:
             raise
         raise InputError(f"{error} {_FOR_PUBLISHED}") from None
-    dataset = ready_to_score(dataset, None, model.tokenizer)
+    passages = None
+    if options.passages:
+        if not isinstance(dataset.examples[0].label, Sides):
+            raise InputError(
+                f"--passages is for the queries of an embedding task, and {source.name} has none."
+            )
+        passages = Passages.read(file_or_rows(options.passages), task, options.encoding)
+    dataset = ready_to_score(dataset, passages, model.tokenizer)
     predictions, result = _run(model, head, dataset, options), {}
     for name, value in dataset.score(predictions).items():
         if math.isfinite(value):

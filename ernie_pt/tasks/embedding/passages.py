@@ -76,5 +76,5 @@ def refuse_ids(queries: Sequence[Example]) -> None:
     if _look_like_ids(queries):
         raise InputError(
             f"{queries[0].place}: the positives look like ids, such as {queries[0].texts[1]!r:.40}. "
-            "Give the file of their texts as `passages`."
+            "Give the file of their texts as the task's `passages`, or to evaluate as --passages."
         )

@@ -83,6 +83,48 @@ def test_pairs_get_the_cosine_of_the_vectors_that_encode_gives(tuned, tmp_path):
     )
 
 
+def test_encode_cuts_to_a_nested_width_and_then_scales(tuned, tmp_path, caplog):
+    whole = vectors(tuned, TEXTS)[:, :8]
+    cut = vectors(tuned, TEXTS, width=8, out=tmp_path / "cut.npy")
+    np.testing.assert_allclose(cut, whole / np.linalg.norm(whole, axis=1, keepdims=True), atol=1e-6)
+    assert "was trained at" not in caplog.text
+    assert (
+        vectors(tuned, TEXTS, width=5).shape == (3, 5) and "the widths [8, 32], and not at 5" in caplog.text
+    )
+    with pytest.raises(InputError, match="have 32 numbers"):
+        vectors(tuned, TEXTS, width=33)
+
+
+def test_evaluate_searches_the_given_passages(tuned, tmp_path):
+    texts = [row["positive"] for row in json_lines(tuned.parent / "search-dev.jsonl")] + ["w1 ann"]
+    passages = write_rows(tmp_path / "p.jsonl", [{"id": f"p{n}", "text": t} for n, t in enumerate(texts)])
+    order = np.argsort(-vectors(tuned, texts) @ vectors(tuned, ["ann w1"])[0])
+    queries = [{"text": "ann w1", "positive": f"p{order[2]}"}]
+    scores = evaluate(EvaluateOptions(model=tuned, file=queries, passages=passages))
+    assert scores["eval_search_mrr@10"] == pytest.approx(100 / 3)
+    with pytest.raises(InputError, match=r"look like ids.*--passages"):
+        evaluate(EvaluateOptions(model=tuned, file=queries))
+    pairs = tmp_path / made_up(tmp_path, scored=True)["dev"]
+    with pytest.raises(InputError, match="--passages is for the queries"):
+        evaluate(EvaluateOptions(model=tuned, file=pairs, passages=passages))
+
+
+def test_compare_trains_again_when_the_shards_passages_or_scale_change(tuned, tmp_path):
+    dev, results = json_lines(tuned.parent / "search-dev.jsonl"), []
+    (tmp_path / "shards").mkdir()
+    for seed, more, scale in ((0, [], 20), (0, [], 20), (1, [], 20), (1, ["who"], 20), (1, ["who"], 5)):
+        write_shard(tmp_path / "shards" / "a.gz", documents=4, highest_id=30, seed=seed)
+        entry = {"task_type": "embedding", "train": tmp_path / "shards", "dev": dev, "scale": scale}
+        tasks = {"a": entry | {"passages": [{"text": text} for text in [r["positive"] for r in dev] + more]}}
+        compare(
+            CompareOptions(
+                models=[str(tuned)], tasks=tasks, out=tmp_path / "out", seeds=[0], epochs=1, fused_ops=False
+            )
+        )
+        results.append(len(list((tmp_path / "out").rglob("*.json"))))
+    assert np.diff(results).tolist() == [0, 1, 1, 1]
+
+
 def test_predict_points_single_texts_to_encode(tuned, tmp_path):
     (tmp_path / "texts.txt").write_text("w1 ann\nred w11\n")
     with pytest.raises(InputError, match="use ernie-pt encode"):
