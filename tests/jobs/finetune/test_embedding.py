@@ -23,7 +23,7 @@ from ernie_pt.errors import InputError
 from ernie_pt.jobs.finetune.job import plan_run
 from ernie_pt.train.guards.stop import StopRequest
 from propeller_data.protocol import Share
-from tests.support import finetuning, launch
+from tests.support import STORED, finetuning, launch
 from tests.support.embedding import NO_DROPOUT, TOPICS, made_up, passage, query_row, vectors
 from tests.support.finetuning import SCRIPT, TOKENIZER, flags, json_lines, options, write_rows, write_tasks
 from tests.support.pretraining import assert_same_run, column, write_shard
@@ -50,6 +50,14 @@ def every_kind(folder):
         spans={"task_type": "embedding", "train": "shards"},
         colour=finetuning.made_up(folder, "colour", "classification", train=8),
     )
+
+
+def test_the_stored_format_2_keeps_its_pooling_and_widths():
+    model = STORED / "tuned-v2-embedding"
+    expected = [0.167715, -0.257356, -0.089589, 0.164235]
+    assert vectors(model, ["w1 ann"])[0, :4] == pytest.approx(expected, abs=2e-5)
+    rows = [{"query": "w1 ann", "positive": "w9 red"}, {"query": "w2", "positive": "w10"}]
+    assert "eval_search_ndcg@10_width8" in evaluate(EvaluateOptions(model=model, file=rows))
 
 
 def test_it_learns_to_search_and_evaluate_agrees_with_the_run(tuned):
