@@ -56,9 +56,10 @@ def colours(tmp_path):
 )
 def test_each_head_learns_a_made_up_task(tmp_path, task_type, metric):
     tasks = write_tasks(tmp_path, T=made_up(tmp_path, "t", task_type, train=300, dev=100))
-    result = finetune(options(tasks, tmp_path / "run", epochs=3, bsz=16, dropout=0.0, fused_ops=True))
+    epochs = 16 if task_type == "multilabel" else 3  # random weights learn its labels one after another
+    result = finetune(options(tasks, tmp_path / "run", epochs=epochs, bsz=16, dropout=0.0, fused_ops=True))
     scores = column(tmp_path / "run", f"eval_t_{metric}")
-    assert len(scores) == 3 and result.metrics[f"eval_t_{metric}"] == scores[-1] > 95
+    assert len(scores) == epochs and result.metrics[f"eval_t_{metric}"] == scores[-1] > 95
 
 
 def test_a_stopped_run_resumes_bit_for_bit(tmp_path, monkeypatch):
