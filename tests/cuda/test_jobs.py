@@ -99,6 +99,7 @@ def test_distillation_through_every_stage(follows, tmp_path, more):
 @pytest.mark.parametrize("more", [{}, {"bsz": 1, "accum_steps": 3}])
 def test_fine_tuning_on_every_task_type(follows, tmp_path, more):
     entries = {kind: finetuning.made_up(tmp_path, kind, kind, train=8) for kind in finetuning.MAKERS}
+    entries["multilabel"]["labels"] = finetuning.COLOURS[:3]  # so few rows lack one of them
     tasks = finetuning.write_tasks(tmp_path, **entries)
 
     def train(folder, fused_ops):
