@@ -3,7 +3,7 @@
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
@@ -29,8 +29,18 @@ def _exit(number: int, frame: FrameType | None) -> None:
 
 
 class _PaddleImports:
-    """Takes the signal back from Paddle, which claims it for a crash dump early in its long import."""
+    """Takes the signal back at once from Paddle, whose import claims it for a crash dump in `init_glog`."""
+
+    def __init__(self) -> None:
+        self._claim: Callable[[str], None] | None = None
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> None:
-        if name.startswith("paddle.") and threading.current_thread() is threading.main_thread():
+        core: Any = sys.modules.get("paddle.base.core")
+        if self._claim is None and name.startswith("paddle.base.") and hasattr(core, "init_glog"):
+            self._claim, core.init_glog = core.init_glog, self._claim_and_return
+
+    def _claim_and_return(self, program: str) -> None:
+        assert self._claim
+        self._claim(program)
+        if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, _exit)

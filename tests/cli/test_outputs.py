@@ -83,7 +83,7 @@ def test_sigterm_is_a_clean_exit(tmp_path, command, moment):
             caught = lambda: int(status.read_text().partition("SigCgt:")[2].split()[0], 16)  # noqa: E731
             launch.wait_until(lambda: caught() & 1 << (signal.SIGSEGV - 1))
             before = launch.process.cpu_times().user
-            launch.wait_until(lambda: launch.process.cpu_times().user > before + 0.2 or names(tmp_path))
+            launch.wait_until(lambda: launch.process.cpu_times().user > before + 0.02 or names(tmp_path))
         else:
             launch.wait_until(lambda: any(tmp_path.glob(".*" if command == "encode" else ".*/waiting")))
         launch.process.terminate()
