@@ -59,12 +59,9 @@ def heads_by_type(head: PublishedHead, max_seqlen: int) -> dict[str, TaskHead]:
 
 def in_label_order(head: TaskHead, labels: Sequence[str]) -> TaskHead | None:
     """Reorder the head's outputs to follow `labels`, or return None if those are not its labels."""
-    if not head.labels:  # its outputs are not classes
+    if not TYPES[head.task_type].has_classes:
         return replace(head, labels=tuple(labels))
-    places = {label.casefold(): index for index, label in enumerate(head.labels)}
-    exact = {label: index for index, label in enumerate(head.labels)}
-    order = [exact.get(label, places.get(label.casefold(), -1)) for label in labels]
-    if sorted(order) != list(range(len(head.labels))):
+    if not (order := label_order(head, labels)):
         return None
     names = tuple(labels)
     return replace(
@@ -72,11 +69,17 @@ def in_label_order(head: TaskHead, labels: Sequence[str]) -> TaskHead | None:
     )
 
 
-def fit_to_file(tasks: Sequence[Task], source: Source, labelled: bool) -> Task:
-    """Choose the one of a head's tasks whose usual columns the file has, and name those that are unset.
+def label_order(head: TaskHead, labels: Sequence[str]) -> list[int]:
+    """Find the head's output for each of `labels`. The list is empty unless those are its classes."""
+    places = {label.casefold(): index for index, label in enumerate(head.labels)}
+    exact = {label: index for index, label in enumerate(head.labels)}
+    order = [exact.get(label, places.get(label.casefold(), -1)) for label in labels]
+    is_whole = sorted(order) == list(range(len(head.labels)))
+    return order if is_whole and TYPES[head.task_type].has_classes else []
 
-    A pair goes before a single text. If none is found, the first task gets its type's own columns.
-    """
+
+def with_usual_columns(tasks: Sequence[Task]) -> list[Task]:
+    """List each task under each usual set of text columns, with pairs before single texts."""
     guesses = [replace(task, text=task.text or type_of(task).text_columns) for task in tasks]
     guesses += [
         replace(task, text=text)
@@ -84,8 +87,16 @@ def fit_to_file(tasks: Sequence[Task], source: Source, labelled: bool) -> Task:
         for text in _USUAL_TEXTS.get(type_of(task).head_use, ())
         if not task.text and len(text) in type_of(task).text_counts
     ]
-    pairs_first = sorted(guesses, key=lambda task: -len(task.text))
-    task = next((each for each in pairs_first if has_columns(source, each, False)), guesses[0])
+    return sorted(guesses, key=lambda task: -len(task.text))
+
+
+def fit_to_file(tasks: Sequence[Task], source: Source, labelled: bool) -> Task:
+    """Choose the one of a head's tasks whose usual columns the file has, and name those that are unset.
+
+    A pair goes before a single text. If none is found, the first task gets its type's own columns.
+    """
+    usual = replace(tasks[0], text=tasks[0].text or type_of(tasks[0]).text_columns)
+    task = next((each for each in with_usual_columns(tasks) if has_columns(source, each, False)), usual)
     kind = type_of(task)
     names = [task.label] if task.label else [kind.label_column, *_USUAL_LABELS.get(kind.head_use, ())]
     choices = [replace(task, label=name) for name in names]

@@ -62,6 +62,16 @@ def test_each_head_learns_a_made_up_task(tmp_path, task_type, metric):
     assert len(scores) == epochs and result.metrics[f"eval_t_{metric}"] == scores[-1] > 95
 
 
+def test_a_ranking_head_with_named_grades_trains_on(tmp_path, caplog):
+    rows = [{"query": "who", "candidate": ["ann", "red"], "label": ["good", "bad"]}] * 4
+    entry = {"task_type": "ranking", "train": write_rows(tmp_path / "a.jsonl", rows).name}
+    tasks = write_tasks(tmp_path, T=entry | {"labels": ["bad", "good"]})
+    finetune(options(tasks, tmp_path / "first"))
+    with caplog.at_level("INFO"):
+        finetune(options(tasks, tmp_path / "second", from_pretrained=tmp_path / "first"))
+    assert "T goes on from the model's own head" in caplog.text
+
+
 def test_a_stopped_run_resumes_bit_for_bit(tmp_path, monkeypatch):
     write_shard(tmp_path / "shard.gz", documents=12, highest_id=30)
     tasks = write_tasks(
