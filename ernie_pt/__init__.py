@@ -36,6 +36,7 @@ _HOMES = {
     "encode": "jobs.use.encode",
     "GenerateOptions": "jobs.common.options",
     "generate": "jobs.use.generate",
+    "load": "jobs.use.loaded",
     "FitOptions": "jobs.fit.options",
     "fit": "jobs.fit.job",
     "InspectOptions": "jobs.inspect.job",
@@ -85,6 +86,7 @@ if TYPE_CHECKING:  # editors and type checkers do not run `__getattr__`
     from ernie_pt.jobs.use.evaluate import evaluate as evaluate
     from ernie_pt.jobs.use.fill_mask import fill_mask as fill_mask
     from ernie_pt.jobs.use.generate import generate as generate
+    from ernie_pt.jobs.use.loaded import load as load
     from ernie_pt.jobs.use.predict import predict as predict
     from ernie_pt.model.config import ErnieConfig as ErnieConfig
     from ernie_pt.model.nn.ernie import ErnieModel as ErnieModel

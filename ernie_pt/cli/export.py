@@ -1,4 +1,4 @@
-"""Write a model and its tokenizer for upstream ERNIE, PaddleNLP, transformers or Paddle Inference."""
+"""Write a model and its tokenizer for another tool, or as ONNX for serving."""
 
 from ernie_pt.jobs.export.job import ExportOptions as Options
 from ernie_pt.jobs.export.job import export

@@ -33,7 +33,7 @@ COMMANDS = {
     "encode": "turn texts into vectors",
     "generate": "continue texts with a causal model",
     "extend": "add words to a model's vocabulary, or lengthen its position table",
-    "export": "write a model for upstream ERNIE, PaddleNLP, transformers or Paddle Inference",
+    "export": "write a model for another tool, or as ONNX for serving",
     "report": "draw the curves of runs on one HTML page",
     "doctor": "check the install, the devices, the launcher and the disk",
 }

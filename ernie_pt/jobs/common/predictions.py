@@ -1,25 +1,16 @@
-"""The predictions of a task's head for a data set."""
+"""The predictions of a network's task head for a data set, on one rank or several."""
 
-from collections.abc import Iterator
+from functools import partial
 
-import numpy as np
 import paddle
-from tqdm import tqdm
 
-from ernie_pt.errors import InputError
+from ernie_pt.jobs.common.outputs import by_length, in_order, run_batches
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.nn.multitask import MultiTaskModel
-from ernie_pt.tasks.batch import make_batch
+from ernie_pt.tasks.batch import TaskBatch
 from ernie_pt.tasks.dataset import Dataset
 from ernie_pt.tasks.types.base import Logits, Prediction
 from ernie_pt.train.parallel.ranks import Ranks
-
-PREDICTIONS_FOLDER = "predictions"
-_BATCH_TOKENS = 4096
-
-
-class NotFiniteError(InputError):
-    """The model's outputs are infinite or NaN."""
 
 
 def predict_dataset(
@@ -34,32 +25,12 @@ def head_outputs(
     model: MultiTaskModel, dataset: Dataset, ranks: Ranks, shows_progress: bool = True
 ) -> list[Logits]:
     """Compute the logits, or the vectors, of each feature."""
-    own: dict[int, Logits] = {}
-    groups = list(_groups(dataset))[ranks.rank :: ranks.count]
-    for numbers in tqdm(
-        groups, unit=" batches", disable=None if shows_progress else True, leave=False, delay=2
-    ):
-        batch = make_batch(dataset.task.name, [dataset.features[number] for number in numbers])
-        rows = Sequences(batch.lengths)
-        logits = model(batch.task, model.embed(batch.token_ids, batch.type_ids, rows), rows, batch.reads)
-        own |= zip(numbers, np.split(logits.numpy(), np.cumsum(batch.read_counts)[:-1]), strict=True)
-    gathered = {number: values for part in ranks.gather(own) for number, values in part.items()}
-    if not all(np.isfinite(values).all() for values in gathered.values()):
-        raise NotFiniteError(f"The outputs for {dataset.task.name} are not finite. Train with a lower --lr.")
-    return [gathered[number] for number in range(len(dataset.features))]
+    groups = list(by_length(dataset))[ranks.rank :: ranks.count]
+    own = run_batches(partial(batch_outputs, model), dataset, groups, shows_progress)
+    return in_order(dataset, {number: each for part in ranks.gather(own) for number, each in part.items()})
 
 
-def _groups(dataset: Dataset) -> Iterator[list[int]]:
-    """Group the features' numbers into batches of similar length, so that attention pads little."""
-    group: list[int] = []
-    tokens = 0
-    sizes = dataset.features.token_counts().tolist()
-    for number in np.argsort(dataset.features.longest_rows(), kind="stable").tolist():
-        size = sizes[number]
-        if group and tokens + size > _BATCH_TOKENS:
-            yield group
-            group, tokens = [], 0
-        group.append(number)
-        tokens += size
-    if group:
-        yield group
+def batch_outputs(model: MultiTaskModel, batch: TaskBatch) -> Logits:
+    """Compute the head's outputs at the reads of one batch."""
+    rows = Sequences(batch.lengths)
+    return model(batch.task, model.embed(batch.token_ids, batch.type_ids, rows), rows, batch.reads).numpy()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.model.formats import StoredModel, read_model
+from ernie_pt.model.formats.onnx_folder import OnnxModel, is_onnx_folder, read_onnx_model
 from ernie_pt.model.formats.sentence_modules import tokenizer_length
 from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.objectives.pretraining import OBJECTIVES
@@ -29,7 +30,17 @@ class TrainedModel:
     @classmethod
     def open(cls, name: str | Path, weights: Path | None = None) -> "TrainedModel":
         """Read a folder or a published model with its tokenizer. The file `weights` replaces its own."""
-        stored = read_model(name, weights)
+        return cls._with_tokenizer(name, read_model(name, weights))
+
+    @classmethod
+    def open_to_run(cls, name: str | Path, weights: Path | None = None) -> "TrainedModel":
+        """Do as `open` does, but take an ONNX export too. That has no `network`, so it needs an engine."""
+        if weights is None and is_onnx_folder(name):
+            return cls._with_tokenizer(name, read_onnx_model(Path(name)))
+        return cls.open(name, weights)
+
+    @classmethod
+    def _with_tokenizer(cls, name: str | Path, stored: StoredModel) -> "TrainedModel":
         tokenizer = ErnieTokenizer.from_pretrained(stored.folder or name)
         if len(tokenizer) > stored.config.vocab_size:
             raise InputError(
@@ -106,6 +117,8 @@ class TrainedModel:
     def example_settings(self) -> dict[str, Any]:
         """The `ExampleOptions` of the run that made the model, if the folder has its record."""
         given = read_run(self.stored.folder).get("options", {}) if self.stored.folder else {}
+        if isinstance(self.stored, OnnxModel):
+            given = {"max_seqlen": self.stored.max_seqlen}
         return {
             each.name: given[each.name]
             for each in fields(ExampleOptions)
@@ -114,6 +127,8 @@ class TrainedModel:
 
     def why_no_word_head(self) -> str:
         """Give a sentence to follow a refusal for lack of a word head, if the model's run tells why."""
+        if isinstance(self.stored, OnnxModel):
+            return " An ONNX export has it only if it was made with --logits."
         name = self.example_settings.get("objective")
         if name not in OBJECTIVES or OBJECTIVES[name].predicts_words:
             return ""

@@ -13,15 +13,15 @@ def choose_modules(
 ) -> SentenceModules:
     """Take the model's own modules for `auto`. Any other pooling sets them aside, and keeps the prompts."""
     folder = model.stored.folder
-    if pooling == "auto" and model.embedding_tasks:
-        task = Task.from_head(*next(iter(model.embedding_tasks.items())))  # they share these settings
-        poolings, length = (task.pooling or POOLINGS[0],), task.max_seqlen
-        modules = SentenceModules(poolings=poolings, normalize=True, max_seqlen=length, similarity="cosine")
-    elif pooling == "auto" and folder and has_modules(folder):
+    if pooling == "auto" and folder and has_modules(folder):
         try:
             modules = read_modules(folder)
         except InputError as error:
             raise InputError(f"{error} To use the encoder without them, give --pooling mean.") from None
+    elif pooling == "auto" and model.embedding_tasks:
+        task = Task.from_head(*next(iter(model.embedding_tasks.items())))  # they share these settings
+        poolings, length = (task.pooling or POOLINGS[0],), task.max_seqlen
+        modules = SentenceModules(poolings=poolings, normalize=True, max_seqlen=length, similarity="cosine")
     else:
         prompts = read_prompts(folder) if folder else {}
         modules = SentenceModules(poolings=("cls" if pooling == "first" else "mean",), prompts=prompts)

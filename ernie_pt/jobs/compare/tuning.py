@@ -7,7 +7,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from ernie_pt.jobs.common.new_folder import new_folder
-from ernie_pt.jobs.common.predictions import NotFiniteError, predict_dataset
+from ernie_pt.jobs.common.outputs import NotFiniteError
+from ernie_pt.jobs.common.predictions import predict_dataset
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.compare.store import Outcome
 from ernie_pt.jobs.compare.tasks import over_dev_files

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ernie_pt.jobs.common.options import EvaluateOptions
+from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.model.formats.sentence_modules import SentenceModules
 from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.stored import StoredModel
@@ -14,6 +16,8 @@ from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 class Request:
     """What to export."""
 
+    source: TrainedModel
+    """The model as it was opened, for a target that runs it."""
     model: StoredModel
     tokenizer: ErnieTokenizer
     task: TaskHead | None
@@ -24,6 +28,12 @@ class Request:
     """The folder whose record and metrics, if it has any, describe these weights."""
     modules: SentenceModules = field(default_factory=SentenceModules)
     """How states become a text's vector, for a target that `takes_modules`."""
+    task_name: str | None = None
+    max_seqlen: int | None = None
+    """The row length that the user asked for."""
+    int8: bool = False
+    dev: EvaluateOptions | None = None
+    """How to score the export, to see what int8 costs."""
 
 
 @dataclass(frozen=True)
@@ -35,3 +45,5 @@ class Target:
     takes_task: bool = True
     takes_logits: bool = False
     takes_modules: bool = False
+    """A target that also `takes_task` holds either a task or the encoder."""
+    takes_int8: bool = False

@@ -7,7 +7,8 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from ernie_pt.jobs.common.predictions import PREDICTIONS_FOLDER, predict_dataset
+from ernie_pt.jobs.common.outputs import PREDICTIONS_FOLDER
+from ernie_pt.jobs.common.predictions import predict_dataset
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.finetune.data import TaskData
 from ernie_pt.jobs.finetune.masked_words import MaskedWords

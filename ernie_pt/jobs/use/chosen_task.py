@@ -9,7 +9,7 @@ from typing import Any
 
 from ernie_pt.errors import InputError
 from ernie_pt.jobs.common.options import SHORTEST_ROW
-from ernie_pt.jobs.common.predictions import PREDICTIONS_FOLDER
+from ernie_pt.jobs.common.outputs import PREDICTIONS_FOLDER
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.tensors import POOLER
@@ -46,18 +46,30 @@ def choose_task(
         task = task if text or labelled else in_layout_of(source, task, labelled)
     else:
         task = fit_to_file([replace(each, **given) for each in tasks], source, labelled)
-    head, config = heads[task.name], model.stored.config
+    head = heads[task.name]
+    if given.get("may_abstain") and head.use != "span":
+        raise InputError(f"--may_abstain is for answers, and {task.name} is a {task.task_type} task.")
+    return _ready(model, task, head, max_seqlen), head
+
+
+def own_task(model: TrainedModel, name: str | None, max_seqlen: int | None = None) -> tuple[Task, TaskHead]:
+    """Find the task called `name`, or the only one, with no file to read. A published one has no columns."""
+    name, head = next(iter(model.heads_for(name, or_embedding=True).items()))
+    return _ready(model, Task.from_head(name, head), head, max_seqlen), head
+
+
+def _ready(model: TrainedModel, task: Task, head: TaskHead, max_seqlen: int | None) -> Task:
+    """Check that the model can run the task, and settle its length and what an older head lacks."""
+    config = model.stored.config
     reads_pooler = config.has_pooler and (config.pooler_norm or not head.reads_tokens)
     if reads_pooler and head.use != "vectors" and not model.stored.has("pooler"):
         raise InputError(f"{model.name} lacks the tensor {POOLER.weight}, which the task {task.name} reads.")
-    if given.get("may_abstain") and head.use != "span":
-        raise InputError(f"--may_abstain is for answers, and {task.name} is a {task.task_type} task.")
     length = model.row_length(max_seqlen or task.max_seqlen)
     if length < SHORTEST_ROW:
         raise InputError(f"--max_seqlen is {length}, but must be at least {SHORTEST_ROW}.")
     if model.stored.folder:
         task = type_of(task).infer_settings(task, _dev_predictions(model.stored.folder, task.name))
-    return replace(task, max_seqlen=length), head
+    return replace(task, max_seqlen=length)
 
 
 def _dev_predictions(folder: Path, task: str) -> Iterator[Prediction]:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import paddle
 
 from ernie_pt.errors import InputError
 from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.common.options import FillMaskOptions
 from ernie_pt.jobs.common.trained_model import TrainedModel
-from ernie_pt.kernels.sequences import Sequences
-from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
+from ernie_pt.jobs.use.engines import open_engine
+from ernie_pt.jobs.use.engines.base import Engine
+from ernie_pt.tasks.types.base import softmax
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 
 
@@ -34,29 +34,33 @@ class FilledText:
 @with_threads
 def fill_mask(options: FillMaskOptions) -> list[FilledText]:
     """Suggest the likeliest tokens for each mask of each text."""
-    model = TrainedModel.open(options.model, options.weights)
+    model = TrainedModel.open_to_run(options.model, options.weights)
+    require_word_head(model)
+    engine = open_engine(model, {}, "fp32", fused_ops=False)  # a few texts would not repay their checks
+    return [fill(model, engine, text, options.top_k) for text in options.texts]
+
+
+def require_word_head(model: TrainedModel) -> None:
+    """Refuse a model that cannot fill masks."""
     if not model.stored.has("MLM head") or model.stored.config.causal:
         raise InputError(
-            f"{options.model} has no masked-word head, so it cannot fill masks.{model.why_no_word_head()}"
+            f"{model.name} has no masked-word head, so it cannot fill masks.{model.why_no_word_head()}"
         )
-    return [_fill(model.network, model.tokenizer, text, options.top_k) for text in options.texts]
 
 
-@paddle.no_grad()
-def _fill(model: ErnieModelForPretraining, tokenizer: ErnieTokenizer, text: str, top_k: int) -> FilledText:
-    ids, types = tokenizer.encode(text.replace("[MASK]", tokenizer.mask_token))
+def fill(model: TrainedModel, engine: Engine, text: str, top_k: int) -> FilledText:
+    """Suggest `top_k` tokens for each mask of one text."""
+    tokenizer, limit = model.tokenizer, model.stored.config.max_position_embeddings
+    ids, _ = tokenizer.encode(text.replace("[MASK]", tokenizer.mask_token))
     masks = np.flatnonzero(ids == tokenizer.mask_id)
     if not len(masks):
         spellings = " or ".join(dict.fromkeys(("[MASK]", tokenizer.mask_token)))
         raise InputError(f"There is no {spellings} in {text[:80]!r}.")
-    if len(ids) > model.config.max_position_embeddings:
-        raise InputError(
-            f"{text[:40]!r}... has {len(ids)} tokens, "
-            f"but the model takes {model.config.max_position_embeddings}."
-        )
-    logits = model.word_logits(model.encode(ids, types, Sequences([len(ids)]), masks))
-    # A table may have more rows than the vocabulary has tokens.
-    probabilities = paddle.nn.functional.softmax(logits).numpy()[:, : len(tokenizer)]
+    if len(ids) > limit:
+        raise InputError(f"{text[:40]!r}... has {len(ids)} tokens, but the model takes {limit}.")
+    with engine.running():
+        logits = engine.word_logits(ids, masks)
+    probabilities = softmax(logits)[:, : len(tokenizer)]  # a table may have more rows than there are tokens
     best = np.argsort(-probabilities, axis=1, kind="stable")[:, :top_k]
     ids[masks] = best[:, 0]
     suggestions = [

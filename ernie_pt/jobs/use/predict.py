@@ -14,13 +14,11 @@ from ernie_pt.errors import InputError
 from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.common.options import EvaluateOptions, PredictOptions
 from ernie_pt.jobs.common.out_file import out_file, refuse_inputs
-from ernie_pt.jobs.common.predictions import predict_dataset
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.use.chosen_task import choose_task
-from ernie_pt.kernels.backend import Backend, choose_backend
+from ernie_pt.jobs.use.engines import open_engine
+from ernie_pt.jobs.use.engines.base import Engine
 from ernie_pt.model.formats.task_heads import TaskHead
-from ernie_pt.model.nn.inference import task_network
-from ernie_pt.model.nn.multitask import MultiTaskModel
 from ernie_pt.tasks.dataset import Dataset, long_examples_note, make_features, read_dataset
 from ernie_pt.tasks.embedding.passages import Passages
 from ernie_pt.tasks.embedding.search import ready_to_score
@@ -38,7 +36,6 @@ from ernie_pt.tasks.types.embedding import Sides
 from ernie_pt.tasks.types.label_sets import SPACE
 from ernie_pt.tasks.types.table import type_of
 from ernie_pt.text.source import Source, listing
-from ernie_pt.train.parallel.ranks import Ranks
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +57,7 @@ def stream_predictions(options: PredictOptions, file: IO[bytes] | None = None) -
 
     The whole input is checked first, so a fault in it shows before anything is written.
     """
-    model = TrainedModel.open(options.model)
+    model = TrainedModel.open_to_run(options.model)
     source = source_of(file_or_rows(options.file), options.encoding)
     if options.out:
         refuse_inputs(options.out, [options.model, None if isinstance(source, Rows) else source.path])
@@ -120,12 +117,10 @@ def _predictions(
     shown = next(iter(first.features), None)
     log_reading(reading, first.examples[shown.example if shown else 0], shown, maker)
     tokens = first.features.token_counts().sum() * reading.count / len(first.examples)
-    network = task_network(model.stored, {task.name: head})
-    backend, too_long = _backend(network, options, tokens), 0
+    engine, too_long = _engine(model, {task.name: head}, options, tokens), 0
     with tqdm(total=reading.count, unit=" examples", disable=None, leave=False, delay=2) as bar:
         for dataset in chain([first], chunks):
-            with backend.inference():
-                predictions = predict_dataset(network, dataset, Ranks(), len(first.examples) == reading.count)
+            predictions = engine.predict(dataset, shows_progress=len(first.examples) == reading.count)
             too_long += dataset.features.count_cut_examples()
             bar.update(len(predictions))
             yield predictions
@@ -143,9 +138,9 @@ def _as_text(task: Task, predictions: list[Prediction], options: PredictOptions,
     return json_lines(predictions)
 
 
-def evaluate_task(model: TrainedModel, file: str | Rows, options: EvaluateOptions) -> dict[str, Any]:
-    """Score a labelled file, under the names that a run uses. A score that is undefined is left out."""
-    source = source_of(file, options.encoding)
+def read_to_score(model: TrainedModel, options: EvaluateOptions) -> tuple[Dataset, TaskHead]:
+    """Read the labelled file of `options`, and find the head that it scores."""
+    source = source_of(file_or_rows(options.file or ""), options.encoding)
     task, head = _to_score(model, source, options)
     try:
         dataset = read_dataset(source, task, model.tokenizer, labelled=True)
@@ -160,8 +155,15 @@ def evaluate_task(model: TrainedModel, file: str | Rows, options: EvaluateOption
                 f"--passages is for the queries of an embedding task, and {source.name} has none."
             )
         passages = Passages.read(file_or_rows(options.passages), task, options.encoding)
-    dataset = ready_to_score(dataset, passages, model.tokenizer)
-    predictions, result = _run(model, head, dataset, options), {}
+    return ready_to_score(dataset, passages, model.tokenizer), head
+
+
+def evaluate_task(model: TrainedModel, options: EvaluateOptions) -> dict[str, Any]:
+    """Score a labelled file, under the names that a run uses. A score that is undefined is left out."""
+    dataset, head = read_to_score(model, options)
+    task = dataset.task
+    engine = _engine(model, {task.name: head}, options, dataset.features.token_counts().sum())
+    predictions, result = engine.predict(dataset, shows_progress=True), {}
     for name, value in dataset.score(predictions).items():
         if math.isfinite(value):
             result[metric_key(task.name, name)] = value
@@ -186,19 +188,15 @@ def _to_score(model: TrainedModel, source: Source, options: EvaluateOptions) -> 
     )
     if not options.labels:
         return task, head
-    ordered = in_label_order(head, options.labels) if head.labels else None
+    ordered = in_label_order(head, options.labels) if type_of(task).has_classes else None
     if not ordered:
         raise InputError(f"--labels must list each label of {task.name} once: {listing(head.labels)}.")
     return replace(task, labels=ordered.labels, numbered_labels=True), ordered
 
 
-def _run(model: TrainedModel, head: TaskHead, dataset: Dataset, options: EvaluateOptions) -> list[Prediction]:
-    network = task_network(model.stored, {dataset.task.name: head})
-    with _backend(network, options, dataset.features.token_counts().sum()).inference():
-        return predict_dataset(network, dataset, Ranks())
-
-
-def _backend(network: MultiTaskModel, options: PredictOptions | EvaluateOptions, tokens: float) -> Backend:
+def _engine(
+    model: TrainedModel, heads: dict[str, TaskHead], options: PredictOptions | EvaluateOptions, tokens: float
+) -> Engine:
     """Check the fused operators only for much input, or for bf16, which a CPU has only in them."""
     is_worth_it = tokens > _TOKENS_WORTH_FUSING or options.precision == "bf16"
-    return choose_backend(options.precision, options.fused_ops and is_worth_it, [network])
+    return open_engine(model, heads, options.precision, options.fused_ops and is_worth_it)

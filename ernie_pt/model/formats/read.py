@@ -14,6 +14,7 @@ from ernie_pt.model.families.dialect import Peer
 from ernie_pt.model.families.table import stated_family
 from ernie_pt.model.formats import upstream
 from ernie_pt.model.formats.config_json import parse_config
+from ernie_pt.model.formats.onnx_folder import is_onnx_folder
 from ernie_pt.model.formats.published_head import take_head
 from ernie_pt.model.formats.tensor_files import as_float32, read_tensors
 from ernie_pt.model.settings import Settings, blame
@@ -67,6 +68,11 @@ def _find_config(folder: Path) -> Path:
     for name in _CONFIG_FILES:
         if (folder / name).is_file():
             return folder / name
+    if is_onnx_folder(folder):
+        raise InputError(
+            f"{folder} is an ONNX export. From a local folder, it can predict, score a labelled file, encode "
+            "and fill masks. For anything else, give the model that it was exported from."
+        )
     weights = folder if folder.is_file() else folder / _RUN_WEIGHTS
     if weights.is_file() and weights.suffix in (".bin", ".pdparams", ".safetensors"):
         raise InputError(

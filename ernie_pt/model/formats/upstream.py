@@ -84,14 +84,18 @@ def _upstream_settings(config: ErnieConfig) -> Settings:
     return settings
 
 
-def write_ernie(folder: Path, config: ErnieConfig, weights: Weights) -> None:
-    """Write the config and the weights, each atomically, into a new or an existing folder."""
+def config_settings(config: ErnieConfig) -> Settings:
+    """Give the content of a config's `ernie_config.json`."""
     settings, understood = _upstream_settings(config), asdict(as_upstream_reads(config))
     if config.embedding_size:
         # Upstream stops at this key; without it, it would silently keep random tables.
         settings["emb_size"] = config.embedding_size
     own = {key: value for key, value in asdict(config).items() if value != understood[key]}
-    settings[OWN_KEY] = {"format_version": _FORMAT_VERSION, **own}
+    return settings | {OWN_KEY: {"format_version": _FORMAT_VERSION, **own}}
+
+
+def write_ernie(folder: Path, config: ErnieConfig, weights: Weights) -> None:
+    """Write the config and the weights, each atomically, into a new or an existing folder."""
     folder.mkdir(parents=True, exist_ok=True)
     write_pdparams(folder / WEIGHTS_FILE, weights)
-    write_json(folder / CONFIG_FILE, settings)
+    write_json(folder / CONFIG_FILE, config_settings(config))

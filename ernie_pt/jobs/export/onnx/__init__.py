@@ -1,0 +1,1 @@
+"""Writes a model as an ONNX graph, in float or in int8."""
