@@ -151,7 +151,7 @@ def test_a_new_target_is_one_function_and_one_table_entry(tmp_path, monkeypatch)
     monkeypatch.setitem(TARGETS, "shape", Target(write))
     _, out, notes = export_random(tmp_path, "shape")
     assert ((out / "shape.txt").read_text(), notes) == ("32 213", "Only the shape is written.")
-    with pytest.raises(InputError, match="--logits is only for --format inference\\."):
+    with pytest.raises(InputError, match="--logits is only for --format inference or onnx\\."):
         export_random(tmp_path, "shape", logits=True)
 
 

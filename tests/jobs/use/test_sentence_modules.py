@@ -77,7 +77,7 @@ def test_an_export_keeps_the_modules_or_says_that_it_does_not(tmp_path):
     found = vectors(tmp_path / "a", out=tmp_path / "v.npy")
     assert found.shape == (3, 64) and np.array_equal(found, vectors(tmp_path / "in"))
     (note,) = export(ExportOptions(model=tmp_path / "in", format="hf", out=tmp_path / "b"))
-    assert "--format sentence-transformers keeps them" in note
+    assert "--format onnx or sentence-transformers keeps them" in note
     with pytest.raises(InputError, match="--normalize is only for --format sentence-transformers"):
         export(ExportOptions(model=tmp_path / "in", format="hf", out=tmp_path / "c", normalize=True))
 
