@@ -78,7 +78,7 @@ def test_an_export_keeps_the_modules_or_says_that_it_does_not(tmp_path):
     assert found.shape == (3, 64) and np.array_equal(found, vectors(tmp_path / "in"))
     (note,) = export(ExportOptions(model=tmp_path / "in", format="hf", out=tmp_path / "b"))
     assert "--format onnx or sentence-transformers keeps them" in note
-    with pytest.raises(InputError, match="--normalize is only for --format sentence-transformers"):
+    with pytest.raises(InputError, match="--normalize is only for --format onnx or sentence-transformers"):
         export(ExportOptions(model=tmp_path / "in", format="hf", out=tmp_path / "c", normalize=True))
 
 
