@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from ernie_pt import InputError
+from ernie_pt import InputError, finetune
 from ernie_pt.host import paddle_build
-from tests.support import ROOT, run_python
+from tests.support import ROOT, finetuning, run_python
 from tests.support.paddle_builds import install
 
 
@@ -95,8 +95,17 @@ def after_paddle():
     import paddle
     getattr(ernie_pt, name)
 
+# These import Paddle only for a model that is not an ONNX export.
+USES = {
+    "predict": lambda: ernie_pt.PredictOptions(model=sys.argv[1], file=["red"]),
+    "evaluate": lambda: ernie_pt.EvaluateOptions(model=sys.argv[1], file=[{"text": "red", "label": "red"}]),
+    "fill_mask": lambda: ernie_pt.FillMaskOptions(model=sys.argv[1], texts=["[MASK]"]),
+    "encode": lambda: ernie_pt.EncodeOptions(model=sys.argv[1], texts=["red"]),
+}
+
 def python():
-    getattr(ernie_pt, name)
+    function = getattr(ernie_pt, name)
+    function(USES[name]())
 
 names = "pretrain distill finetune compare fit predict fill_mask evaluate encode generate ErnieModel".split()
 for way, name in [(command, "pretrain"), *((way, name) for way in (python, after_paddle) for name in names)]:
@@ -114,5 +123,7 @@ for way, name in [(command, "pretrain"), *((way, name) for way in (python, after
 @pytest.mark.soak
 def test_every_way_in_meets_the_refusal_before_the_crash(tmp_path):
     folder = install(tmp_path, paddlepaddle="2.6.2")
-    result = run_python("-c", EVERY_WAY_IN, env={"PYTHONPATH": f"{folder}:{ROOT}"}, cwd=tmp_path)
+    tasks = finetuning.write_tasks(tmp_path, colour=finetuning.made_up(tmp_path, "colour", "classification"))
+    finetune(finetuning.options(tasks, model := tmp_path / "tuned"))
+    result = run_python("-c", EVERY_WAY_IN, model, env={"PYTHONPATH": f"{folder}:{ROOT}"}, cwd=tmp_path)
     assert result.stdout == "", result.stderr
