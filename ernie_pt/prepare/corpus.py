@@ -161,7 +161,7 @@ class Corpus:
                 "If each line is a document, give --document_break line."
             )
         if tally.long:
-            log.info(f"{tally.long:,} documents have over {limit}, and are each cut into several.")
+            log.info(f"Documents of over {limit} are each cut into several: {tally.long:,} here.")
 
 
 class _CorpusFile(Source):
