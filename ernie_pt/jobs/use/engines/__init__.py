@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from ernie_pt.host import paddle_build
 from ernie_pt.jobs.common.trained_model import TrainedModel
 from ernie_pt.jobs.use.engines.base import Engine
 from ernie_pt.jobs.use.engines.onnx_engine import OnnxEngine
@@ -19,6 +20,7 @@ def open_engine(
     """Make the model ready to run with these task heads. An ONNX export has a precision of its own."""
     if isinstance(model.stored, OnnxModel):
         return OnnxEngine(model, heads, threads)
+    paddle_build.require_usable()
     from ernie_pt.jobs.use.engines.paddle_engine import PaddleEngine  # an ONNX export needs no Paddle
 
     return PaddleEngine(model, heads, precision, fused_ops, threads)
