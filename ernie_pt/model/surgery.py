@@ -69,6 +69,35 @@ def with_words(model: StoredModel, first_id: int, old_pieces: Sequence[list[int]
     return _edited(model, weights, vocab_size=size)
 
 
+def with_only_words(model: StoredModel, ids: Sequence[int]) -> StoredModel:
+    """Keep only the words `ids`, in that order."""
+    names, pad = {WORD_TABLE, WORD_HEAD_TABLE, WORD_BIAS} & model.weights.keys(), model.config.pad_token_id
+    weights = model.weights | {name: model.weights[name][list(ids)] for name in names}
+    return _edited(model, weights, vocab_size=len(ids), pad_token_id=ids.index(pad) if pad in ids else 0)
+
+
+def with_all_heads(model: StoredModel) -> StoredModel:
+    """Add attention heads of zeros to a cut model, until together they are as wide as its states."""
+    config = model.config
+    count, rest = divmod(config.hidden_size, config.key_width)
+    if (
+        rest
+        or count <= config.num_attention_heads
+        or config.key_width != config.value_width
+        or config.bottleneck_size
+    ):
+        return model
+    whole = replace(
+        config, num_attention_heads=count, query_hidden_size_per_head=None, value_hidden_size_per_head=None
+    )
+    shapes = all_shapes(whole)
+    weights = {
+        name: np.pad(array, [(0, new - old) for new, old in zip(shapes[name], array.shape, strict=True)])
+        for name, array in model.weights.items()
+    }
+    return replace(model, config=whole, weights=weights)
+
+
 def with_vocab_size(model: StoredModel, size: int, spare_logit: float) -> StoredModel:
     """Cut the word table to `size` rows, or pad it with rows whose logit is always `spare_logit`."""
     if size == model.config.vocab_size:

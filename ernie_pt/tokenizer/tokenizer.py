@@ -242,6 +242,25 @@ class ErnieTokenizer:
         spec = dataclasses.replace(self.spec, pieces=pieces, added=self.spec.added | added)
         return self.from_spec(spec, self.encoding), old_pieces
 
+    def essential_ids(self) -> list[int]:
+        """List what a smaller vocabulary needs to spell any word: the special entries and the characters."""
+        spec = self.spec
+        if not self._algorithm.can_drop_words:
+            raise InputError(
+                f"Words can be dropped from a WordPiece vocabulary, and this one is {self.rules}."
+            )
+        named = {*spec.specials.values(), *spec.extra_specials, *spec.added}
+        prefixes = "|".join(map(re.escape, (spec.wordpiece_prefix, spec.sentencepiece_prefix)))
+        character = re.compile(f".|(?:{prefixes})[^{CHINESE}]")
+        return [
+            index for index, piece in enumerate(spec.pieces) if piece in named or character.fullmatch(piece)
+        ]
+
+    def with_only(self, ids: Sequence[int]) -> "ErnieTokenizer":
+        """Make a tokenizer of the entries `ids`, which include the `essential_ids`."""
+        spec = dataclasses.replace(self.spec, pieces=tuple(self.spec.pieces[index] for index in ids))
+        return self.from_spec(spec, self.encoding)
+
 
 def _require_unicode(texts: Sequence[str]) -> None:
     try:

@@ -79,6 +79,7 @@ def for_upstream(model: StoredModel) -> Conversion:
 
 def for_peer(model: StoredModel, peer: Peer, task: TaskHead | None = None) -> PeerConversion:
     """Convert a model for transformers or PaddleNLP. The head `task` replaces the pretraining heads."""
+    given, model = model, surgery.with_all_heads(model)
     family, tool = family_to_write(model, peer, task.use if task else None), PEER_NAMES[peer]
     dialect = family.dialects[peer]
     if task:
@@ -86,6 +87,8 @@ def for_peer(model: StoredModel, peer: Peer, task: TaskHead | None = None) -> Pe
     model, notes = _simplify(surgery.with_in_order_label(model, 0), family.holds, family.needs_segments(peer))
     model, changes = family.adapt(model, peer)
     notes += changes
+    if added := model.config.num_attention_heads - given.config.num_attention_heads:
+        notes.append(f"Each layer gets {added} attention heads of zeros, which cost time but change nothing.")
     use = task.use if task else _pretrained_use(model, dialect.classes)
     if model.has("MLM head") and use == "body":
         model = surgery.without_head(model, "MLM head")

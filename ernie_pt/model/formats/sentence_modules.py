@@ -118,7 +118,7 @@ def write_modules(folder: Path, modules: SentenceModules, hidden_size: int) -> N
     ]
     write_json(folder / MODULES_FILE, entries)
     for path in paths[1:]:
-        (folder / path).mkdir()
+        (folder / path).mkdir(exist_ok=True)
     pooling: Settings = {key: mode in modules.poolings for key, mode in _SWITCHES.items()}
     if _poolings(pooling) != modules.poolings:  # switches cannot give an order
         pooling = {"pooling_mode": modules.poolings}

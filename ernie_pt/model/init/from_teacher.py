@@ -22,13 +22,19 @@ _WORD_NORM = 0.7  # about that of the position code; at 0.2 a student learns muc
 
 
 def starting_weights(
-    config: ErnieConfig, teacher: StoredModel, token_counts: NDArray[np.int64], local: bool, seed: int
+    config: ErnieConfig,
+    teacher: StoredModel,
+    token_counts: NDArray[np.int64],
+    local: bool,
+    seed: int,
+    *,
+    free_summary: bool = False,
 ) -> Weights:
     """Draw a student's weights, then copy or project the teacher's embeddings into them."""
     width, teacher_width = config.table_width, teacher.config.table_width
     aims_heads = local and width != teacher_width and why_not_local(config) is None
     if aims_heads:
-        weights = local_weights(config, token_counts, seed)
+        weights = local_weights(config, token_counts, seed, free_summary=free_summary)
     else:
         weights = normal_weights(all_shapes(config), config.initializer_range, seed)
         if local:

@@ -1,12 +1,13 @@
 """One encoder with a named head for each task."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 from paddle import Tensor, nn
 
+from ernie_pt.kernels.device import upload
 from ernie_pt.kernels.reference import layers as reference
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.formats.task_heads import TaskHead
@@ -53,28 +54,52 @@ class MultiTaskModel(nn.Layer):
 
     def forward(self, task: str, embedded: Tensor, rows: Sequences, reads: NDArray[np.int64]) -> Tensor:
         """Compute the task's fp32 logits at the tokens `reads`, or for each row if its head reads rows."""
-        encoder, dropout = self.encoder, self._dropout.get(task, 0.0) if self.training else 0.0
-        if self._stored[task].use == "vectors":
-            return self._vectors(task, embedded, rows)
-        if self._stored[task].san:  # its one read in a row is where the premise ends
-            states = encoder.for_token_head(encoder.encode_embedded(embedded, rows))
-            return self.heads[task](states, rows, reads - rows.starts, dropout).astype("float32")
-        if self._stored[task].reads_tokens:
-            states = encoder.for_token_head(encoder.encode_embedded(embedded, rows, reads))
+        if not self._stored[task].san:
+            return self.with_states(task, embedded, rows, reads, ())[0]
+        states = self.encoder.for_token_head(self.encoder.encode_embedded(embedded, rows))
+        # Its one read in a row is where the premise ends.
+        return self.heads[task](states, rows, reads - rows.starts, self._rate(task)).astype("float32")
+
+    def with_states(
+        self, task: str, embedded: Tensor, rows: Sequences, reads: NDArray[np.int64], layers: Container[int]
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Compute a linear head's logits or the rows' vectors, and the states of `layers`.
+
+        Of the last layer, those are only what the head reads.
+        """
+        encoder, head, layout = self.encoder, self._stored[task], Layout.flat(rows)
+        if head.use == "vectors":
+            read = rows.starts if self.pooling(task) == "cls" else None
         else:
-            states = encoder.summaries(embedded, rows)
-            states = encoder.pool(states) if encoder.config.has_pooler else states
-        states = reference.dropout(states, dropout)
-        return self.heads[task](states).astype("float32")
+            read = (
+                reads
+                if head.reads_tokens
+                else rows.starts
+                if encoder.config.pooler_input == "first"
+                else None
+            )
+        outputs, kept = (
+            encoder.encoder_stack.layers(embedded, layout, None if read is None else upload(read)),
+            [],
+        )
+        for index, (last, _) in enumerate(outputs):
+            kept += [last] if index in layers else []
+        last = encoder.finish(last) if read is not None else layout.row_means(encoder.finish(last))
+        kept = [*kept[:-1], last] if index in layers else kept
+        if head.use == "vectors":
+            return last, kept
+        if head.reads_tokens:
+            last = encoder.for_token_head(last)
+        elif encoder.config.has_pooler:
+            last = encoder.pool(last)
+        return self.heads[task](reference.dropout(last, self._rate(task))).astype("float32"), kept
+
+    def _rate(self, task: str) -> float:
+        return self._dropout.get(task, 0.0) if self.training else 0.0
 
     def pooling(self, task: str) -> str:
         """Name the way in which an embedding task makes a row's vector."""
         return self._stored[task].settings.get("pooling", "mean")
-
-    def _vectors(self, task: str, embedded: Tensor, rows: Sequences) -> Tensor:
-        if self.pooling(task) == "cls":
-            return self.encoder.encode_embedded(embedded, rows, rows.starts)
-        return Layout.flat(rows).row_means(self.encoder.encode_embedded(embedded, rows))
 
     def stored_heads(self) -> dict[str, TaskHead]:
         """Return the heads with their present weights, for saving."""

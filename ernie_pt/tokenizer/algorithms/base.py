@@ -63,6 +63,8 @@ class Algorithm(ABC):
     """Whether a word between spaces gets the same tokens wherever it stands, so that they can be cached."""
     lower_strips_accents = False
     """Whether asking for lower case also asks for accents to be stripped."""
+    can_drop_words = False
+    """Whether a text keeps its tokens when the entries that it does not use are dropped."""
     has_model_file = False
     """Whether the rules use a SentencePiece model, which is stored beside vocab.txt."""
     model_has_the_ids = True

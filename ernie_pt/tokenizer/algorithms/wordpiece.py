@@ -31,6 +31,7 @@ class WordPiece(Algorithm):
 
     words_are_independent = True
     lower_strips_accents = True
+    can_drop_words = True
 
     def make_encode(self) -> Encode:
         pipeline = bert_pipeline(self.spec, self.vocab)
