@@ -93,24 +93,30 @@ class LanguageObjective(Objective):
         rows, model, questions = Sequences(batch.lengths), self.model, self._questions(batch)
         ids = (batch.token_ids, questions.type_ids if questions else batch.type_ids, rows.positions)
         model.check_ids(*ids)
-        reads = [self.read_positions(batch, rows)]
-        reads += [questions.reads] if questions else []
         words, types, positions, read, bounds, *labels = upload_together(
-            [*ids, np.concatenate(reads), rows.bounds, *self._labels(batch)]
+            [*ids, self.read_positions(batch, rows, questions), rows.bounds, *self._labels(batch)]
         )
         rows.device_bounds = bounds.astype("int32")
         states = model.encode_embedded(model.embed_checked(words, types, positions), rows, read)
-        sums = {}
-        if self.matching and questions:
-            states, side_states = paddle.split(states, list(map(len, reads)))
-            sums = self.matching(model, side_states, questions)
+        states, sums = self._side_sums(states, questions)
         return self.head_sums(batch, states, labels=labels)[0] | sums
 
-    def read_positions(self, batch: Batch, rows: Sequences) -> NDArray[np.int64]:
-        """List the tokens whose last states the heads need: the targets, then each row's first."""
+    def read_positions(
+        self, batch: Batch, rows: Sequences, questions: Questions | None = None
+    ) -> NDArray[np.int64]:
+        """List the tokens whose last states are read: targets, each row's first, and the side heads'."""
         # With no target the word head still runs, at weight 0: each rank must give it a gradient.
         targets = batch.target_positions if len(batch.target_positions) else np.zeros(1, np.int64)
-        return np.concatenate([targets, rows.starts]) if self.pairs else targets
+        return np.concatenate(
+            [targets, *[rows.starts] * self.pairs, *([questions.reads] if questions else [])]
+        )
+
+    def _side_sums(self, states: Tensor, questions: Questions | None) -> tuple[Tensor, dict[str, Tensor]]:
+        """Run the side heads on their states, which come last, and give back the others."""
+        if not (self.matching and questions):
+            return states, {}
+        states, side_states = paddle.split(states, [-1, len(questions.reads)])
+        return states, self.matching(self.model, side_states, questions)
 
     def head_sums(
         self,

@@ -3,16 +3,28 @@
 import logging
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from typing import cast
 
 from paddle import nn
 
 from ernie_pt.errors import InputError
 from ernie_pt.host.threads import with_threads
-from ernie_pt.jobs.distill.models import make_student, make_teacher, read_teacher, shared_vocabulary
+from ernie_pt.jobs.common.cut_student import KEPT_LAYERS
+from ernie_pt.jobs.distill.models import (
+    check_vocab_size,
+    cut_teacher,
+    loaded_student,
+    make_teacher,
+    new_student,
+    read_teacher,
+    shared_vocabulary,
+)
 from ernie_pt.jobs.distill.options import DistillOptions
 from ernie_pt.jobs.distill.summary import DistillResult, ModelCost, tokens_per_second
 from ernie_pt.jobs.language import plan, starting_model
+from ernie_pt.jobs.language.budget import plan_to_budget
 from ernie_pt.jobs.language.corpora import Corpora
+from ernie_pt.jobs.language.run_recipe import choose_recipe, resolve_recipe
 from ernie_pt.jobs.language.text_shards import shards_of_text
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.formats import read_model
@@ -52,26 +64,39 @@ class DistillRun(Run):
 @with_threads
 def distill(options: DistillOptions) -> DistillResult:
     """Train a student into `options.save_dir`, or resume the run that is there."""
-    run = plan_run(options)
+    run = cast(DistillRun, plan_to_budget(options, plan_run)) if options.budget_minutes else plan_run(options)
     result = train(run)
     teacher, student = _measure_costs(run) if result.finished and run.share.rank == 0 else (None, None)
     return DistillResult(**vars(result), teacher=teacher, student=student)
 
 
-def plan_run(options: DistillOptions) -> DistillRun:
-    """Check the options against the models and the data, and lay out the run."""
+def plan_run(options: DistillOptions, for_timing: bool = False) -> DistillRun:
+    """Check the options against the models and the data, and lay out the run. Timing needs the same one."""
     share, saved = find_start(options)
     source = read_teacher(options)
     loaded = read_model(options.from_pretrained, options.weights) if options.from_pretrained else None
     vocab = shared_vocabulary(options, source, loaded)
     corpora = Corpora(options.data_dir or [shards_of_text(options, vocab)], options)
     tokenizer = starting_model.choose_tokenizer(vocab, corpora)
-    start = source if options.student_layers else loaded
+    check_vocab_size(source, tokenizer)
+    start = source if options.student_layers or options.speedup else loaded
     options = corpora.options = starting_model.with_pair_task(options, start, tokenizer, saved)
-    student, layer_map = make_student(options, source, loaded, tokenizer, corpora.token_counts)
+    # The last stage has the examples that pretraining would have, so that the two can be compared.
+    stream = corpora.stream(tokenizer, options.seed)
+    cut, steps = cut_teacher(options, source, stream, saved), plan.count_steps(options, stream, share)
+    recipe = resolve_recipe(choose_recipe(options, saved), options, saved, stream, steps, share.global_batch)
+    stream = recipe.masked(stream)
+    if options.starts_new_model:
+        made = new_student(options, source, corpora, tokenizer, recipe)
+    else:
+        made = loaded_student(options, source, loaded, cut, tokenizer)
+    student, layer_map = made.network, made.layer_map
+    language = plan.loss_settings(options, tokenizer, corpora, made.config if made.matches else None)
     student.encoder_stack.recompute = options.recompute
     teacher = make_teacher(source, student.config)
     network = nn.LayerDict({"student": student})
+    if made.matches:
+        network["matching"] = language["matching"]
     if options.matches_layers:
         network["layer_losses"] = _layer_losses(options, student.config, teacher.model.config, layer_map)
 
@@ -87,21 +112,20 @@ def plan_run(options: DistillOptions) -> DistillRun:
             metrics = [metric for metric in evaluation.metrics if not metric.endswith(LAYER_TERMS)]
             evaluation = replace(evaluation, metrics=metrics)
         trained = set(map(id, objective.trained_parameters()))
+        parameters = {path: each for path, each in network.named_parameters() if id(each) in trained}
+        factors = recipe.rate_factors(parameters if isinstance(objective, DistillObjective) else ())
         return Stage(
             name=name,
             steps=steps,
             objective=objective,
             stream=plan.with_check(stream, options),
-            parameters={path: each for path, each in network.named_parameters() if id(each) in trained},
-            optimizer=OptimizerSettings.from_options(options, rule=options.optimizer),
+            parameters=parameters,
+            optimizer=OptimizerSettings.from_options(options, rule=options.optimizer, rate_factors=factors),
             schedule=schedule,
             evaluation=evaluation,
             uses_every_parameter=True,
         )
 
-    # The last stage has the examples that pretraining would have, so that the two can be compared.
-    stream = corpora.stream(tokenizer, options.seed)
-    steps = plan.count_steps(options, stream, share)
     rate = plan.choose_rate(options, student.config, steps, saved)
     # At the full rate, a stage's first updates erase the attention that --init local starts with.
     layer_rate = rate.peak / 10 if options.layer_lr is None else options.layer_lr
@@ -122,7 +146,7 @@ def plan_run(options: DistillOptions) -> DistillRun:
         truth_ratio=options.distill_ground_truth_ratio,
         temperature=options.temperature,
         joint=Joint(network["layer_losses"], layer_map, joint_weight) if joint_weight else None,
-        **plan.loss_settings(options, tokenizer, corpora),
+        **language,
     )
     stages.append(make_stage("end_to_end", steps, objective, stream, _schedule(options, steps, rate)))
     plan.announce(student, sum(stage.steps for stage in stages), share)
@@ -132,7 +156,11 @@ def plan_run(options: DistillOptions) -> DistillRun:
     identity = plan.run_identity(options, student.config, loaded, tokenizer, stream, rate)
     identity |= section("option", chosen) | section("teacher", asdict(source.config))
     identity["teacher.weights"] = starting_model.weights_fingerprint(source.weights)
-    defaults = {"lr": rate.peak, "warmup_steps": rate.warmup, "max_steps": steps, **chosen}
+    identity |= {KEPT_LAYERS: cut.layers} if cut else {}
+    # A run that began before students had a recipe names none, and must go on so.
+    if not saved or "skips_dropout" in saved.identity:
+        identity |= recipe.identity
+    defaults = {"lr": rate.peak, "warmup_steps": rate.warmup, "max_steps": steps, **chosen, **recipe.options}
     left_out = plan.still_random(objective, loaded)
     return DistillRun(
         job="distill",
@@ -142,7 +170,9 @@ def plan_run(options: DistillOptions) -> DistillRun:
         network=network,
         frozen_networks=[teacher.model],
         identity=identity,
-        publish=lambda folder: plan.publish(folder, student.config, student.weights(), tokenizer, left_out),
+        publish=lambda folder: plan.publish(
+            folder, made.config, recipe.to_save(student.weights(), made.config), tokenizer, left_out
+        ),
         inputs=corpora.files,
         student=student,
         teacher=teacher,

@@ -1,24 +1,34 @@
 """The teacher, the layer map and the student's starting weights, checked against each other."""
 
 import logging
-import math
+from contextlib import closing
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
+from paddle import Tensor
 
 from ernie_pt.errors import InputError
+from ernie_pt.jobs.common.cut_student import SAMPLE_BATCH, Cut, cut_student
 from ernie_pt.jobs.distill.options import DistillOptions
 from ernie_pt.jobs.language import starting_model as start
-from ernie_pt.kernels.sequences import HIDDEN_KEY_BIAS
+from ernie_pt.jobs.language.corpora import Corpora
+from ernie_pt.jobs.language.run_recipe import ResolvedRecipe
+from ernie_pt.kernels.device import set_threads
+from ernie_pt.kernels.sequences import HIDDEN_KEY_BIAS, Sequences
 from ernie_pt.model.config import ErnieConfig
+from ernie_pt.model.cutting import spread_layers
 from ernie_pt.model.formats import StoredModel, read_model
+from ernie_pt.model.formats.task_heads import TASKS_FILE
 from ernie_pt.model.init.from_teacher import starting_weights
 from ernie_pt.model.nn.inference import language_network
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.surgery import with_layers, with_vocab_size
 from ernie_pt.objectives.distill.teacher import Teacher
+from ernie_pt.runs.state import RunState
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
+from propeller_data.batch import Batch
+from propeller_data.protocol import Share, Stream
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +38,12 @@ def read_teacher(options: DistillOptions) -> StoredModel:
     stored, name = read_model(options.teacher), options.teacher
     if stored.folder and stored.folder.resolve() == options.save_dir.resolve():
         raise InputError(f"The student would replace its teacher in {name}. Choose another --save_dir.")
+    if stored.published_head or (stored.folder and (stored.folder / TASKS_FILE).is_file()):
+        logger.warning(
+            "%s is fine-tuned, and this student will not have its task. For a fast model that does, "
+            "use ernie-pt compress.",
+            name,
+        )
     if not stored.has("MLM head") and options.distill_ground_truth_ratio < 1:
         raise InputError(
             f"The teacher {name} has no MLM head, so it cannot predict words. "
@@ -73,7 +89,7 @@ def layer_map(teacher_depth: int, student_depth: int, given: list[int] | None = 
             "Choose a student that is no deeper, with --model or --student_layers."
         )
     if given is None:
-        return [math.ceil((layer + 1) * teacher_depth / student_depth) - 1 for layer in range(student_depth)]
+        return spread_layers(teacher_depth, student_depth)
     if len(given) != student_depth or any(low >= high for low, high in pairwise([-1, *given, teacher_depth])):
         raise InputError(
             f"--layer_map is {' '.join(map(str, given)) or 'empty'}, but must be {student_depth} rising "
@@ -82,32 +98,86 @@ def layer_map(teacher_depth: int, student_depth: int, given: list[int] | None = 
     return list(given)
 
 
-def make_student(
+def cut_teacher(
+    options: DistillOptions, teacher: StoredModel, stream: Stream, saved: RunState | None
+) -> Cut | None:
+    """Make the student of `--speedup`, which keeps the teacher's states at the first batches' targets."""
+    if not options.speedup:
+        return None
+    set_threads(options.threads)
+    encoder = language_network(teacher)
+
+    def outputs(batch: Batch, embedded: Tensor, rows: Sequences) -> Tensor:
+        return encoder.encode_embedded(embedded, rows, np.union1d(rows.starts, batch.target_positions))
+
+    with closing(stream.open(Share(SAMPLE_BATCH, SAMPLE_BATCH))) as steps:
+        batches = (step.batches[0] for step in steps)
+        return cut_student(teacher, encoder, outputs, batches, options.speedup, options.seed, saved)
+
+
+@dataclass(frozen=True)
+class Student:
+    network: ErnieModelForPretraining
+    config: ErnieConfig
+    """That of the saved model, which has dropout even if the run has none."""
+    layer_map: list[int]
+    matches: bool = False
+    """Whether it starts with a matching head, which needs the side losses."""
+
+
+def loaded_student(
     options: DistillOptions,
     teacher: StoredModel,
     stored: StoredModel | None,
+    cut: Cut | None,
     tokenizer: ErnieTokenizer,
-    token_counts: NDArray[np.int64],
-) -> tuple[ErnieModelForPretraining, list[int]]:
-    """Build the student, and choose the teacher layer for each of its layers."""
+) -> Student:
+    """Build a student from a cut, from a stored model, or else from a copy of some teacher layers."""
+    depth = teacher.config.num_hidden_layers
+    if cut:
+        stored, layers = cut.student, layer_map(depth, len(cut.goals), options.layer_map or cut.goals)
+    elif stored:
+        layers = layer_map(depth, stored.config.num_hidden_layers, options.layer_map)
+    else:
+        layers = layer_map(depth, options.student_layers or depth, options.layer_map)
+        stored = with_layers(teacher, layers)
+        logger.info("The student starts as a copy of those teacher layers that it learns from.")
+    network = start.load_model(stored, tokenizer, options)
+    return Student(network, network.config, layers)
+
+
+def new_student(
+    options: DistillOptions,
+    teacher: StoredModel,
+    corpora: Corpora,
+    tokenizer: ErnieTokenizer,
+    resolved: ResolvedRecipe,
+) -> Student:
+    """Build a student as its recipe says, with the teacher's word vectors in place of the text's."""
+    config, recipe = start.new_config(tokenizer, options), resolved.recipe
+    layers = layer_map(teacher.config.num_hidden_layers, config.num_hidden_layers, options.layer_map)
+    shape, matches = resolved.in_training(config), start.matches(config, options, recipe)
+    if not options.reuse_embeddings:
+        return Student(
+            start.model_of_recipe(shape, corpora, tokenizer, options, recipe), config, layers, matches
+        )
+    local, free_summary = options.init == "local", bool(recipe.meaning_tokens)
+    weights = starting_weights(
+        shape, teacher, corpora.token_counts, local, options.seed, free_summary=free_summary
+    )
+    # Tables that are copied whole leave no dimensions for the head's codes.
+    if matches := matches and config.table_width != teacher.config.table_width:
+        start.add_matching(weights, shape, tokenizer, options.seed)
+    return Student(ErnieModelForPretraining(shape, weights=weights, seed=0), config, layers, matches)
+
+
+def check_vocab_size(teacher: StoredModel, tokenizer: ErnieTokenizer) -> None:
+    """Refuse a vocabulary that the teacher's tables have no room for."""
     if len(tokenizer) > teacher.config.vocab_size:
         raise InputError(
             f"The vocabulary has {len(tokenizer)} entries, but the teacher's vocab_size is "
             f"{teacher.config.vocab_size}. Name the teacher's own with --vocab."
         )
-    depth = teacher.config.num_hidden_layers
-    if options.student_layers:
-        layers = layer_map(depth, options.student_layers, options.layer_map)
-        logger.info("The student starts as a copy of those teacher layers that it learns from.")
-        return start.load_model(with_layers(teacher, layers), tokenizer, options), layers
-    config = stored.config if stored else start.new_config(tokenizer, options)
-    layers = layer_map(depth, config.num_hidden_layers, options.layer_map)
-    if stored:
-        return start.load_model(stored, tokenizer, options), layers
-    if not options.reuse_embeddings:
-        return start.new_model(config, token_counts, options), layers
-    weights = starting_weights(config, teacher, token_counts, options.init == "local", options.seed)
-    return ErnieModelForPretraining(config, weights=weights, seed=0), layers
 
 
 def make_teacher(stored: StoredModel, student: ErnieConfig) -> Teacher:

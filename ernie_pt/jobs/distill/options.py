@@ -5,14 +5,16 @@ from typing import Literal
 
 from ernie_pt.errors import InputError, require_range
 from ernie_pt.jobs.language.options import PretrainOptions
-from ernie_pt.jobs.language.recipes import RECIPES
 from ernie_pt.objectives.pretraining import OBJECTIVES
 
+_STUDENTS = ("speedup", "student_layers", "model", "from_pretrained")
 _FACTORS = tuple(f"{term}_distill_factor" for term in ("hidden", "beta", "gamma", "attention"))
 
 
 @dataclass(kw_only=True)
 class TeachingOptions:
+    speedup: float | None = None
+    """Cut the student from the teacher, so that it needs this many times fewer FLOPs, instead of --model."""
     student_layers: int | None = None
     """Make the student from this many evenly spaced layers of the teacher, instead of --model."""
     layer_map: list[int] | None = None
@@ -44,6 +46,7 @@ class TeachingOptions:
 
     def __post_init__(self) -> None:
         require_range(self, "student_layers", low=1)
+        require_range(self, "speedup", low=1, high=10_000)
         require_range(self, "layer_steps", "layer_lr", "joint_weight", *_FACTORS, low=0)
         require_range(self, "distill_ground_truth_ratio", low=0, high=1)
         require_range(self, "temperature", low=0.01, high=100)
@@ -87,34 +90,36 @@ class MaybeDistillOptions(TeachingOptions, PretrainOptions):
                 raise InputError(f"{given[0]} is for distillation. Add --teacher, or leave it out.")
             return
         self.teacher = str(self.teacher)
-        if self.recipe and RECIPES[self.recipe].only_for_new_models:
-            raise InputError(f"--recipe {self.recipe} is for a new model without a teacher. Leave it out.")
-        self._refuse_early_masking()
-        if self.budget_minutes:
-            raise InputError("--budget_minutes is for pretraining without a teacher. Use --max_steps.")
+        if self.budget_minutes and self.layer_steps:
+            raise InputError("--budget_minutes plans one stage, so it cannot go with --layer_steps.")
         if not OBJECTIVES[self.objective].predicts_words:
             raise InputError(
                 f"--objective {self.objective} is for pretraining without a teacher. Leave it out."
             )
         TeachingOptions.__post_init__(self)
-        if self.student_layers and (self.model or self.from_pretrained):
-            other = "--model" if self.model else "--from_pretrained"
-            raise InputError(f"--student_layers and {other} both name the student; give only one.")
-        if self.student_layers and not self.reuse_embeddings:
-            raise InputError("--student_layers always takes the embeddings; leave out --no_reuse_embeddings.")
+        given = [f"--{name}" for name in _STUDENTS if getattr(self, name)]
+        if len(given) > 1:
+            raise InputError(f"{given[0]} and {given[1]} both name the student; give only one.")
+        if (self.speedup or self.student_layers) and not self.reuse_embeddings:
+            raise InputError(f"{given[0]} always takes the embeddings; leave out --no_reuse_embeddings.")
         if self.decay_tokens and (self.layer_steps or self.schedule == "mobilebert"):
             raise InputError(
                 "Layer stages and --schedule mobilebert count steps, so they cannot go with --decay_tokens."
             )
+
+    @property
+    def is_shaped(self) -> bool:
+        return bool(self.teacher or self.from_pretrained)
+
+    @property
+    def starts_new_model(self) -> bool:
+        return not (self.from_pretrained or self.speedup or self.student_layers)
 
 
 @dataclass(kw_only=True)
 class DistillOptions(MaybeDistillOptions):
     teacher: str = field()
     """A model folder or a Hugging Face name."""
-    early_mask_rate: float | None = None
-    """Only for pretraining: distillation refuses it."""
-    early_mask_steps: int | None = None
-    """Only for pretraining: distillation refuses any but 0."""
     budget_minutes: float | None = None
-    """Only for pretraining: distillation refuses it."""
+    """End in about this many minutes. It chooses the steps and, unless they are given, the precision, length
+    and batch."""

@@ -122,7 +122,7 @@ class PretrainOptions(LoopOptions, OptimizerOptions, ModelOptions, DataOptions):
     between two texts, side losses for it, word shapes, a cased vocabulary for --text and a sampled softmax.
     quick starts word vectors from the text, trains them at 3 times the rate, masks more at first, leaves out
     a preset's dropout for up to 5 passes, and scales the saved tables. plain has none of that, and is what a
-    loaded model and a student get."""
+    loaded model and a copy or a cut of a teacher get."""
     early_mask_rate: float | None = None
     """The mask rate of the first --early_mask_steps. Default: twice --mask_rate, up to 0.3."""
     early_mask_steps: int | None = None
@@ -155,17 +155,19 @@ class PretrainOptions(LoopOptions, OptimizerOptions, ModelOptions, DataOptions):
             vars(self).update(
                 {name: int(value) for name, value in vars(self).items() if isinstance(value, Usual)}
             )
-        if self.from_pretrained and self.recipe and RECIPES[self.recipe].only_for_new_models:
-            raise InputError(f"--recipe {self.recipe} is for a new model without a teacher. Leave it out.")
-        if self.is_causal:
-            self._refuse_early_masking()
+        if not self.starts_new_model and self.recipe and RECIPES[self.recipe].only_for_new_models:
+            raise InputError(f"--recipe {self.recipe} is for a new model. Leave it out.")
+        if self.is_causal and (self.early_mask_rate is not None or self.early_mask_steps):
+            raise InputError("--early_mask_rate and --early_mask_steps are for a masked LM. Leave them out.")
 
-    def _refuse_early_masking(self) -> None:
-        if self.early_mask_rate is not None or self.early_mask_steps:
-            raise InputError(
-                "--early_mask_rate and --early_mask_steps are for a masked LM without a teacher. "
-                "Leave them out."
-            )
+    @property
+    def starts_new_model(self) -> bool:
+        return not self.from_pretrained
+
+    @property
+    def is_shaped(self) -> bool:
+        """Whether the model's shape and vocabulary are settled, so that a budget may not choose them."""
+        return bool(self.from_pretrained)
 
 
 def _names(given: list[str] | str | Path) -> list[str]:

@@ -8,13 +8,14 @@ from typing import Any
 
 from ernie_pt.jobs.language.corpora import Corpora, PrintingStream
 from ernie_pt.jobs.language.options import PretrainOptions
-from ernie_pt.jobs.language.starting_model import weights_fingerprint
+from ernie_pt.jobs.language.starting_model import weights_fingerprint, word_classes
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.formats import StoredModel, write_ernie, write_pdparams
 from ernie_pt.model.init.weights import log_frequencies
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import Weights
 from ernie_pt.objectives.language import LanguageObjective
+from ernie_pt.objectives.matching import Matching
 from ernie_pt.runs.identity import Identity, of_options, section
 from ernie_pt.runs.options import FREE_ON_RESUME
 from ernie_pt.runs.state import RunState
@@ -89,14 +90,20 @@ def _default_peak(options: PretrainOptions, config: ErnieConfig, saved: RunState
     return by_width * min(1, 6 / config.num_hidden_layers)
 
 
-def loss_settings(options: PretrainOptions, tokenizer: ErnieTokenizer, corpora: Corpora) -> dict[str, Any]:
-    """Give the keyword arguments of `LanguageObjective`."""
+def loss_settings(
+    options: PretrainOptions, tokenizer: ErnieTokenizer, corpora: Corpora, matching: ErnieConfig | None = None
+) -> dict[str, Any]:
+    """Give the keyword arguments of `LanguageObjective`, with side heads for a `matching` model."""
+    pairs = in_effect(options).pair_task != "none"
+    frequencies = log_frequencies(corpora.token_counts, len(tokenizer))
     return {
         "mask_id": tokenizer.mask_id,
-        "pairs": in_effect(options).pair_task != "none",
+        "pairs": pairs,
         "pair_weight": options.pair_weight,
         "pair_warmup_steps": options.pair_warmup_steps,
-        "log_frequencies": log_frequencies(corpora.token_counts, len(tokenizer)),
+        "log_frequencies": frequencies,
+        "matching": matching
+        and Matching(matching.hidden_size, word_classes(tokenizer), frequencies, not pairs),
     }
 
 

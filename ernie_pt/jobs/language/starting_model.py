@@ -119,14 +119,19 @@ def model_of_recipe(
     sample = _sample_text(corpora, recipe.meaning_tokens, options.seed)
     sample = sample[~np.isin(sample, tokenizer.token_space.special_ids)]
     if matches(config, options, recipe):
-        classes = word_classes(tokenizer)
-        matching.share_vectors(weights, classes)
+        matching.share_vectors(weights, word_classes(tokenizer))
         add_word_meanings(weights, sample, options.seed)
-        matching.add_word_shapes(weights, tokenizer.spec.pieces, classes, tokenizer.spec.wordpiece_prefix)
-        matching.add_matching_head(weights, config, options.seed)
+        add_matching(weights, config, tokenizer, options.seed)
     else:
         add_word_meanings(weights, sample, options.seed)
     return ErnieModelForPretraining(config, weights=weights, seed=0)
+
+
+def add_matching(weights: Weights, config: ErnieConfig, tokenizer: ErnieTokenizer, seed: int) -> None:
+    """Write the word shapes and the matching head into weights that have their word vectors."""
+    spec = tokenizer.spec
+    matching.add_word_shapes(weights, spec.pieces, word_classes(tokenizer), spec.wordpiece_prefix)
+    matching.add_matching_head(weights, config, seed)
 
 
 def matches(config: ErnieConfig, options: PretrainOptions, recipe: Recipe) -> bool:

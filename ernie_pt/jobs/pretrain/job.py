@@ -5,20 +5,17 @@ from pathlib import Path
 
 from ernie_pt.host.threads import with_threads
 from ernie_pt.jobs.language import plan, starting_model
+from ernie_pt.jobs.language.budget import plan_to_budget
 from ernie_pt.jobs.language.corpora import Corpora
 from ernie_pt.jobs.language.options import PretrainOptions
 from ernie_pt.jobs.language.recipes import Recipe
+from ernie_pt.jobs.language.run_recipe import choose_recipe, resolve_recipe
 from ernie_pt.jobs.language.text_shards import shards_of_text
-from ernie_pt.jobs.pretrain.budget import plan_to_budget
-from ernie_pt.jobs.pretrain.recipe import choose_recipe, resolve_recipe
 from ernie_pt.kernels import device
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.init.matching import why_not_matching
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
-from ernie_pt.model.surgery import with_small_tables
-from ernie_pt.model.tensors import WORD_TABLE
 from ernie_pt.objectives.language import LanguageObjective
-from ernie_pt.objectives.matching import Matching
 from ernie_pt.objectives.pretraining import OBJECTIVES
 from ernie_pt.objectives.sampled_words import WordSampler
 from ernie_pt.runs.metrics import read_metrics
@@ -67,44 +64,31 @@ def plan_run(options: PretrainOptions, for_timing: bool = False) -> Run:
     stream = corpora.stream(tokenizer, options.seed)
     steps = plan.count_steps(options, stream, share)
 
-    resolved = resolve_recipe(
-        recipe, options, saved, steps, lambda: steps * share.global_batch / max(stream.examples_per_pass(), 1)
-    )
-    if resolved.early_mask_rate is not None and resolved.early_mask_steps:
-        stream = stream.with_early_masking(resolved.early_mask_rate, resolved.early_mask_steps)
-        logger.info(
-            f"The mask rate is {resolved.early_mask_rate:g} through step {resolved.early_mask_steps:,}, "
-            f"and then {options.mask_rate:g}, as in evaluation. --early_mask_steps sets that."
-        )
+    resolved = resolve_recipe(recipe, options, saved, stream, steps, share.global_batch)
+    stream = resolved.masked(stream)
     if loaded:
         model = starting_model.load_model(loaded, tokenizer, options)
         config = model.config
     else:
         config = starting_model.new_config(tokenizer, options)
-        in_training = config.with_dropout(0.0) if resolved.skips_dropout else config
+        in_training = resolved.in_training(config)
         if saved or for_timing:  # the checkpoint's weights would replace the recipe's work
             model = starting_model.new_model(in_training, corpora.token_counts, options)
         else:
             model = starting_model.model_of_recipe(in_training, corpora, tokenizer, options, recipe)
-    if resolved.skips_dropout:
-        logger.info(
-            "No dropout, as the run was planned for at most %d passes. --dropout sets it.",
-            recipe.passes_without_dropout,
-        )
     model.encoder_stack.recompute = options.recompute
     rate = plan.choose_rate(options, config, steps, saved)
     plan.announce(model, steps, share)
 
     objective = _objective(model, options, recipe, tokenizer, corpora)
     parameters = objective.used_parameters()
-    factors = {path: recipe.word_rate_factor for path in parameters if path.endswith(WORD_TABLE)}
     stage = Stage(
         name="pretrain",
         steps=steps,
         objective=objective,
         stream=plan.with_check(stream, options),
         parameters=parameters,
-        optimizer=OptimizerSettings.from_options(options, rate_factors=factors),
+        optimizer=OptimizerSettings.from_options(options, rate_factors=resolved.rate_factors(parameters)),
         schedule=make_schedule(options, steps, rate.peak, rate.warmup),
         evaluation=corpora.evaluation(objective, tokenizer, share.micro_batch),
         uses_every_parameter=True,
@@ -112,8 +96,7 @@ def plan_run(options: PretrainOptions, for_timing: bool = False) -> Run:
     left_out = plan.still_random(objective, loaded)
 
     def publish(folder: Path) -> None:
-        weights = objective.trained_weights()
-        weights = with_small_tables(weights, config) if recipe.small_tables else weights
+        weights = resolved.to_save(objective.trained_weights(), config)
         plan.publish(folder, config, weights, tokenizer, left_out)
 
     return Run(
@@ -152,13 +135,10 @@ def _objective(
     corpora: Corpora,
 ) -> LanguageObjective:
     """Build the loss that --objective names, with the recipe's side losses and sampled softmax."""
-    config, settings = model.config, plan.loss_settings(options, tokenizer, corpora)
-    frequencies = settings["log_frequencies"]
-    if starting_model.matches(config, options, recipe):
-        classes = starting_model.word_classes(tokenizer)
-        settings["matching"] = Matching(config.hidden_size, classes, frequencies, not settings["pairs"])
-    elif recipe.matching and not config.causal:
+    config, matches = model.config, starting_model.matches(model.config, options, recipe)
+    settings = plan.loss_settings(options, tokenizer, corpora, config if matches else None)
+    if recipe.matching and not (matches or config.causal):
         logger.info("The model gets no matching head, because %s.", why_not_matching(config) or "of --init")
     if recipe.sampled_words:
-        settings["sampler"] = WordSampler.for_model(config, frequencies, options.seed)
+        settings["sampler"] = WordSampler.for_model(config, settings["log_frequencies"], options.seed)
     return OBJECTIVES[options.objective].build(model, **settings)

@@ -1,7 +1,7 @@
 """The end-to-end stage of distillation: pretraining, with the teacher's predictions as a second label."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import paddle
@@ -78,18 +78,21 @@ class DistillObjective(LanguageObjective):
         return TRAINING * own + encoder_flops(teacher, batch.lengths) + words
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        rows, student = Sequences(batch.lengths), self.model
-        read, layer_map = self.read_positions(batch, rows), self._joint.layer_map if self._joint else []
+        rows, student, questions = Sequences(batch.lengths), self.model, self._questions(batch)
+        read = self.read_positions(batch, rows, questions)
+        own = replace(batch, type_ids=questions.type_ids) if questions else batch
+        layer_map = self._joint.layer_map if self._joint else []
         targets = batch.target_positions if self._truth_ratio < 1 or self._reports_teacher else None
         goals, teacher_logits = self._teacher.teach(batch, rows, layer_map, targets)
         sums = {}
         if self._joint:
-            outputs = run_layers(student, batch, rows, range(len(goals)))
+            outputs = run_layers(student, own, rows, range(len(goals)))
             each = [self.losses(layer, outputs[layer], goal, rows) for layer, goal in enumerate(goals)]
             sums = named_terms(paddle.add_n(each) / len(each))
             states = final_states(student, outputs[-1], read)
         else:
-            states = student.encode(batch.token_ids, batch.type_ids, rows, read)
+            states = student.encode(own.token_ids, own.type_ids, rows, read)
+        states, side_sums = self._side_sums(states, questions)
 
         def mixed(logits: Tensor, labels: Tensor) -> Tensor:
             losses = ACTIVE.soft_cross_entropy(logits, teacher_logits, labels, self._temperature)
@@ -100,7 +103,7 @@ class DistillObjective(LanguageObjective):
         head_sums, logits = self.head_sums(batch, states, mixed if self._truth_ratio < 1 else None)
         if teacher_logits is not None and not self.training:
             sums |= _teacher_sums(teacher_logits, logits, paddle.to_tensor(batch.target_ids))
-        return head_sums | sums
+        return head_sums | sums | side_sums
 
 
 def _teacher_sums(teacher_logits: Tensor, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:

@@ -58,6 +58,16 @@ def score_maps(config: ErnieConfig, relations: int | None) -> list[ScoreMaps]:
     return [ScoreMaps(start, start, relations, width // relations) for start, width in parts]
 
 
+def width_projections(width: int, teacher_width: int, count: int, seed: int) -> nn.LayerList:
+    """Make a linear map to the teacher's width for each of `count` layers, unless the widths are equal."""
+    projections, shape = nn.LayerList(), (width, teacher_width)
+    shapes = {f"projection {layer}": shape for layer in range(count if width != teacher_width else 0)}
+    for weight in normal_weights(shapes, width**-0.5, seed).values():
+        projections.append(dense(*shape))
+        projections[-1].weight.set_value(weight)
+    return projections
+
+
 class LayerLosses(nn.Layer):
     """The losses between two layers, with projections to the teacher's width that train but are not kept."""
 
@@ -68,13 +78,9 @@ class LayerLosses(nn.Layer):
         self._pairs: MapPairs = list(
             zip(score_maps(student, relations), score_maps(teacher, relations), strict=True)
         )
-        self.projections = nn.LayerList()
-        shape = (student.hidden_size, teacher.hidden_size)
-        if shape[0] != shape[1]:
-            shapes = {f"projection {layer}": shape for layer in range(student.num_hidden_layers)}
-            for weight in normal_weights(shapes, student.hidden_size**-0.5, seed).values():
-                self.projections.append(dense(*shape))
-                self.projections[-1].weight.set_value(weight)
+        self.projections = width_projections(
+            student.hidden_size, teacher.hidden_size, student.num_hidden_layers, seed
+        )
 
     def forward(self, layer: int, own: LayerOutput, goal: LayerOutput, rows: Sequences) -> Tensor:
         """Sum each of the four `LAYER_TERMS` over the tokens, times its factor."""

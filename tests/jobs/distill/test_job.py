@@ -156,7 +156,6 @@ def test_true_labels_alone_are_ordinary_pretraining(inputs, options, tmp_path):
     }
     distill(options(tmp_path / "distilled", **alone))
     same = {name: inputs[name] for name in ("data", "from_pretrained", "model", "max_steps")}
-    same["recipe"] = "plain"  # a student's
     pretrain(PretrainOptions(**settings(save_dir=tmp_path / "plain", vocab=inputs["teacher"], **same)))
     np.testing.assert_equal(*(read_model(tmp_path / name).weights for name in ("distilled", "plain")))
 
@@ -164,7 +163,7 @@ def test_true_labels_alone_are_ordinary_pretraining(inputs, options, tmp_path):
 def test_other_widths_and_heads_are_announced_and_the_student_stands_alone(inputs, options, tmp_path, caplog):
     teacher = shutil.copytree(inputs["teacher"], tmp_path / "teacher")
     with caplog.at_level(logging.INFO):
-        distill(options(tmp_path / "run", teacher=teacher, layer_steps=25, max_steps=25))
+        distill(options(tmp_path / "run", teacher=teacher, layer_steps=25, max_steps=25, recipe="plain"))
     assert (
         caplog.text.count("learned projection") == caplog.text.count("relation loss compares 32 heads") == 1
     )

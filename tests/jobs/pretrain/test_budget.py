@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from ernie_pt import InputError, PretrainOptions, pretrain
-from ernie_pt.jobs.pretrain import budget
+from ernie_pt.jobs.language import budget
 from ernie_pt.runs import folder as run_folder
 from tests.support import GOLDEN, STORED, launch, run_cli
 from tests.support.pretraining import SCRIPT, assert_same_run, column, write_shard
@@ -26,7 +26,7 @@ def step_takes(monkeypatch):
 
     def give(*seconds):
         answers = iter(seconds)
-        monkeypatch.setattr(budget, "_step_seconds", lambda *_: next(answers))
+        monkeypatch.setattr(budget, "step_seconds", lambda *_: next(answers))
         monkeypatch.setattr(budget, "time", type("Stopped", (), {"monotonic": lambda: 0.0}))
 
     return give

@@ -159,12 +159,11 @@ def test_a_run_from_before_recipes_goes_on_as_it_began(tmp_path):
 def test_quick_is_refused_where_it_does_not_apply(data, tmp_path):
     with pytest.raises(InputError, match="for a new model"):
         options(data, tmp_path, recipe="quick")
-    with pytest.raises(InputError, match="without a teacher"):
-        DistillOptions(**settings(data, tmp_path, **NEW, recipe="quick", teacher=str(GOLDEN / "model")))
+    with pytest.raises(InputError, match="for a new model"):
+        cut = {"from_pretrained": None, "speedup": 2}
+        DistillOptions(**settings(data, tmp_path, **cut, recipe="quick", teacher=str(GOLDEN / "model")))
     with pytest.raises(InputError, match="for a masked LM"):
         options(data, tmp_path, objective="causal", early_mask_rate=0.3)
-    with pytest.raises(InputError, match="for a masked LM without a teacher"):
-        DistillOptions(**settings(data, tmp_path, **NEW, early_mask_steps=5, teacher=str(GOLDEN / "model")))
 
 
 @pytest.mark.parametrize("recipe, tokens", [(None, ["The"]), ("quick", ["the"])])

@@ -1,15 +1,21 @@
-"""Chooses the recipe of a pretraining run, and settles what it leaves to the run's length and data."""
+"""Chooses the recipe of a run, and settles what it leaves to the run's length and data."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from ernie_pt.jobs.language.options import PretrainOptions
 from ernie_pt.jobs.language.recipes import FOR_NEW_MODELS, PLAIN, RECIPES, Recipe
 from ernie_pt.jobs.language.starting_model import DEFAULT_PRESET
-from ernie_pt.model.config import PRESETS
+from ernie_pt.model.config import PRESETS, ErnieConfig
+from ernie_pt.model.surgery import with_small_tables
+from ernie_pt.model.tensors import WORD_TABLE, Weights
 from ernie_pt.runs.identity import Identity, refuse_changes, section
 from ernie_pt.runs.state import RunState
+from propeller_data.streams.pretraining import PretrainStream
+
+logger = logging.getLogger(__name__)
 
 EARLY_SHARE, HIGHEST_EARLY_MASK_RATE = 0.7, 0.3
 
@@ -35,17 +41,50 @@ class ResolvedRecipe:
     def identity(self) -> Identity:
         return section("option", self.options) | {"skips_dropout": self.skips_dropout}
 
+    def masked(self, stream: PretrainStream) -> PretrainStream:
+        """Give the stream its early mask rate, if the run has one."""
+        if self.early_mask_rate is None or not self.early_mask_steps:
+            return stream
+        logger.info(
+            f"The mask rate is {self.early_mask_rate:g} through step {self.early_mask_steps:,}, "
+            "and then --mask_rate, as in evaluation. --early_mask_steps sets that."
+        )
+        return stream.with_early_masking(self.early_mask_rate, self.early_mask_steps)
+
+    def in_training(self, config: ErnieConfig) -> ErnieConfig:
+        """Give the config with which a new model trains."""
+        if not self.skips_dropout:
+            return config
+        logger.info(
+            "No dropout, as the run was planned for at most %d passes. --dropout sets it.",
+            self.recipe.passes_without_dropout,
+        )
+        return config.with_dropout(0.0)
+
+    def rate_factors(self, paths: Iterable[str]) -> dict[str, float]:
+        """Give the parameters whose learning rate is a multiple of the schedule's."""
+        return {path: self.recipe.word_rate_factor for path in paths if path.endswith(WORD_TABLE)}
+
+    def to_save(self, weights: Weights, config: ErnieConfig) -> Weights:
+        """Give the trained weights as the model folder has them."""
+        return with_small_tables(weights, config) if self.recipe.small_tables else weights
+
 
 def choose_recipe(options: PretrainOptions, saved: RunState | None) -> Recipe:
     """Find the recipe of a saved run, or else the one that is asked for, or else the default."""
     if saved:
         return RECIPES[saved.identity.get("option.recipe") or PLAIN.name]  # one that names none had none
-    default = PLAIN if options.from_pretrained else FOR_NEW_MODELS
+    default = FOR_NEW_MODELS if options.starts_new_model else PLAIN
     return RECIPES[options.recipe] if options.recipe else default
 
 
 def resolve_recipe(
-    recipe: Recipe, options: PretrainOptions, saved: RunState | None, steps: int, passes: Callable[[], float]
+    recipe: Recipe,
+    options: PretrainOptions,
+    saved: RunState | None,
+    stream: PretrainStream,
+    steps: int,
+    batch_size: int,
 ) -> ResolvedRecipe:
     """Settle the recipe of a run. A saved run keeps what it began with, even if it is lengthened."""
     if saved:
@@ -55,7 +94,8 @@ def resolve_recipe(
     early_rate, early_steps = _early_mask_rate(options, recipe), options.early_mask_steps
     if early_rate is not None and early_steps is None:
         early_steps = round(EARLY_SHARE * steps)
-    return ResolvedRecipe(recipe, most_passes > 0 and passes() <= most_passes, early_rate, early_steps)
+    is_short = most_passes > 0 and steps * batch_size <= most_passes * max(stream.examples_per_pass(), 1)
+    return ResolvedRecipe(recipe, is_short, early_rate, early_steps)
 
 
 def _early_mask_rate(options: PretrainOptions, recipe: Recipe) -> float | None:

@@ -4,78 +4,42 @@ import logging
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from ernie_pt.errors import InputError
+from ernie_pt.jobs.common.budget import Plan, plan_record, quietly, step_seconds, stored_plan
 from ernie_pt.jobs.language.options import PretrainOptions, Usual
-from ernie_pt.kernels.operators import using
 from ernie_pt.kernels.precision import FP32, choose_precision
 from ernie_pt.model.config import PRESETS
 from ernie_pt.prepare.corpus import find_files
-from ernie_pt.runs import checkpoints
-from ernie_pt.runs.identity import TO_START_AFRESH
 from ernie_pt.runs.options import wanted_precision
-from ernie_pt.runs.state import RunState
-from ernie_pt.train.device import backend_for
 from ernie_pt.train.estimate import in_time
 from ernie_pt.train.parallel.ranks import Ranks
 from ernie_pt.train.stage import Run
-from ernie_pt.train.update import Updater
-from propeller_data.json_file import read_json_object
-from propeller_data.versions import refuse_newer
 
 logger = logging.getLogger(__name__)
-Plan = dict[str, Any]
-"""The options that the budget chose, by name."""
 
-PLAN_FILE, FORMAT_VERSION = "budget.json", 1
 _KINDS = {"model": str, "precision": str, "vocab_size": int, "max_seqlen": int, "bsz": int, "max_steps": int}
 _LEAST_TOKENS = {"mini": 1e6, "small": 30e6, "base": 300e6, "large": 3e9}
 """How many tokens a preset must get through to be chosen over the one before it."""
 _MOST_PASSES = 40  # a larger model than that many passes can feed would learn the text by heart
-_PLANNING_LOGGERS = ("ernie_pt.jobs", "ernie_pt.model", "ernie_pt.train", "propeller_data")
 _LONG_RUN_STEPS = 20_000
-_WARM_STEPS, _TIMED_SHARE, _MOST_TIMED_SECONDS = 3, 0.015, 20
+_TIMED_SHARE, _MOST_TIMED_SECONDS = 0.015, 20
 _SECONDS_AROUND_STEPS = 10  # for the starting weights, the last evaluation and the last save
 
 
 def plan_to_budget(options: PretrainOptions, plan_run: Callable[..., Run]) -> Run:
     """Lay out the run by the plan in `save_dir` if that run has begun, or else by a new plan."""
     deadline = time.monotonic() + 60 * (options.budget_minutes or 0)
-    ranks, path = Ranks.from_launcher(), options.save_dir / PLAN_FILE
+    ranks = Ranks.from_launcher()
     ranks.connect()
-    plan = ranks.on_leader(lambda: None if options.overwrite else _stored_plan(path, options.budget_minutes))
+    plan = ranks.on_leader(lambda: stored_plan(options, options.budget_minutes, _KINDS))
     if plan is None:
         plan = _new_plan(options, plan_run, ranks, deadline)
     chosen = " ".join(f"--{name} {value}" for name, value in plan.items())
     logger.info("The plan for %g minutes: %s", options.budget_minutes, chosen)
-    record = {"format_version": FORMAT_VERSION, "minutes": options.budget_minutes, "options": plan}
-    return replace(plan_run(_with_plan(options, plan)), records={PLAN_FILE: record})
-
-
-def _stored_plan(path: Path, minutes: float | None) -> Plan | None:
-    if not checkpoints.newest_first(path.parent):
-        return None
-    if not path.is_file():
-        raise InputError(
-            f"The run in {path.parent} was not planned by --budget_minutes. Resume it with the options that "
-            f"it began with, {TO_START_AFRESH}."
-        )
-    stored = read_json_object(path)
-    refuse_newer(path, stored.get("format_version"), FORMAT_VERSION)
-    plan = stored.get("options")
-    if not isinstance(plan, dict) or any(type(value) is not _KINDS.get(name) for name, value in plan.items()):
-        raise InputError(f"{path} is damaged. Resume with the options of run.json, without --budget_minutes.")
-    if stored.get("minutes") != minutes:
-        raise InputError(
-            f"The run in {path.parent} was planned for --budget_minutes {stored.get('minutes')}. "
-            f"Give that to resume it, {TO_START_AFRESH}."
-        )
-    return plan
+    return replace(plan_run(_with_plan(options, plan)), records=plan_record(options.budget_minutes, plan))
 
 
 def _is_open(options: PretrainOptions, name: str) -> bool:
@@ -94,24 +58,24 @@ def _new_plan(options: PretrainOptions, plan_run: Callable[..., Run], ranks: Ran
     seconds = 60 * (options.budget_minutes or 0)
 
     def trial() -> tuple[Run, float]:
-        with _quietly():
+        with quietly():
             run = plan_run(_with_plan(options, plan, max_steps=10**6), for_timing=True)
-        return run, _step_seconds(run, ranks, min(_TIMED_SHARE * seconds, _MOST_TIMED_SECONDS))
+        return run, step_seconds(run, ranks, min(_TIMED_SHARE * seconds, _MOST_TIMED_SECONDS))
 
-    def steps_that_fit(run: Run, step_seconds: float) -> int:
+    def steps_that_fit(run: Run, step_time: float) -> int:
         left = ranks.gather(deadline - time.monotonic())[0] - _SECONDS_AROUND_STEPS
         # An evaluation has no backward pass, so a row of it costs a third of one of training.
         rows_between = run.share.global_batch * (options.eval_steps or math.inf)
         evaluating = options.eval_examples / 3 / rows_between
-        return max(round(max(left, seconds / 4) / (step_seconds * (1 + evaluating))), 1)
+        return max(round(max(left, seconds / 4) / (step_time * (1 + evaluating))), 1)
 
-    run, step_seconds = trial()
-    if larger := _scaled_up(plan, run, steps_that_fit(run, step_seconds)):
+    run, step_time = trial()
+    if larger := _scaled_up(plan, run, steps_that_fit(run, step_time)):
         plan |= larger
         del run  # the next one needs its memory
-        run, step_seconds = trial()
-    plan["max_steps"] = steps_that_fit(run, step_seconds)
-    end = time.monotonic() + plan["max_steps"] * step_seconds + _SECONDS_AROUND_STEPS
+        run, step_time = trial()
+    plan["max_steps"] = steps_that_fit(run, step_time)
+    end = time.monotonic() + plan["max_steps"] * step_time + _SECONDS_AROUND_STEPS
     late = end - deadline
     if ranks.is_leader and late > 0.15 * seconds:
         logger.warning("Preparing took most of the budget, so the run will end about %s late.", in_time(late))
@@ -120,10 +84,10 @@ def _new_plan(options: PretrainOptions, plan_run: Callable[..., Run], ranks: Ran
 
 def _first_guess(options: PretrainOptions) -> Plan:
     """Choose what needs no timing, and the smallest model and batch worth timing."""
-    plan: Plan = {} if options.from_pretrained else {"model": "mini"}
+    plan: Plan = {} if options.is_shaped else {"model": "mini"}
     if not wanted_precision(options) and (fastest := choose_precision("auto", options.fused_ops)) != FP32:
         plan["precision"] = fastest.name
-    if options.text and not (options.vocab or options.from_pretrained):
+    if options.text and not (options.vocab or options.is_shaped):
         plan["vocab_size"] = vocabulary_size(
             sum(map(os.path.getsize, find_files(options.text, options.save_dir)))
         )
@@ -162,39 +126,3 @@ def choose_preset(mini_tokens: float, most_tokens: float) -> str:
 def _cost(preset: str) -> int:
     layers, width = PRESETS[preset]
     return layers * width**2
-
-
-def _step_seconds(run: Run, ranks: Ranks, least_seconds: float) -> float:
-    """Train for at least `least_seconds` on every rank, without saving, and give the mean time of a step."""
-    options, (stage,) = run.options, run.stages
-    state = RunState(identity={}, batch_options={}, global_batch=run.share.global_batch)
-    backend, began = backend_for(run), math.inf
-
-    def vote() -> dict[str, float]:
-        return {"enough": time.monotonic() - began >= least_seconds}
-
-    with (
-        using(backend.operators),
-        closing(stage.stream.open(run.share)) as steps,
-    ):
-        updater = Updater(stage, ranks, backend.precision, options.seed, True)
-        for outcome in updater.take_steps(steps, state, vote=vote):
-            if outcome.votes["enough"]:
-                break
-            if state.step == _WARM_STEPS:
-                began = time.monotonic()
-    return max(ranks.gather((time.monotonic() - began) / (state.step - _WARM_STEPS)))
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Hold back what the real run will log again. The building of shards, which happens once, still logs."""
-    loggers = [logging.getLogger(name) for name in _PLANNING_LOGGERS]
-    levels = [each.level for each in loggers]
-    for each in loggers:
-        each.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        for each, level in zip(loggers, levels, strict=True):
-            each.setLevel(level)
