@@ -26,6 +26,8 @@ _HOMES = {
     "finetune": "jobs.finetune.job",
     "CompareOptions": "jobs.compare.options",
     "compare": "jobs.compare.job",
+    "CompressOptions": "jobs.compress.options",
+    "compress": "jobs.compress.job",
     "PredictOptions": "jobs.common.options",
     "predict": "jobs.use.predict",
     "FillMaskOptions": "jobs.common.options",
@@ -64,6 +66,8 @@ if TYPE_CHECKING:  # editors and type checkers do not run `__getattr__`
     from ernie_pt.jobs.common.options import PredictOptions as PredictOptions
     from ernie_pt.jobs.compare.job import compare as compare
     from ernie_pt.jobs.compare.options import CompareOptions as CompareOptions
+    from ernie_pt.jobs.compress.job import compress as compress
+    from ernie_pt.jobs.compress.options import CompressOptions as CompressOptions
     from ernie_pt.jobs.distill.job import distill as distill
     from ernie_pt.jobs.distill.options import DistillOptions as DistillOptions
     from ernie_pt.jobs.doctor import DoctorOptions as DoctorOptions

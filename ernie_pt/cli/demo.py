@@ -1,4 +1,4 @@
-"""Train a vocabulary, build shards, pretrain, fill masks and fine-tune, on the prose in Python's library."""
+"""Pretrain on the prose in Python's library, fill masks, fine-tune, and then compress and serve the model."""
 
 import json
 import logging
@@ -10,6 +10,7 @@ from ernie_pt.cli.fill_mask import show
 from ernie_pt.errors import InputError, require_range
 from ernie_pt.jobs.common.options import FillMaskOptions
 from ernie_pt.jobs.compare.options import CompareOptions
+from ernie_pt.jobs.compress.options import CompressOptions
 from ernie_pt.jobs.language.options import PretrainOptions
 from ernie_pt.prepare.build import BuildOptions, build_shards
 from ernie_pt.prepare.vocab import VocabOptions, train_vocab
@@ -25,6 +26,7 @@ _SENTENCES = [
     "Return the number [MASK] items in the list.",
     "If the name is not found, an exception is [MASK].",
 ]
+_SERVED = ["Return the number of items in the list.", "Return in of the items number the list."]
 
 
 @dataclass(kw_only=True)
@@ -32,7 +34,7 @@ class Options:
     out: Path = Path("demo")
     """The folder for the text, the shards and the models."""
     max_steps: int = 600
-    """Updates of pretraining. Fewer also shorten the fine-tuning."""
+    """Updates of pretraining. Fewer also shorten what follows."""
     threads: int | None = None
     """CPU threads. Default: all the cores."""
 
@@ -68,31 +70,57 @@ def run(options: Options) -> None:
         f"from word frequencies alone: {scores['eval_frequency_loss']:.2f}\n"
     )
     show(fill_mask(FillMaskOptions(model=str(model), texts=_SENTENCES, top_k=3)))
-    _fine_tune(model, text, options)
+    tasks = write_order_task(text, options.out / "task")
+    _compress(_fine_tune(model, tasks, options), tasks, options)
 
 
-def _fine_tune(model: Path, text: Path, options: Options) -> None:
+def _fine_tune(model: Path, tasks: Path, options: Options) -> Path:
     from ernie_pt.jobs.compare.job import compare
 
     print("\nFine-tuning it, and random weights, to tell sentences in order from shuffled ones.", flush=True)
     settings = CompareOptions(
         models=[str(model)],
-        tasks=write_order_task(text, options.out / "task"),
+        tasks=tasks,
         out=options.out / "compared",
         random_weights=True,
         keep_models=True,
         seeds=[0],
-        epochs=2 * min(options.max_steps / Options.max_steps, 1),
+        epochs=_epochs(options),
         lr=[1e-3],
         max_seqlen=64,
     )
     comparison = compare(settings)
     pretrained, random = (row.tasks["order"] for row in comparison.models)
-    print(f"\nTo try it on your own lines: ernie-pt predict {pretrained.runs[0].folder} lines.txt")
     print(
-        f"Accuracy on the task's dev file, from one seed: {pretrained.mean:.1f}% after pretraining; "
+        f"\nAccuracy on the task's dev file, from one seed: {pretrained.mean:.1f}% after pretraining; "
         f"{random.mean:.1f}% from random weights; {comparison.tasks['order'].majority:.1f}% by guessing"
     )
+    return Path(pretrained.runs[0].folder or "")
+
+
+def _compress(teacher: Path, tasks: Path, options: Options) -> None:
+    from ernie_pt.jobs.compress.job import compress
+    from ernie_pt.jobs.use.loaded import load
+
+    print("\nCompressing the fine-tuned model, and serving the result.", flush=True)
+    result = compress(
+        CompressOptions(
+            model=str(teacher),
+            tasks=tasks,
+            speedup=2,
+            epochs=_epochs(options),
+            save_dir=options.out / "compressed",
+        )
+    )
+    print(f"\n{result.table()}\n")
+    served = result.models.get("int8", result.models["student"]).name
+    for text, prediction in zip(_SERVED, load(served).predict(_SERVED), strict=True):
+        print(f"{prediction['label']:>8}: {text}")
+    print(f"\nTo try it on your own lines: ernie-pt predict {served} lines.txt")
+
+
+def _epochs(options: Options) -> float:
+    return 2 * min(options.max_steps / Options.max_steps, 1)
 
 
 def _write_corpus(path: Path) -> None:

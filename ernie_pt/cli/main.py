@@ -27,6 +27,7 @@ COMMANDS = {
     "distill": "train a small student from a teacher",
     "finetune": "tune a model on labelled files: one task or several",
     "compare": "fine-tune several models on the same tasks, and tabulate their scores",
+    "compress": "turn a fine-tuned model into a fast one for the same task",
     "predict": "label a file with a fine-tuned model",
     "fill-mask": "suggest words for each [MASK] in a text",
     "evaluate": "score a model on shards, raw text or a labelled file",

@@ -15,7 +15,7 @@ from propeller_data.atomic import remove
 
 logger = logging.getLogger(__name__)
 
-_MODEL_OPTIONS = ("from_pretrained", "weights", "teacher")
+_MODEL_OPTIONS = ("from_pretrained", "weights", "teacher", "student")
 
 
 def check(options: LoopOptions) -> None:

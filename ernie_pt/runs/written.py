@@ -15,18 +15,32 @@ _TOKENIZER = ("tokenizer_rules.json", "vocab.txt", "spiece.model")
 _BUILT_TOKENIZER = "ernie-pt.sha256"  # `vocab` and `build` leave it beside theirs
 _MODEL = ("ernie_config.json", "saved_weights.pdparams")
 _TASKS = "tasks.json"
+_MODULES = (
+    "modules.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+    "1_Pooling/config.json",
+)
+INT8_FOLDER = "int8"
 _MODELS = {
     "pretrain": (*_MODEL, "ckpt.bin"),
     "distill": (*_MODEL, "ckpt.bin"),
     "finetune": (_TASKS, "task_heads.safetensors", *_MODEL),
+    "compress": (_TASKS, "task_heads.safetensors", *_MODEL, *_MODULES),
     "fit": ("model.pdparams",),
 }
 """By job."""
+_WITH_BUDGET = ("pretrain", "distill", "compress")
 
 
 def model_files(folder: Path, job: str) -> list[Path]:
     """List the config and the weights that a job has published in a folder."""
-    return [folder / name for name in _MODELS.get(job, _MODEL) if (folder / name).is_file()]
+    exports = (
+        [folder / INT8_FOLDER]
+        if job == "compress" and (folder / INT8_FOLDER / "model.onnx").is_file()
+        else []
+    )
+    return [*exports, *(folder / name for name in _MODELS.get(job, _MODEL) if (folder / name).is_file())]
 
 
 def tokenizer_files(folder: Path) -> list[Path]:
@@ -49,7 +63,7 @@ def predictions(folder: Path) -> list[Path]:
 
 def logs(folder: Path, job: str) -> list[Path]:
     """List the run's logs and plan. The wandb client's own folders may hold what it has yet to send."""
-    own = [METRICS_FILE, "wandb/bookmark.json", *(["budget.json"] if job == "pretrain" else [])]
+    own = [METRICS_FILE, "wandb/bookmark.json", *(["budget.json"] if job in _WITH_BUDGET else [])]
     events = _matching(folder / "tensorboard", r"bookmark\.json|events\.out\.tfevents\.\d+\.\d{5}")
     return [*events, *(folder / name for name in own if (folder / name).is_file())]
 

@@ -1,3 +1,4 @@
+import json
 import re
 from itertools import islice
 
@@ -10,11 +11,12 @@ def test_the_demo_ends_with_a_model_that_labels_its_own_sentences(tmp_path, monk
     monkeypatch.setattr(demo, "standard_library_prose", lambda: islice(prose(), 40))
     demo.run(demo.Options(out=tmp_path, max_steps=10))
     output = capsys.readouterr().out
-    tuned = re.search(r"ernie-pt predict (\S+) lines.txt", output)[1]
+    served = re.search(r"ernie-pt predict (\S+) lines.txt\n$", output)[1]
+    tuned = json.loads((tmp_path / "compressed/run.json").read_text())["options"]["model"]
     accuracy = evaluate(EvaluateOptions(model=tuned, file=str(tmp_path / "task/dev.tsv")))["eval_order_acc"]
     assert "Return the number [MASK] items" in output
-    ending = rf"{accuracy:.1f}% after pretraining; [\d.]+% from random weights; [\d.]+% by guessing\n$"
-    assert re.search(ending, output)
+    scores = rf"{accuracy:.1f}% after pretraining; [\d.]+% from random weights; [\d.]+% by guessing\n"
+    assert re.search(scores, output) and re.search(rf"teacher +{accuracy:.2f} ", output)
 
     corpus, dev = (tmp_path / "docstrings.jsonl").read_text(), tmp_path / "task" / "dev.tsv"
     rows = [line.split("\t") for line in dev.read_text().splitlines()[1:]]
@@ -22,4 +24,4 @@ def test_the_demo_ends_with_a_model_that_labels_its_own_sentences(tmp_path, monk
         text in corpus for text, label in rows if label == "in order" and '"' not in text and "\\" not in text
     )
     assert sum(text in corpus for text, label in rows if label == "shuffled") < len(rows) / 10
-    assert len(predict(PredictOptions(model=tuned, file=dev))) == len(rows)
+    assert len(predict(PredictOptions(model=served, file=dev))) == len(rows)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from ernie_pt import FitOptions, InputError, InspectOptions, finetune, fit, inspect
-from ernie_pt.jobs.pretrain import budget
+from ernie_pt.jobs.language import budget
 from ernie_pt.runs import folder as run_folder
 from ernie_pt.runs import overwrite
 from ernie_pt.train.guards.stop import StopRequest
@@ -219,7 +219,7 @@ def test_a_task_keeps_the_predictions_that_it_reads_and_the_shards_that_it_build
 
 
 def test_a_budget_is_planned_anew_and_only_a_run_that_starts_stores_its_plan(inputs, old, monkeypatch):
-    monkeypatch.setattr(budget, "_step_seconds", lambda *_: 25.0)
+    monkeypatch.setattr(budget, "step_seconds", lambda *_: 25.0)
     monkeypatch.setattr(budget, "time", type("Stopped", (), {"monotonic": lambda: 0.0}))
     usual = NEW | {"max_steps": None, "eval_steps": 0}
     assert small_runs.train("pretrain", inputs, old, budget_minutes=1, **usual).step == 2

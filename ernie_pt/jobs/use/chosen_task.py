@@ -49,16 +49,16 @@ def choose_task(
     head = heads[task.name]
     if given.get("may_abstain") and head.use != "span":
         raise InputError(f"--may_abstain is for answers, and {task.name} is a {task.task_type} task.")
-    return _ready(model, task, head, max_seqlen), head
+    return ready_task(model, task, head, max_seqlen), head
 
 
 def own_task(model: TrainedModel, name: str | None, max_seqlen: int | None = None) -> tuple[Task, TaskHead]:
     """Find the task called `name`, or the only one, with no file to read. A published one has no columns."""
     name, head = next(iter(model.heads_for(name, or_embedding=True).items()))
-    return _ready(model, Task.from_head(name, head), head, max_seqlen), head
+    return ready_task(model, Task.from_head(name, head), head, max_seqlen), head
 
 
-def _ready(model: TrainedModel, task: Task, head: TaskHead, max_seqlen: int | None) -> Task:
+def ready_task(model: TrainedModel, task: Task, head: TaskHead, max_seqlen: int | None) -> Task:
     """Check that the model can run the task, and settle its length and what an older head lacks."""
     config = model.stored.config
     reads_pooler = config.has_pooler and (config.pooler_norm or not head.reads_tokens)

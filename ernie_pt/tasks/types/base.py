@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -148,6 +148,14 @@ class TaskType(ABC):
     @abstractmethod
     def decode(self, task: Task, example: Example, outputs: Outputs) -> Prediction:
         """Turn the logits of an example's features into its prediction, without the id."""
+
+    def as_label(self, prediction: Prediction) -> Any:
+        """Give the resolved label for which this prediction would be right."""
+        return prediction[self.answer_key]
+
+    def items_from_text(self, pieces: Iterator[str], text_count: int) -> Iterator[Any]:
+        """Make the items of a loaded model's `predict` out of running text, for a teacher to label."""
+        return zip(*[pieces] * text_count, strict=False)
 
     def calibrate(self, task: Task, examples: Sequence[Example], predictions: Sequence[Prediction]) -> Task:
         """Tune the settings of `decode` on the dev examples. `measure` needs no new predictions."""

@@ -3,7 +3,8 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
@@ -111,6 +112,14 @@ class Ranking(RowType):
     def decode(self, task: Task, example: Example, outputs: Outputs) -> Prediction:
         logits, ids = outputs[0][1][:, 0], list(example.candidate_ids)
         return {"best": ids[logits.argmax()], "candidates": ids, "scores": [*map(rounded, softmax(logits))]}
+
+    def as_label(self, prediction: Prediction) -> list[int]:
+        best = np.argmax(prediction["scores"])
+        return [int(index == best) for index in range(len(prediction["scores"]))]
+
+    def items_from_text(self, pieces: Iterator[str], text_count: int) -> Iterator[Any]:
+        """Have each query rank the pieces that follow it."""
+        return ((query, [first, *islice(pieces, 2)]) for query, first in zip(pieces, pieces, strict=False))
 
     def default_metrics(self, task: Task) -> tuple[str, ...]:
         return ("top1", "mrr")

@@ -3,8 +3,9 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,7 +23,7 @@ from ernie_pt.tokenizer.algorithms import Encoded
 
 logger = logging.getLogger(__name__)
 
-_WINDOW_STRIDE, _LONGEST_QUESTION = 180, 64
+_WINDOW_STRIDE, _LONGEST_QUESTION, _QUESTION_CHARACTERS = 180, 64, 60
 
 
 class Span(TaskType):
@@ -125,6 +126,15 @@ class Span(TaskType):
         if task.may_abstain and least_empty[0].sum() > best:
             return {"answer": "", "start": None, "end": None, "score": _span_chance(least_empty, 0, 0)}
         return answer
+
+    def as_label(self, prediction: Prediction) -> list[tuple[str, int]]:
+        return [(prediction["answer"], prediction["start"])] if prediction["answer"] else []
+
+    def items_from_text(self, pieces: Iterator[str], text_count: int) -> Iterator[Any]:
+        """Ask about a passage with the start of one of its pieces, so that the question has an answer."""
+        while passage := list(islice(pieces, 3)):
+            asked = passage[len(passage[0]) % len(passage)]
+            yield asked[: min(len(asked) // 2 + 1, _QUESTION_CHARACTERS)], " ".join(passage)
 
     def default_metrics(self, task: Task) -> tuple[str, ...]:
         return ("f1", "em")
