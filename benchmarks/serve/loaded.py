@@ -10,12 +10,12 @@ import logging
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from statistics import median
 from typing import Any, Literal
 
 import numpy as np
@@ -71,10 +71,31 @@ def bare_runtime(folder: Path, threads: int) -> Turn:
     return turn
 
 
-def ask(peer: "subprocess.Popen[str]", calls: Calls) -> list[float]:
-    assert peer.stdout
-    print(json.dumps({"calls": calls}), file=peer.stdin, flush=True)
-    return json.loads(peer.stdout.readline())["seconds"]
+@contextmanager
+def peer_turn(python: Path, model: str, use: str, threads: int) -> Iterator[Turn]:
+    """Start the peer in its own environment, and wait until it has loaded the model."""
+    settings = json.dumps({"model": model, "use": use, "threads": threads})
+    command = [str(python), "-m", "benchmarks.serve.peer_side", settings]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
+        assert peer.stdout
+        replies = peer.stdout
+        replies.readline()
+
+        def turn(calls: Calls) -> list[float]:
+            print(json.dumps({"calls": calls}), file=peer.stdin, flush=True)
+            return json.loads(replies.readline())["seconds"]
+
+        yield turn
+
+
+def take_turns(turns: dict[str, Turn], calls: Calls, rounds: int) -> dict[str, np.ndarray]:
+    """Give each contender's seconds, as [rounds, calls]. A short first round warms them up."""
+    seconds: dict[str, list[list[float]]] = {name: [] for name in turns}
+    for given in [[call[:_SINGLES] for call in calls]] + [calls] * rounds:
+        for name, turn in turns.items():
+            seconds[name].append(turn(given))
+            time.sleep(0.3)  # until its threads stop spinning
+    return {name: np.array(own[1:]) for name, own in seconds.items()}
 
 
 def main(options: Options, scratch: Path) -> None:
@@ -89,20 +110,11 @@ def main(options: Options, scratch: Path) -> None:
         for name, source in sources.items()
     }
     turns["the bare runtime, in int8"] = bare_runtime(scratch / "int8", threads)
-    settings = json.dumps({"model": options.model, "use": options.use, "threads": threads})
-    command = [str(options.peer_python), "-m", "benchmarks.serve.peer_side", settings]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
-        assert peer.stdout
-        peer.stdout.readline()
-        turns["the peer"] = partial(ask, peer)
-        seconds: dict[str, list[list[float]]] = {name: [] for name in turns}
-        for _ in range(1 + options.turns):
-            for name, turn in turns.items():
-                seconds[name].append(turn(calls))
-                time.sleep(0.3)  # until its threads stop spinning
+    with peer_turn(options.peer_python, options.model, options.use, threads) as turns["the peer"]:
+        seconds = take_turns(turns, calls, options.turns)
     print(f"| {threads} threads | ms for one text | texts a second, {len(texts)} in a call |\n|---|---|---|")
-    for name, (_, *own) in seconds.items():
-        single, together = np.median(np.array(own)[:, :-1], axis=0).mean(), median(each[-1] for each in own)
+    for name, own in seconds.items():
+        single, together = np.median(own[:, :-1], axis=0).mean(), np.median(own[:, -1])
         print(f"| {name} | {1000 * single:.2f} | {len(texts) / together:,.0f} |".replace("nan", ""))
 
 

@@ -19,7 +19,12 @@ def prepare(settings: Message) -> Callable[[Message], Message]:
     else:
         from transformers import pipeline
 
-        run = pipeline("text-classification", settings["model"], device="cpu", top_k=None)
+        if settings["use"] == "tag":
+            run = pipeline(
+                "token-classification", settings["model"], device="cpu", aggregation_strategy="first"
+            )
+        else:
+            run = pipeline("text-classification", settings["model"], device="cpu", top_k=None)
 
     def turn(message: Message) -> Message:
         seconds = []
