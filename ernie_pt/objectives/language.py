@@ -13,7 +13,7 @@ from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model import flops
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import HEADS, PAIR_HEAD, Weights
-from ernie_pt.objectives.matching import MATCHING_TERMS, Matching, Questions
+from ernie_pt.objectives.matching import Matching, Questions
 from ernie_pt.objectives.sampled_words import WordSampler, WordScores
 from ernie_pt.train.objective import Objective, Term
 from propeller_data.batch import NO_PAIR, Batch
@@ -71,7 +71,7 @@ class LanguageObjective(Objective):
         if self.pairs:
             ramp = min((step + 1) / max(self._pair_warmup_steps, 1), 1.0)
             terms |= {"pair_loss": Term("pairs", self._pair_weight * ramp), "pair_accuracy": Term("pairs")}
-        return terms | MATCHING_TERMS if self.matching and self.training else terms
+        return terms | self.matching.terms() if self.matching and self.training else terms
 
     def counts(self, batch: Batch) -> dict[str, float]:
         return {
@@ -169,7 +169,8 @@ class LanguageObjective(Objective):
         """Name the model's tensors that the loss does not reach."""
         if self.pairs:
             return ()
-        return PAIR_HEAD.tensors if self.matching else HEADS["pooler"] + PAIR_HEAD.tensors
+        pools = self.matching and self.matching.has_segments
+        return PAIR_HEAD.tensors if pools else HEADS["pooler"] + PAIR_HEAD.tensors
 
     def _labels(self, batch: Batch) -> list[np.ndarray]:
         """List the words to predict, each row's class for the pair head, and whether the row has one."""

@@ -20,7 +20,6 @@ from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.train.objective import Term
 from propeller_data.batch import Batch
 
-MATCHING_TERMS = {"shared_loss": Term("asked tokens", 1.0), "overlap_loss": Term("two segments", 1.0)}
 _ASK_EVERY = 5
 _USUAL_ROOT, _SPREAD = 0.35, 0.2  # bring the root of a segment's shared part to about mean 0 and variance 1
 
@@ -49,14 +48,17 @@ class Matching(nn.Layer):
         word_classes: NDArray[np.int64],
         log_frequencies: NDArray[np.float32],
         splits_rows: bool,
+        has_segments: bool = True,
     ) -> None:
         """Words of one class count as the same, and a class below 0 never does.
 
         With `splits_rows`, for data without pairs, half of the rows get a second segment from their middle.
+        A model without segments is asked only whether a token's word is anywhere else in its row.
         """
         super().__init__()
         self._classes, self._surprisals, self._splits_rows = word_classes, -log_frequencies, splits_rows
-        self.token_head, self.row_head = new_head(hidden_size, 1), new_head(hidden_size, 2)
+        self.token_head, self.has_segments = new_head(hidden_size, 1), has_segments
+        self.row_head = new_head(hidden_size, 2) if has_segments else None
         weight = self.token_head.weight.numpy()
         weight[MATCH_DIMENSION] = 2  # so that the loss keeps the signal where the matching head writes it
         self.token_head.weight.set_value(weight)
@@ -66,6 +68,8 @@ class Matching(nn.Layer):
         rows, count = Sequences(batch.lengths), len(batch.lengths)
         row, classes = np.repeat(np.arange(count), batch.lengths), self._classes[batch.token_ids]
         types = batch.type_ids
+        if not self.has_segments:
+            return self._repeat_questions(batch, rows, row, classes)
         if self._splits_rows:
             is_split = np.add.reduceat(batch.token_ids, rows.starts) % 2 == 1
             types = (is_split[row] & (2 * rows.positions >= batch.lengths[row])).astype(np.int64)
@@ -76,11 +80,24 @@ class Matching(nn.Layer):
         is_shared = counts & np.isin(other, own[counts])
         weights = self._surprisals[batch.token_ids] * counts
         shared, whole = (np.bincount(segment, each, 2 * count) for each in (weights * is_shared, weights))
-        asked = np.flatnonzero(counts & ((rows.positions + batch.lengths[row]) % _ASK_EVERY == 0))
+        asked = _asked(counts, rows, row)
         reads = np.concatenate([rows.starts, asked])
         return Questions(
             types, reads, is_shared[asked], has_two, (shared / np.maximum(whole, 1)).reshape(-1, 2)
         )
+
+    def _repeat_questions(
+        self, batch: Batch, rows: Sequences, row: NDArray[np.int64], classes: NDArray[np.int64]
+    ) -> Questions:
+        keys = row * (len(self._classes) + 1) + classes
+        _, which, copies = np.unique(keys, return_inverse=True, return_counts=True)
+        asked, count = _asked(classes >= 0, rows, row), len(batch.lengths)
+        reads, is_repeated = np.concatenate([rows.starts, asked]), copies[which[asked]] > 1
+        return Questions(batch.type_ids, reads, is_repeated, np.zeros(count, bool), np.zeros((count, 2)))
+
+    def terms(self) -> dict[str, Term]:
+        terms = {"shared_loss": Term("asked tokens", 1.0)}
+        return terms | {"overlap_loss": Term("two segments", 1.0)} if self.has_segments else terms
 
     def counts(self, batch: Batch) -> dict[str, float]:
         questions = self.questions(batch)
@@ -97,8 +114,15 @@ class Matching(nn.Layer):
             upload(np.concatenate(parts, dtype=np.float32)), [2 * count, count, len(states), len(states)]
         )
         logits = self.token_head(states).astype("float32").flatten()
-        overlaps = self.row_head(model.pool(states[:count])).astype("float32")
-        return {
-            "shared_loss": F.binary_cross_entropy_with_logits(logits, is_shared, is_asked, reduction="sum"),
-            "overlap_loss": ((overlaps - goals.reshape([-1, 2])).square().mean(axis=1) * has_two).sum(),
+        sums = {
+            "shared_loss": F.binary_cross_entropy_with_logits(logits, is_shared, is_asked, reduction="sum")
         }
+        if self.row_head is not None:
+            overlaps = self.row_head(model.pool(states[:count])).astype("float32")
+            sums["overlap_loss"] = ((overlaps - goals.reshape([-1, 2])).square().mean(axis=1) * has_two).sum()
+        return sums
+
+
+def _asked(counts: NDArray[np.bool_], rows: Sequences, row: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Pick a fifth of the tokens that count, by their place in their own row."""
+    return np.flatnonzero(counts & ((rows.positions + rows.lengths[row]) % _ASK_EVERY == 0))

@@ -1,5 +1,7 @@
 """The matching head's starting weights, and the questions of its side losses."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -115,3 +117,34 @@ def test_word_shapes_mark_capitals_and_continuations():
     matching.add_word_shapes(table, PIECES, CLASSES, "##")
     marks = (table["word_emb.weight"][[1, 4, 604, -1], -3:] > 0).tolist()
     assert marks == [[False] * 3, [False] * 3, [False, True, False], [True, False, False]]
+
+
+def repeated_by_spelling(batch):
+    rows = np.split(batch.token_ids, np.cumsum(batch.lengths)[:-1])
+    spelt = [[PIECES[each].lower() if CLASSES[each] >= 0 else None for each in row] for row in rows]
+    return [word and row.count(word) > 1 for row in spelt for word in row]
+
+
+def test_a_model_without_segments_is_asked_about_its_whole_row():
+    batch = batch_of(random_pairs(30, 40, words=30))
+    side, truth = Matching(8, CLASSES, FREQUENCIES, True, has_segments=False), repeated_by_spelling(batch)
+    questions = side.questions(batch)
+    assert questions.is_shared.tolist() == [truth[each] for each in questions.reads[30:]]
+    assert 0.2 < questions.is_shared.mean() < 0.9 and list(side.terms()) == ["shared_loss"]
+
+
+@pytest.mark.parametrize("preset, length", [("modern-mini", 64), ("modern-mini", 128), ("modern-base", 64)])
+def test_an_untrained_rotary_model_knows_which_words_repeat(preset, length):
+    config = ErnieConfig.preset(preset, vocab_size=len(PIECES))
+    config = replace(config, num_hidden_layers=3, local_layers=(1, 2))
+    weights = local_weights(config, np.ones(len(PIECES), np.int64), 0, free_summary=True)
+    matching.share_vectors(weights, CLASSES)
+    matching.add_word_shapes(weights, PIECES, CLASSES, "##")
+    batch = batch_of(random_pairs(1024 // length, length, words=length))
+    matching.add_matching_head(weights, config, 0, first_id=batch.token_ids[0])
+    model = ErnieModel(config, weights=weights, seed=0)
+    model.eval()
+    signal = model.encode(batch.token_ids, 0 * batch.type_ids, Sequences(batch.lengths)).numpy()[:, -1]
+    truth = repeated_by_spelling(batch)
+    words = [place for place, each in enumerate(truth) if each is not None]
+    assert roc_auc_score([truth[place] for place in words], signal[words]) > 0.85

@@ -11,6 +11,7 @@ from ernie_pt.jobs.language.options import PretrainOptions
 from ernie_pt.jobs.language.starting_model import weights_fingerprint, word_classes
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.formats import StoredModel, write_ernie, write_pdparams
+from ernie_pt.model.init.matching import has_segments
 from ernie_pt.model.init.weights import log_frequencies
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.tensors import Weights
@@ -96,14 +97,16 @@ def loss_settings(
     """Give the keyword arguments of `LanguageObjective`, with side heads for a `matching` model."""
     pairs = in_effect(options).pair_task != "none"
     frequencies = log_frequencies(corpora.token_counts, len(tokenizer))
+    side = matching and Matching(
+        matching.hidden_size, word_classes(tokenizer), frequencies, not pairs, has_segments(matching)
+    )
     return {
         "mask_id": tokenizer.mask_id,
         "pairs": pairs,
         "pair_weight": options.pair_weight,
         "pair_warmup_steps": options.pair_warmup_steps,
         "log_frequencies": frequencies,
-        "matching": matching
-        and Matching(matching.hidden_size, word_classes(tokenizer), frequencies, not pairs),
+        "matching": side,
     }
 
 

@@ -131,7 +131,7 @@ def add_matching(weights: Weights, config: ErnieConfig, tokenizer: ErnieTokenize
     """Write the word shapes and the matching head into weights that have their word vectors."""
     spec = tokenizer.spec
     matching.add_word_shapes(weights, spec.pieces, word_classes(tokenizer), spec.wordpiece_prefix)
-    matching.add_matching_head(weights, config, seed)
+    matching.add_matching_head(weights, config, seed, tokenizer.cls_id)
 
 
 def matches(config: ErnieConfig, options: PretrainOptions, recipe: Recipe) -> bool:

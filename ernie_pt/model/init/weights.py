@@ -26,7 +26,7 @@ _FREQUENCIES = np.geomspace(2.5, 0.05, POSITION_DIMENSIONS // 2)  # radians a po
 _AMPLITUDE = 0.2
 _GAIN = 1.5
 _LOCAL_LAYERS = 2
-_STEADY_CODE = np.resize([1.0, -1.0], POSITION_DIMENSIONS) / POSITION_DIMENSIONS**0.5
+STEADY_CODE = np.resize([1.0, -1.0], POSITION_DIMENSIONS) / POSITION_DIMENSIONS**0.5
 """A unit vector that a norm's centring leaves alone. Rotary positions turn it into a position code."""
 _ROTARY_PAIRS = 8  # the slower pairs hardly tell a neighbour from the token itself
 _MEANING_DIMENSIONS = 128
@@ -119,7 +119,7 @@ def _reserve_position_slice(weights: Weights, config: ErnieConfig) -> None:
     for name in weights.keys() & {WORD_TABLE, SEGMENT_TABLE, TASK_TABLE}:
         weights[name][:, :POSITION_DIMENSIONS] *= 0.1
     if config.rope_theta:
-        weights[WORD_TABLE][:, :POSITION_DIMENSIONS] += _AMPLITUDE * len(_FREQUENCIES) ** 0.5 * _STEADY_CODE
+        weights[WORD_TABLE][:, :POSITION_DIMENSIONS] += _AMPLITUDE * len(_FREQUENCIES) ** 0.5 * STEADY_CODE
         return
     positions = weights[POSITION_TABLE]
     positions *= 0.1
@@ -135,7 +135,7 @@ def _aim_heads(weights: Weights, config: ErnieConfig, layer: int) -> None:
         # Counting on through the layers gives a one-headed model both sides.
         offset = offsets[(layer * config.num_attention_heads + head) % len(offsets)]
         for name, shift in ((names.key.weight, 0), (names.query.weight, offset)):
-            aim = _rotary_aim(shift, config.key_width, theta) if theta else _sinusoid_aim(shift)
+            aim = rotary_aim(shift, config.key_width, theta) if theta else _sinusoid_aim(shift)
             start = head * config.key_width
             weights[name][:POSITION_DIMENSIONS, start : start + aim.shape[1]] += _GAIN * aim
 
@@ -146,11 +146,11 @@ def _sinusoid_aim(offset: int) -> NDArray[np.floating]:
     return np.block([[cos, -sin], [sin, cos]])
 
 
-def _rotary_aim(offset: int, width: int, theta: float) -> NDArray[np.floating]:
+def rotary_aim(offset: int, width: int, theta: float) -> NDArray[np.floating]:
     """Make the map from the steady code to a head's fastest pairs, turned ahead by `offset` positions."""
     pairs = np.arange(width // 2)
     angles, lengths = offset * theta ** (-2 * pairs / width), (pairs < _ROTARY_PAIRS) / _ROTARY_PAIRS**0.5
-    return np.outer(_STEADY_CODE, np.concatenate([lengths * np.cos(angles), lengths * np.sin(angles)]))
+    return np.outer(STEADY_CODE, np.concatenate([lengths * np.cos(angles), lengths * np.sin(angles)]))
 
 
 def _carry_neighbour(weights: Weights, config: ErnieConfig, layer: int, random: np.random.Generator) -> None:
