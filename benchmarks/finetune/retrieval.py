@@ -20,6 +20,7 @@ import yaml
 from benchmarks.finetune.retrieval_data import search_scores, true_pairs
 from benchmarks.finetune.runs import BATCH, MODEL, RATE, Result, ernie_pt, spread, timed
 from ernie_pt import ExportOptions, export
+from ernie_pt.host.cpu import default_threads
 from ernie_pt.hub import locate
 from ernie_pt.runs.metrics import read_metrics
 
@@ -93,6 +94,7 @@ def compare(options: Options, scratch: Path) -> None:
 
 if __name__ == "__main__":
     given = tyro.cli(Options, description=__doc__, use_underscores=True)
+    given.threads = given.threads or default_threads()  # or the runs inherit the one thread that Paddle sets
     logging.getLogger("ernie_pt").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as folder:
         compare(given, Path(folder))
