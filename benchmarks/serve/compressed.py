@@ -10,7 +10,7 @@ import gzip
 import json
 import logging
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -50,6 +50,7 @@ class Options:
     baselines: bool = False
     """Also train the same cut on the labels alone, and quantise the teacher with ONNX Runtime's own tool."""
     turns: int = 3
+    """Of the timing; 0 to train only."""
     peer_python: Path = Path(".peers/torch/bin/python")
 
 
@@ -87,13 +88,12 @@ def sst2(options: Options) -> Case:
 def ner(options: Options) -> Case:
     """Score against the teacher's own entities. The student sees no labels."""
     teacher, folder = "dslim/bert-base-NER", options.data / "UNER-en"
-    sentences = [row["tokens"] for row in rows_of(folder / "dev.jsonl.gz")]
-    dev = [{"tokens": each["words"], "tags": each["tags"]} for each in load(teacher).predict(sentences)]
+    dev = rows_of(folder / "dev.jsonl.gz")
     task = {
         "task_type": "tagging",
         "train": [" ".join(row["tokens"]) for row in rows_of(folder / "train.jsonl.gz")],
     }
-    return Case(teacher, "tag", task, dev, "f1", [" ".join(words) for words in sentences])
+    return Case(teacher, "tag", task, dev, "f1", [" ".join(row["tokens"]) for row in dev])
 
 
 def tnews(options: Options) -> Case:
@@ -167,26 +167,24 @@ def int8_alone(case: Case, options: Options) -> Path:
     return served
 
 
-def main(options: Options) -> None:
-    case, student = (
-        {"sst2": sst2, "ner": ner, "tnews": tnews, "stsb": stsb}[options.case](options),
-        options.out / "student",
+def train(case: Case, options: Options) -> None:
+    settings = CompressOptions(
+        model=case.teacher,
+        tasks={options.case: case.task},
+        text=options.text,
+        speedup=options.speedup,
+        budget_minutes=options.minutes,
+        save_dir=options.out / "student",
     )
-    if not (student / "int8").exists():
-        settings: dict[str, Any] = {
-            "speedup": options.speedup,
-            "budget_minutes": options.minutes,
-            "text": options.text,
-        }
-        print(
-            compress(
-                CompressOptions(
-                    model=case.teacher, tasks={options.case: case.task}, save_dir=student, **settings
-                )
-            ).table()
-        )
+    print(compress(settings).table())
+
+
+def measure(case: Case, options: Options) -> None:
     logging.disable(logging.INFO)
-    folders = {"the student in int8": student / "int8"}
+    if case.use == "tag":
+        tagged = load(case.teacher).predict([row["tokens"] for row in case.dev])
+        case = replace(case, dev=[{"tokens": each["words"], "tags": each["tags"]} for each in tagged])
+    folders = {"the student in int8": options.out / "student/int8"}
     if options.baselines:
         folders["the same cut without a teacher"] = without_teacher(case, options)
         folders["the teacher in ONNX Runtime's int8"] = int8_alone(case, options)
@@ -213,4 +211,8 @@ if __name__ == "__main__":
     given = tyro.cli(Options, description=__doc__, use_underscores=True)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("ernie_pt").setLevel(logging.INFO)
-    main(given)
+    chosen = {"sst2": sst2, "ner": ner, "tnews": tnews, "stsb": stsb}[given.case](given)
+    if not (given.out / "student/int8").exists():
+        train(chosen, given)
+    if given.turns:
+        measure(chosen, given)
