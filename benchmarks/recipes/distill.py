@@ -78,7 +78,7 @@ def trial(options: Options, recipe: str, steps: int, rate: float, seed: int = 0)
             )
             run = plan_run(chosen)
         else:
-            chosen = DistillOptions(**recipe_options(options, recipe, steps), **shared)
+            chosen = DistillOptions(recipe="plain", **recipe_options(options, recipe, steps), **shared)
             run = plan_distillation(chosen)
         began = time.process_time()
         train(run)

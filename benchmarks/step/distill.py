@@ -73,6 +73,7 @@ def main(options: Options) -> None:
     logging.disable(logging.INFO)
     threads = set_threads(options.threads)
     shared = {name: getattr(options, name) for name in ("teacher", "model", "max_seqlen", "bsz")}
+    shared["recipe"] = "plain"  # so that every contender has the same targets, and none has side losses
     with tempfile.TemporaryDirectory() as scratch:
         usual = DistillOptions(data_dir=[options.shards], save_dir=Path(scratch), num_workers=0, **shared)
         run = plan_run(replace(usual, layer_steps=1))
