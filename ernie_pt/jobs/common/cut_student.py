@@ -39,8 +39,9 @@ def cut_student(
     speedup: float,
     seed: int,
     saved: RunState | None,
+    for_timing: bool = False,
 ) -> Cut:
-    """Cut the teacher, whose network is `encoder`. A saved run needs only the shape that it began with."""
+    """Cut the teacher, whose network is `encoder`. A saved run, or one `for_timing`, needs only the shape."""
     sample: list[Any] = []
     for batch in batches:
         sample.append(batch)
@@ -50,7 +51,11 @@ def cut_student(
     shape, ranks = smaller_shape(config, speedup, lengths), Ranks.from_launcher()
     ranks.connect()
     importance = ranks.on_leader(
-        lambda: Importance.equal(config) if saved else measure_importance(encoder, sample, outputs, seed)
+        lambda: (
+            Importance.equal(config)
+            if saved or for_timing
+            else measure_importance(encoder, sample, outputs, seed)
+        )
     )
     layers: list[int] = ranks.gather(saved.identity.get(KEPT_LAYERS, []) if saved else [])[0]
     if len(layers) != shape.num_hidden_layers or layers[-1] >= config.num_hidden_layers:

@@ -71,7 +71,10 @@ def distill(options: DistillOptions) -> DistillResult:
 
 
 def plan_run(options: DistillOptions, for_timing: bool = False) -> DistillRun:
-    """Check the options against the models and the data, and lay out the run. Timing needs the same one."""
+    """Check the options against the models and the data, and lay out the run.
+
+    A run that is only `for_timing` goes without the ranking of a cut's units, which takes seconds.
+    """
     share, saved = find_start(options)
     source = read_teacher(options)
     loaded = read_model(options.from_pretrained, options.weights) if options.from_pretrained else None
@@ -83,7 +86,8 @@ def plan_run(options: DistillOptions, for_timing: bool = False) -> DistillRun:
     options = corpora.options = starting_model.with_pair_task(options, start, tokenizer, saved)
     # The last stage has the examples that pretraining would have, so that the two can be compared.
     stream = corpora.stream(tokenizer, options.seed)
-    cut, steps = cut_teacher(options, source, stream, saved), plan.count_steps(options, stream, share)
+    cut = cut_teacher(options, source, stream, saved, for_timing)
+    steps = plan.count_steps(options, stream, share)
     recipe = resolve_recipe(choose_recipe(options, saved), options, saved, stream, steps, share.global_batch)
     stream = recipe.masked(stream)
     if options.starts_new_model:

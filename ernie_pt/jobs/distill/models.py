@@ -99,7 +99,7 @@ def layer_map(teacher_depth: int, student_depth: int, given: list[int] | None = 
 
 
 def cut_teacher(
-    options: DistillOptions, teacher: StoredModel, stream: Stream, saved: RunState | None
+    options: DistillOptions, teacher: StoredModel, stream: Stream, saved: RunState | None, for_timing: bool
 ) -> Cut | None:
     """Make the student of `--speedup`, which keeps the teacher's states at the first batches' targets."""
     if not options.speedup:
@@ -112,7 +112,9 @@ def cut_teacher(
 
     with closing(stream.open(Share(SAMPLE_BATCH, SAMPLE_BATCH))) as steps:
         batches = (step.batches[0] for step in steps)
-        return cut_student(teacher, encoder, outputs, batches, options.speedup, options.seed, saved)
+        return cut_student(
+            teacher, encoder, outputs, batches, options.speedup, options.seed, saved, for_timing
+        )
 
 
 @dataclass(frozen=True)
