@@ -110,6 +110,7 @@ def _compress(teacher: Path, tasks: Path, options: Options) -> None:
             speedup=2,
             epochs=_epochs(options),
             save_dir=options.out / "compressed",
+            overwrite=True,  # another --max_steps gives another teacher, with which no run could resume
         )
     )
     print(f"\n{result.table()}\n")

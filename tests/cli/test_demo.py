@@ -25,3 +25,6 @@ def test_the_demo_ends_with_a_model_that_labels_its_own_sentences(tmp_path, monk
     )
     assert sum(text in corpus for text, label in rows if label == "shuffled") < len(rows) / 10
     assert len(predict(PredictOptions(model=served, file=dev))) == len(rows)
+
+    demo.run(demo.Options(out=tmp_path, max_steps=11))
+    assert json.loads((tmp_path / "compressed/run.json").read_text())["options"]["model"] != tuned
