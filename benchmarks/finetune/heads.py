@@ -6,8 +6,6 @@
 DATA has the folders SICK and CLUENER, each with train.jsonl.gz and dev.jsonl.gz.
 """
 
-import gzip
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +13,7 @@ from typing import Any, Literal
 import tyro
 from sklearn.metrics import f1_score
 
-from benchmarks.finetune.runs import MODEL, compare_models
+from benchmarks.finetune.runs import MODEL, compare_models, read_rows
 from benchmarks.recipes.suites import LENGTH, SETTINGS
 from ernie_pt import EvaluateOptions, FinetuneOptions, PredictOptions, evaluate, finetune, predict
 
@@ -41,11 +39,9 @@ def san(options: Options) -> None:
 
 def entity_types(path: Path) -> list[dict[str, Any]]:
     """Label each tagged sentence with the types of its entities."""
-    with gzip.open(path, "rt", encoding="utf-8") as lines:
-        rows = [json.loads(line) for line in lines]
     return [
         {"text": "".join(row["tokens"]), "label": sorted({tag[2:] for tag in row["tags"]} - {""})}
-        for row in rows
+        for row in read_rows(path)
     ]
 
 

@@ -1,7 +1,5 @@
 """The pairs that the retrieval benchmark trains on, and the XQuAD search that it scores."""
 
-import gzip
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.finetune.runs import read_rows
 from ernie_pt import EncodeOptions, encode
 
 Pair = tuple[str, str]
@@ -40,16 +39,16 @@ def search_scores(data: Path, language: str, model: Path, length: int) -> dict[s
 
 
 def _english(data: Path) -> Iterator[Pair]:
-    for row in _rows(data / "WikiQA" / "train.jsonl.gz"):
+    for row in read_rows(data / "WikiQA" / "train.jsonl.gz"):
         if row["label"] == 1:
             yield row["query"], row["candidate"]
-    for row in _rows(data / "QNLI" / "train.jsonl.gz"):
+    for row in read_rows(data / "QNLI" / "train.jsonl.gz"):
         if row["label"] == "entailment":
             yield row["text_a"], row["text_b"]
 
 
 def _chinese(data: Path) -> Iterator[Pair]:
-    for row in _rows(data / "CMRC2018" / "train.jsonl.gz"):
+    for row in read_rows(data / "CMRC2018" / "train.jsonl.gz"):
         start = row["answers"]["answer_start"][0]
         for sentence in re.finditer("[^。]+。?", row["context"]):
             if sentence.start() <= start < sentence.end():
@@ -57,12 +56,7 @@ def _chinese(data: Path) -> Iterator[Pair]:
 
 
 def _xquad(data: Path, language: str, part: str) -> list[dict[str, Any]]:
-    return _rows(data / "retrieval" / f"xquad-{language}-{part}.jsonl.gz")
-
-
-def _rows(path: Path) -> list[dict[str, Any]]:
-    with gzip.open(path, "rt", encoding="utf-8") as lines:
-        return list(map(json.loads, lines))
+    return read_rows(data / "retrieval" / f"xquad-{language}-{part}.jsonl.gz")
 
 
 def _letters(text: str) -> str:

@@ -1,5 +1,6 @@
 """What the fine-tuning benchmarks share: the public tasks, comparisons, and processes that are timed once."""
 
+import gzip
 import json
 import logging
 import os
@@ -41,6 +42,15 @@ _METRICS = {"classification": "acc", "regression": "pearson", "tagging": "f1"}
 
 Result = dict[str, float]
 """`cpu_s`, `wall_s`, and each task's dev score after the last epoch."""
+
+
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    """Read a task's file, GLUE's TSV or gzipped JSON lines, without the product's own readers."""
+    if path.suffix == ".tsv":
+        header, *lines = (line.split("\t") for line in path.read_text("utf-8").splitlines())
+        return [dict(zip(header, line, strict=True)) for line in lines]
+    with gzip.open(path, "rt", encoding="utf-8") as records:
+        return [json.loads(record) for record in records]
 
 
 def task_entry(data: Path, name: str) -> dict[str, Any]:

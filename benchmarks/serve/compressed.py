@@ -6,8 +6,6 @@ DATA has the task folders of benchmarks/recipes/suites.py. Finished runs in FOLD
 of texts in and results out, and the contenders take turns on the same threads.
 """
 
-import gzip
-import json
 import logging
 import shutil
 from dataclasses import dataclass, replace
@@ -18,6 +16,7 @@ from typing import Any, Literal
 import numpy as np
 import tyro
 
+from benchmarks.finetune.runs import read_rows
 from benchmarks.serve.loaded import peer_turn, take_turns, timed
 from ernie_pt import (
     CompressOptions,
@@ -65,18 +64,10 @@ class Case:
     timed: list[str]
 
 
-def rows_of(path: Path) -> Rows:
-    if path.suffix == ".tsv":
-        header, *lines = (line.split("\t") for line in path.read_text("utf-8").splitlines())
-        return [dict(zip(header, line, strict=True)) for line in lines]
-    with gzip.open(path, "rt", encoding="utf-8") as records:
-        return [json.loads(record) for record in records]
-
-
 def sst2(options: Options) -> Case:
     names = ["NEGATIVE", "POSITIVE"]
     train, dev = (
-        [{"text": row["sentence"], "label": names[int(row["label"])]} for row in rows_of(path)]
+        [{"text": row["sentence"], "label": names[int(row["label"])]} for row in read_rows(path)]
         for path in (options.data / "SST-2/train.tsv", options.data / "SST-2/dev.tsv")
     )
     teacher, task = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", {"train": train}
@@ -88,17 +79,17 @@ def sst2(options: Options) -> Case:
 def ner(options: Options) -> Case:
     """Score against the teacher's own entities. The student sees no labels."""
     teacher, folder = "dslim/bert-base-NER", options.data / "UNER-en"
-    dev = rows_of(folder / "dev.jsonl.gz")
+    dev = read_rows(folder / "dev.jsonl.gz")
     task = {
         "task_type": "tagging",
-        "train": [" ".join(row["tokens"]) for row in rows_of(folder / "train.jsonl.gz")],
+        "train": [" ".join(row["tokens"]) for row in read_rows(folder / "train.jsonl.gz")],
     }
     return Case(teacher, "tag", task, dev, "f1", [" ".join(row["tokens"]) for row in dev])
 
 
 def tnews(options: Options) -> Case:
     """Tune BERT-base for one epoch first."""
-    train, dev = (rows_of(options.data / f"TNEWS/{split}.jsonl.gz") for split in ("train", "dev"))
+    train, dev = (read_rows(options.data / f"TNEWS/{split}.jsonl.gz") for split in ("train", "dev"))
     task, tuned, teacher = (
         {"task_type": "classification", "train": train},
         options.out / "tuned",
@@ -114,7 +105,7 @@ def tnews(options: Options) -> Case:
 
 def stsb(options: Options) -> Case:
     """Give the student the training file's sentences, without their scores."""
-    train, dev = (rows_of(options.data / f"STS-B/{split}.tsv") for split in ("train", "dev"))
+    train, dev = (read_rows(options.data / f"STS-B/{split}.tsv") for split in ("train", "dev"))
     columns = ["sentence1", "sentence2"]
     pairs = [{name: row[name] for name in columns} for row in train]
     task = {"task_type": "embedding", "train": pairs, "text": columns}
