@@ -11,6 +11,7 @@ _CONTEXT_WORDS = 1024
 _MOST_WORDS = 20_000  # bounds the table of counts at 250 MB
 _FEWEST_USES = 5
 _POWER_STEPS = 4
+_RUN = 2**16  # tokens counted at a time, so that their cells stay in the cache
 
 
 def context_vectors(
@@ -25,7 +26,7 @@ def context_vectors(
     words = by_frequency[: min((counts >= _FEWEST_USES).sum(), _MOST_WORDS)]
     if len(words) <= width:
         return words[:0], np.zeros((0, width), np.float32)
-    ranks = np.argsort(by_frequency)[token_ids]
+    ranks = np.argsort(by_frequency).astype(np.int32)[token_ids]
     table = np.hstack([_associations(ranks, len(words), offsets) for offsets in _CONTEXTS])
     _normalise_rows(table)
     table -= table.mean(axis=0)
@@ -34,16 +35,21 @@ def context_vectors(
     return words, vectors
 
 
-def _associations(ranks: NDArray[np.int64], words: int, offsets: tuple[int, ...]) -> Matrix:
+def _associations(ranks: NDArray[np.int32], words: int, offsets: tuple[int, ...]) -> Matrix:
     """Compute the [words, contexts] pointwise mutual information, with add-one smoothing."""
     columns = min(words, _CONTEXT_WORDS)
     # The last column, and a row that is dropped, take all the rarer words.
-    cells, contexts = np.minimum(ranks, words) * columns, np.minimum(ranks, columns - 1)
+    reach = max(map(abs, offsets))
+    contexts = np.pad(np.minimum(ranks, columns - 1), reach, "wrap")
     met = np.zeros((words + 1, columns), np.float32)
-    for offset in offsets:
-        met += np.bincount(cells + np.roll(contexts, -offset), minlength=met.size).reshape(met.shape)
+    for start in range(0, len(ranks), _RUN):
+        cells = np.minimum(ranks[start : start + _RUN], words).astype(np.intp) * columns
+        for first in (start + reach + offset for offset in offsets):
+            np.add.at(met.reshape(-1), cells + contexts[first : first + len(cells)], np.float32(1))
     by_chance = np.outer(met.sum(axis=1), met.sum(axis=0) / met.sum())
-    return np.log((met + 1) / (by_chance + 1))[:words]
+    met += 1  # in place, since a new table of this size costs more than its arithmetic
+    by_chance += 1
+    return np.log(np.divide(met, by_chance, out=met), out=met)[:words]
 
 
 def _reduce_rank(table: Matrix, width: int, random: np.random.Generator) -> Matrix:

@@ -51,7 +51,9 @@ def _head(qkv: Array, head: int, heads: int, key_width: int) -> tuple[Array, Arr
 @subroutine
 def score_table(bounds: Array) -> Array:
     """Allocate room for any row's scores, padded since rows a power of two apart would share cache sets."""
-    longest = np.max(bounds[1:] - bounds[:-1])
+    longest = 0
+    for row in range(1, bounds.size):  # array expressions are slow to compile
+        longest = max(longest, bounds[row] - bounds[row - 1])
     return np.zeros((longest, whole_vectors(longest) + 16), f32)
 
 
@@ -73,7 +75,8 @@ def _softmax(scores: Array, length: int, seen: int) -> None:
         total += scores[column]
     for column in range(width):
         scores[column] /= total
-    scores[width : whole_vectors(length)] = 0
+    for column in range(width, whole_vectors(length)):
+        scores[column] = 0
 
 
 @kernel

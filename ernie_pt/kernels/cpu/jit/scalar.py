@@ -16,17 +16,20 @@ from ernie_pt.kernels.cpu.jit.cache import cached
 
 # Sums may be reordered, but NaN and infinity must survive: the loop skips a step by them.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
-inlined: Any = numba.njit(forceinline=True, fastmath={"contract"}, error_model="numpy")
+# Wrappers for callers that a function never has would only add to the time of compiling.
+_FROM_PYTHON: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_FROM_KERNELS: dict[str, Any] = _FROM_PYTHON | {"forceinline": True, "no_cpython_wrapper": True}
+inlined: Any = numba.njit(fastmath={"contract"}, **_FROM_KERNELS)
 # What kernels call is always inlined. Otherwise the process that compiles them would call another copy than
 # the cache holds, which rounds differently, and a machine's first run would not resume bit for bit.
-subroutine: Any = numba.njit(forceinline=True, fastmath=_FAST_MATH, error_model="numpy")
+subroutine: Any = numba.njit(fastmath=_FAST_MATH, **_FROM_KERNELS)
 
 RELU, GELU, GELU_TANH = range(3)
 
 
 def kernel(function: Any) -> Any:
     """Compile a function at its first call, or load it from the cache."""
-    return cached(numba.njit(function, nogil=True, fastmath=_FAST_MATH, error_model="numpy"))
+    return cached(numba.njit(function, nogil=True, fastmath=_FAST_MATH, **_FROM_PYTHON))
 
 
 @inlined
