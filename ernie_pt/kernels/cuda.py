@@ -28,6 +28,7 @@ from ernie_pt.kernels.bands import BAND_QUERIES, Bands
 from ernie_pt.kernels.operators import ATTENTION_KINDS
 from ernie_pt.kernels.precision import FP32, Precision
 from ernie_pt.kernels.reference import layers as reference
+from ernie_pt.kernels.reference import word_head
 from ernie_pt.kernels.reference.rotary import frequencies
 from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 
@@ -56,6 +57,10 @@ def linear_activation(x: Tensor, weight: Tensor, bias: Tensor | None, activation
 
 def linear_gated(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str) -> Tensor:
     return reference.gate(linear(x, weight, bias), activation)
+
+
+def word_losses(*arguments: Any, **named: Any) -> word_head.WordLosses:
+    return word_head.word_losses(*arguments, **named, linear=linear)  # type: ignore[misc]
 
 
 def residual_norm(
@@ -200,6 +205,6 @@ def adamw_group(slots: list[reference.Slot], step: reference.AdamStep) -> None:
 def candidates(precision: Precision = FP32) -> dict[str, Callable[..., Any]]:
     """List the fused operators by name, for `selection` to check."""
     # The dense layers' kernel never uses TF32.
-    dense = () if precision.name == "tf32" else (linear, linear_activation, linear_gated)
+    dense = () if precision.name == "tf32" else (linear, linear_activation, linear_gated, word_losses)
     named = {each.__name__: each for each in (*dense, residual_norm, rotate, squared_norm, adamw_group)}
     return named | dict.fromkeys(ATTENTION_KINDS, attention)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from paddle import Tensor
 
 from ernie_pt.kernels.precision import ROUNDED_WEIGHTS
-from ernie_pt.kernels.reference import distill, layers, rotary
+from ernie_pt.kernels.reference import distill, layers, rotary, word_head
 from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 
 ATTENTION_KINDS = ("attention", "window_attention", "biased_attention", "long_attention")
@@ -27,7 +27,6 @@ class Operators:
     attention: Callable[..., Tensor] = layers.attention
     cross_entropy: Callable[..., Tensor] = layers.cross_entropy
     adamw: Callable[..., None] = layers.adamw
-    soft_cross_entropy: Callable[..., Tensor] = distill.soft_cross_entropy
     feature_gaps: Callable[..., Tensor] = distill.feature_gaps
     score_divergence: Callable[..., Tensor] = distill.score_divergence
     adamw_group: Callable[..., None] = layers.adamw_group
@@ -35,6 +34,8 @@ class Operators:
     squared_norm: Callable[..., Tensor] = layers.squared_norm
     linear_gated: Callable[..., Tensor] = layers.linear_gated
     rotate: Callable[..., Tensor] = rotary.rotate
+    word_losses: Callable[..., word_head.WordLosses] = word_head.word_losses
+    tied_lookup: Callable[..., Tensor] = word_head.tied_lookup
 
     def fused(self) -> list[str]:
         """Name the operators that are not the plain ones."""

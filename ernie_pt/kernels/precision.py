@@ -40,8 +40,14 @@ class Precision:
         return nullcontext() if dtype == "float32" else paddle.amp.auto_cast(dtype=dtype, level="O1")
 
     def weights_changed(self) -> None:
-        """Drop the bf16 copies of the weights. Call this after each update."""
+        """Drop the bf16 copies of all weights."""
         ROUNDED_WEIGHTS.clear()
+
+    def weights_updated(self) -> None:
+        """Drop the bf16 copies of the weights that are trained. A teacher's or a frozen layer's stay."""
+        for key, (_, parts) in list(ROUNDED_WEIGHTS.items()):
+            if not all(part.stop_gradient for part in parts):
+                del ROUNDED_WEIGHTS[key]
 
 
 FP32 = Precision()

@@ -17,8 +17,10 @@ from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 
 logger = logging.getLogger(__name__)
 
-_FOR_DISTILLATION = ("soft_cross_entropy", "feature_gaps", "score_divergence")
-_CHECKED_LATER = (*_FOR_DISTILLATION, "linear_gated", "rotate", *ATTENTION_KINDS[1:])
+_CHECKED_LATER = (
+    *("word_losses", "tied_lookup", "feature_gaps", "score_divergence", "linear_gated", "rotate"),
+    *ATTENTION_KINDS[1:],
+)
 """The operators that many runs never call."""
 
 

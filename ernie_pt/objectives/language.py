@@ -1,7 +1,5 @@
 """Predicting masked or next words, and the order of two segments."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 import paddle
 from numpy.typing import NDArray
@@ -9,14 +7,21 @@ from paddle import Tensor, nn
 
 from ernie_pt.kernels.device import upload_together
 from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.kernels.reference.word_head import WordLosses
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model import flops
-from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
+from ernie_pt.model.nn import embeddings
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining, word_head
 from ernie_pt.model.tensors import HEADS, PAIR_HEAD, Weights
 from ernie_pt.objectives.matching import Matching, Questions
-from ernie_pt.objectives.sampled_words import WordSampler, WordScores
+from ernie_pt.objectives.sampled_words import WordSampler
 from ernie_pt.train.objective import Objective, Term
 from propeller_data.batch import NO_PAIR, Batch
+
+
+def at_least_one(targets: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Give a batch without targets one, of weight 0, since each rank must give the word head a gradient."""
+    return targets if len(targets) else np.zeros(1, np.int64)
 
 
 class LanguageObjective(Objective):
@@ -93,20 +98,24 @@ class LanguageObjective(Objective):
         rows, model, questions = Sequences(batch.lengths), self.model, self._questions(batch)
         ids = (batch.token_ids, questions.type_ids if questions else batch.type_ids, rows.positions)
         model.check_ids(*ids)
-        words, types, positions, read, bounds, *labels = upload_together(
+        words, types, positions, read, bounds, target_ids, *pair_labels = upload_together(
             [*ids, self.read_positions(batch, rows, questions), rows.bounds, *self._labels(batch)]
         )
         rows.device_bounds = bounds.astype("int32")
-        states = model.encode_embedded(model.embed_checked(words, types, positions), rows, read)
-        states, sums = self._side_sums(states, questions)
-        return self.head_sums(batch, states, labels=labels)[0] | sums
+        embedded = embeddings.embed(model, words, types, positions, ACTIVE, is_tied=True)
+        states, side_sums = self._side_sums(model.encode_embedded(embedded, rows, read), questions)
+        states, pair_sums = self._split_pairs(batch, states, *pair_labels)
+        if self._sampler and self._samples(batch):
+            losses = self._sampler.scores(model, states, batch.target_ids).losses()
+        else:
+            losses = ACTIVE.word_losses(word_head(model, states), target_ids, with_best=not self.training)
+        return self._word_sums(batch, losses) | pair_sums | side_sums
 
     def read_positions(
         self, batch: Batch, rows: Sequences, questions: Questions | None = None
     ) -> NDArray[np.int64]:
         """List the tokens whose last states are read: targets, each row's first, and the side heads'."""
-        # With no target the word head still runs, at weight 0: each rank must give it a gradient.
-        targets = batch.target_positions if len(batch.target_positions) else np.zeros(1, np.int64)
+        targets = at_least_one(batch.target_positions)
         return np.concatenate(
             [targets, *[rows.starts] * self.pairs, *([questions.reads] if questions else [])]
         )
@@ -118,45 +127,28 @@ class LanguageObjective(Objective):
         states, side_states = paddle.split(states, [-1, len(questions.reads)])
         return states, self.matching(self.model, side_states, questions)
 
-    def head_sums(
-        self,
-        batch: Batch,
-        states: Tensor,
-        cross_entropy: Callable[[Tensor, Tensor], Tensor] | None = None,
-        labels: Sequence[Tensor] | None = None,
-    ) -> tuple[dict[str, Tensor], Tensor]:
-        """Compute the sums and the word logits, from the states at `read_positions`.
+    def _split_pairs(
+        self, batch: Batch, states: Tensor, classes: Tensor, is_labelled: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Run the pair head on its states, which come last, and give back those at the targets."""
+        if not self.pairs:
+            return states, {}
+        states, first_states = paddle.split(states, [-1, len(batch.lengths)])
+        return states, self._pair_sums(first_states, classes, is_labelled.astype("float32"))
 
-        A caller with another loss on those logits can pass a `cross_entropy` that finds both in one pass.
-        """
-        target_ids, classes, is_labelled = labels or upload_together(self._labels(batch))
-        sums = {}
-        if self.pairs:
-            states, first_states = paddle.split(states, [-1, len(batch.lengths)])
-            sums = self._pair_sums(first_states, classes, is_labelled.astype("float32"))
-        word_sums, scores = self._word_sums(self.model, batch, states, target_ids, cross_entropy)
-        return word_sums | sums, scores.logits
+    def _samples(self, batch: Batch) -> bool:
+        """Tell whether a sampler, if there is one, stands in for the whole vocabulary in this pass."""
+        return self.training and len(batch.target_ids) > 0
 
-    def _word_sums(
-        self,
-        model: ErnieModelForPretraining,
-        batch: Batch,
-        states: Tensor,
-        target_ids: Tensor,
-        cross_entropy: Callable[[Tensor, Tensor], Tensor] | None = None,
-    ) -> tuple[dict[str, Tensor], WordScores]:
-        """Run the word head of `model` on the states at the targets, and sum its losses."""
-        if self._sampler and self.training and len(batch.target_ids):
-            scores = self._sampler.scores(model, states, batch.target_ids)
-        else:
-            scores = WordScores(model.word_logits(states), target_ids)
+    def _word_sums(self, batch: Batch, losses: WordLosses) -> dict[str, Tensor]:
         if not len(batch.target_ids):
-            return {"mlm_loss": scores.logits.astype("float32").sum() * 0}, scores
-        losses = (cross_entropy or ACTIVE.cross_entropy)(scores.logits, scores.labels)
-        sums = {"mlm_loss": losses.sum()}
-        if not self.training:
-            sums |= self._held_out_sums(batch, scores.logits, losses.numpy())
-        return sums, scores
+            return {"mlm_loss": losses.hard.sum() * 0}
+        sums = {"mlm_loss": losses.hard.sum()}
+        if losses.soft is not None:
+            sums["soft_loss"] = losses.soft.sum()
+        if losses.best is not None:
+            sums |= self._held_out_sums(batch, losses.best.numpy(), losses.hard.numpy())
+        return sums
 
     def _word_flops(self, batch: Batch) -> float:
         columns = len(self._sampler) if self._sampler else None
@@ -175,7 +167,11 @@ class LanguageObjective(Objective):
     def _labels(self, batch: Batch) -> list[np.ndarray]:
         """List the words to predict, each row's class for the pair head, and whether the row has one."""
         in_order, pairs = self.model.config.in_order_label, batch.pair_labels
-        return [batch.target_ids, np.where(pairs == 1, in_order, 1 - in_order), pairs != NO_PAIR]
+        return [
+            at_least_one(batch.target_ids),
+            np.where(pairs == 1, in_order, 1 - in_order),
+            pairs != NO_PAIR,
+        ]
 
     def _pair_sums(self, first_states: Tensor, classes: Tensor, labelled: Tensor) -> dict[str, Tensor]:
         logits = self.model.pair_logits(self.model.pool(first_states))
@@ -184,9 +180,11 @@ class LanguageObjective(Objective):
             "pair_accuracy": ((logits.argmax(axis=-1) == classes).astype("float32") * labelled).sum(),
         }
 
-    def _held_out_sums(self, batch: Batch, logits: Tensor, losses: NDArray[np.float32]) -> dict[str, Tensor]:
+    def _held_out_sums(
+        self, batch: Batch, best: NDArray[np.int64], losses: NDArray[np.float32]
+    ) -> dict[str, Tensor]:
         hidden = self._is_hidden(batch)
-        sums = {"mlm_accuracy": (logits.argmax(axis=-1).numpy() == batch.target_ids).sum()}
+        sums = {"mlm_accuracy": (best == batch.target_ids).sum()}
         if not self.model.config.causal:
             sums["mask_loss"] = losses[hidden].sum()
         if self._log_frequencies is not None:

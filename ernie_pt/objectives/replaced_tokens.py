@@ -19,7 +19,7 @@ from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.model.stored import StoredModel
 from ernie_pt.model.surgery import with_first_layers
 from ernie_pt.model.tensors import HEADS, POSITION_TABLE, WORD_TABLE, Weights
-from ernie_pt.objectives.language import LanguageObjective
+from ernie_pt.objectives.language import LanguageObjective, at_least_one
 from ernie_pt.objectives.sampled_words import WordScores
 from ernie_pt.train.objective import Term
 from propeller_data.batch import Batch
@@ -73,12 +73,17 @@ class ReplacedTokens(LanguageObjective):
         model.check_ids(*ids)
         originals = batch.token_ids.copy()
         originals[targets] = batch.target_ids
-        read = targets if len(targets) else np.zeros(1, np.int64)  # the word head must get a gradient
+        read = at_least_one(targets)
         masked, types, positions, originals, read, starts, target_ids, classes, is_labelled = upload_together(
             [*ids, originals, read, rows.starts, *self._labels(batch)]
         )
-        states = generator.encode_embedded(generator.embed_checked(masked, types, positions), rows, read)
-        sums, scores = self._word_sums(generator, batch, states, target_ids)
+        embedded = embeddings.embed(generator, masked, types, positions, ACTIVE, is_tied=True)
+        states = generator.encode_embedded(embedded, rows, read)
+        if self._sampler and self._samples(batch):
+            scores = self._sampler.scores(generator, states, batch.target_ids)
+        else:  # the draw needs every logit
+            scores = WordScores(generator.word_logits(states), target_ids)
+        sums = self._word_sums(batch, scores.losses(with_best=not self.training))
 
         words = originals
         with paddle.no_grad():

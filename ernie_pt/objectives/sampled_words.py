@@ -9,6 +9,7 @@ from paddle import Tensor
 
 from ernie_pt.kernels.device import upload, upload_together
 from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.kernels.reference.word_head import WordLosses
 from ernie_pt.kernels.sequences import HIDDEN_KEY_BIAS
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining, word_queries
@@ -25,6 +26,10 @@ class WordScores(NamedTuple):
     """[targets]: the column of each true word."""
     words: Tensor | None = None
     """[columns]: the word of each column but a row's label; None if the columns are the vocabulary."""
+
+    def losses(self, with_best: bool = False) -> WordLosses:
+        best = self.logits.argmax(axis=-1) if with_best else None
+        return WordLosses(ACTIVE.cross_entropy(self.logits, self.labels), best=best)
 
 
 class WordSampler:

@@ -82,6 +82,8 @@ class Updater:
         The next step's counts and the result of `vote` are summed over ranks along with the losses.
         """
         stage, end = self._stage, first_step + self._stage.steps
+        if stage.uses_every_parameter:
+            self.optimizer.start_moments()
         fetched = fetch(steps, stage, state.step - first_step)
         totals = self._ranks.sum(fetched.numbers)
         while state.step < end:
@@ -126,7 +128,7 @@ class Updater:
         rate = self._stage.schedule(pending.stage_step, state.tokens)
         if finite:
             self.optimizer.update(rate, gradient_norm, pending.loss_scale)
-            self._precision.weights_changed()
+            self._precision.weights_updated()
             pairs = zip(terms.items(), totals, strict=True)
             means = {name: total / counts[term.count] for (name, term), total in pairs if counts[term.count]}
             loss = sum(terms[name].weight * mean for name, mean in means.items())

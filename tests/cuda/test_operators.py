@@ -9,6 +9,7 @@ import pytest
 from ernie_pt import ErnieConfig, ErnieModelForPretraining
 from ernie_pt.kernels import cuda
 from ernie_pt.kernels.operators import ATTENTION_KINDS, PLAIN
+from ernie_pt.kernels.reference import word_head
 from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 from tests.cuda.stand_ins import as_gpu
@@ -51,6 +52,20 @@ def test_a_vocabulary_of_any_size_reaches_the_fused_kernel(gpu):
     with mock.patch.object(cuda, "fused_linear", wraps=cuda.fused_linear) as kernel:
         assert_matches("linear", [(5, 8), (13, 8), (13,)], True)
     assert kernel.call_args.args[1].shape == [16, 8]
+
+
+def test_the_word_head_in_slices_follows_the_whole_one(gpu, monkeypatch):
+    labels, results = paddle.arange(7), []
+    for operator, most in ((cuda.word_losses, 3 * 13), (PLAIN.word_losses, 7 * 13)):
+        monkeypatch.setattr(word_head, "MOST_LOGITS", most)
+        random = np.random.default_rng(0)
+        arrays = [random.standard_normal(shape, np.float32) for shape in [(7, 8), (13, 8), (13,)]]
+        head = word_head.WordHead._make(paddle.to_tensor(each, stop_gradient=False) for each in arrays)
+        losses = operator(head, labels).hard
+        losses.sum().backward()
+        results.append([losses, *(each.grad for each in head)])
+    for sliced, whole in zip(*results, strict=True):
+        np.testing.assert_allclose(sliced.numpy(), whole.numpy(), atol=1e-4)
 
 
 @pytest.mark.parametrize("causal", [False, True])

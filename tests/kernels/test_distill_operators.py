@@ -17,8 +17,6 @@ RELATIONS = [
     (ScoreMaps(part * 96, part * 96, 48, 2), ScoreMaps(part * 48, part * 48, 48, 1)) for part in range(3)
 ]
 CASES = {
-    "soft labels": ("soft_cross_entropy", 301, (paddle.arange(235), 1.0)),
-    "temperature": ("soft_cross_entropy", 301, (paddle.arange(235), 2.5)),
     "features": ("feature_gaps", 301, ()),
     "attention": ("score_divergence", 80, (ROWS, HEADS, False)),
     "causal": ("score_divergence", 80, (ROWS, HEADS, True)),
@@ -42,18 +40,6 @@ def test_worked_attention_is_a_divergence_with_one_softmax(home):
     teacher = tensor([1, 2], [1, 0])  # both queries score the keys 2 and 0
     total = home.score_divergence(paddle.zeros([2, 2]), teacher, Sequences([2]), [(maps, maps)], False)
     assert total.item() / 2 == pytest.approx(0.327813, abs=1e-6)
-
-
-@both
-def test_worked_mixed_target(home):
-    losses = home.soft_cross_entropy(tensor([1, 0, 0]), tensor([2, 1, 0]), paddle.to_tensor([1]), 1.0)
-    assert losses.mean().item() == pytest.approx(1.218824, abs=1e-6)
-
-
-@both
-def test_a_temperature_divides_both_logits_and_spares_the_true_label(home):
-    losses = home.soft_cross_entropy(tensor([3, 0, 0]), tensor([6, 3, 0]), paddle.to_tensor([1]), 3.0)
-    assert losses.tolist() == [pytest.approx([np.log(np.exp(3) + 2), 0.886204], abs=1e-6)]
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -83,7 +69,5 @@ def test_a_nan_reaches_the_loss(name, teacher_width, settings):
 
 
 def test_kernels_are_never_handed_an_index_out_of_bounds():
-    with pytest.raises(ValueError, match="labels from 0 to 2"):
-        fused.soft_cross_entropy(tensor([1, 0, 0]), tensor([2, 1, 0]), paddle.to_tensor([3]), 1.0)
     with pytest.raises(ValueError, match="beyond the 69 columns"):
         fused.score_divergence(paddle.ones([235, 301]), paddle.ones([235, 69]), ROWS, HEADS, False)

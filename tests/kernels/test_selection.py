@@ -51,7 +51,7 @@ def test_a_faulty_operator_falls_back_and_says_so(candidate, words, caplog):
     assert "layer_norm" in caplog.text and words in caplog.text and "detail" not in caplog.text
 
 
-def test_an_operator_of_distillation_is_checked_at_its_first_call(monkeypatch, caplog):
+def test_a_rare_operator_is_checked_at_its_first_call(monkeypatch, caplog):
     calls, operators = [], layers.candidates()
 
     def wrong(*arguments):
@@ -60,11 +60,9 @@ def test_an_operator_of_distillation_is_checked_at_its_first_call(monkeypatch, c
 
     def right(*arguments):
         calls.append("right")
-        return operators["soft_cross_entropy"](*arguments)
+        return operators["rotate"](*arguments)
 
-    monkeypatch.setattr(
-        layers, "candidates", lambda: operators | {"feature_gaps": wrong, "soft_cross_entropy": right}
-    )
+    monkeypatch.setattr(layers, "candidates", lambda: operators | {"feature_gaps": wrong, "rotate": right})
     chosen = choose_operators()
     assert not calls
     states, goal = paddle.eye(3), paddle.ones([3, 3])
@@ -72,7 +70,7 @@ def test_an_operator_of_distillation_is_checked_at_its_first_call(monkeypatch, c
         for _ in range(2):
             calls.clear()
             assert chosen.feature_gaps(states, goal).tolist() == PLAIN.feature_gaps(states, goal).tolist()
-            chosen.soft_cross_entropy(states, goal, paddle.arange(3), 1.0)
+            chosen.rotate(paddle.ones([3, 6]), Sequences([3]), AttentionSpec(1, 2, 2), 100.0)
     assert calls == ["right"] and caplog.text.count("feature_gaps failed its check") == 1
 
 

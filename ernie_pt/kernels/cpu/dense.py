@@ -61,6 +61,10 @@ class Dense:
         """Convert an input to the form that the matmul reads."""
         return x
 
+    def converted(self, source: NDArray[np.float32], pad: bool = True) -> NDArray[Any]:
+        """Do what `operand` does, for an array."""
+        return source
+
     def weight_operand(self, parts: list[Tensor]) -> Tensor:
         """Convert weights that stand side by side to the form that the matmul reads."""
         return parts[0] if len(parts) == 1 else self.joined(parts)
@@ -77,16 +81,15 @@ class Dense:
 
     def product(self, a: NDArray[Any], b: NDArray[Any], bias: NDArray[np.float32] | None = None) -> Tensor:
         out = paddle.empty([len(a), b.shape[1]], "float32")
-        self.multiply(a, b, out, bias)
+        self.multiply(a, b, matrix(out), bias)
         return out
 
     def multiply(
-        self, a: NDArray[Any], b: NDArray[Any], out: Tensor, bias: NDArray[np.float32] | None
+        self, a: NDArray[Any], b: NDArray[Any], out: NDArray[np.float32], bias: NDArray[np.float32] | None
     ) -> None:
-        target = matrix(out)
-        multiply(a, b, target)
+        multiply(a, b, out)
         if bias is not None:
-            run_parts(rowwise.add_bias, parts_for(out), target, bias)
+            run_parts(rowwise.add_bias, parts_for(out), out, bias)
 
 
 class _Product(PyLayer):

@@ -9,30 +9,11 @@ from paddle import Tensor
 from paddle.autograd import PyLayer
 
 from ernie_pt.kernels.cpu.jit import distill
-from ernie_pt.kernels.cpu.native import class_ids, parts_for, row_bounds, run_parts, view
+from ernie_pt.kernels.cpu.native import parts_for, row_bounds, run_parts, view
 from ernie_pt.kernels.reference.distill import FEATURE_EPSILON, MapPairs
 from ernie_pt.kernels.sequences import Sequences
 
 Matrix = NDArray[np.float32]
-
-
-class _SoftCrossEntropy(PyLayer):
-    @staticmethod
-    def forward(
-        ctx: Any, logits: Tensor, teacher: Matrix, labels: NDArray[np.int64], inverse_temperature: float
-    ) -> Tensor:
-        rows, words = teacher.shape
-        logs, out = np.empty((rows, 3), np.float32), np.empty((rows, 2), np.float32)
-        ctx.operands = (view(logits, rows, words), teacher, labels, np.float32(inverse_temperature), logs)
-        run_parts(distill.soft_cross_entropy, parts_for(logits), *ctx.operands, out)
-        return paddle.to_tensor(out)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        out = paddle.empty(ctx.operands[0].shape)
-        operands = (*ctx.operands, view(grad.contiguous(), out.shape[0], 2), view(out, *out.shape))
-        run_parts(distill.soft_cross_entropy_backward, parts_for(out), *operands)
-        return out
 
 
 class _FeatureGaps(PyLayer):
@@ -83,12 +64,6 @@ class _ScoreDivergence(PyLayer):
         return ctx.slopes * grad.item()
 
 
-def soft_cross_entropy(logits: Tensor, teacher_logits: Tensor, labels: Tensor, temperature: float) -> Tensor:
-    teacher = view(teacher_logits.contiguous(), *logits.shape)
-    ids = class_ids(labels, *teacher.shape)
-    return _SoftCrossEntropy.apply(logits.contiguous(), teacher, ids, 1 / temperature)
-
-
 def feature_gaps(states: Tensor, teacher_states: Tensor) -> Tensor:
     return _FeatureGaps.apply(states.contiguous(), view(teacher_states.contiguous(), *states.shape))
 
@@ -100,4 +75,4 @@ def score_divergence(
     return _ScoreDivergence.apply(qkv.contiguous(), teacher, rows, pairs, causal)
 
 
-OPERATORS = (soft_cross_entropy, feature_gaps, score_divergence)
+OPERATORS = (feature_gaps, score_divergence)

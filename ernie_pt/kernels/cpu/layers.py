@@ -1,6 +1,7 @@
 """The CPU kernels as Paddle operators with gradients, under the names and signatures of the reference."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from paddle import Tensor
 from paddle.autograd import PyLayer
 
-from ernie_pt.kernels.cpu import distill
+from ernie_pt.kernels.cpu import distill, word_head
 from ernie_pt.kernels.cpu.attention import attention, rotate
 from ernie_pt.kernels.cpu.dense import Dense
 from ernie_pt.kernels.cpu.jit import rowwise
@@ -194,7 +195,9 @@ def candidates() -> dict[str, Callable[..., Any]]:
         residual_norm,
         rotate,
         cross_entropy,
+        word_head.tied_lookup,
     )
     update = (squared_norm, adamw, adamw_group)
     named = {each.__name__: each for each in (*passes, *update, *distill.OPERATORS)}
+    named["word_losses"] = partial(word_head.word_losses, _DENSE)
     return named | dict.fromkeys(ATTENTION_KINDS, attention)

@@ -54,7 +54,7 @@ class _Memory:
         }
 
 
-def size(tensor: paddle.Tensor) -> int:
+def size(tensor: paddle.Tensor | NDArray[Any]) -> int:
     return math.prod(tensor.shape)  # `Tensor.size` goes through numpy, and shows in a small model's profile
 
 
@@ -122,7 +122,7 @@ def thread_count() -> int:
     return _OPENMP.omp_get_max_threads()
 
 
-def parts_for(tensor: paddle.Tensor) -> int:
+def parts_for(tensor: paddle.Tensor | NDArray[Any]) -> int:
     """Choose how many threads share a kernel's work on this tensor."""
     return max(1, min(thread_count(), size(tensor) // _WORK_PER_THREAD))
 

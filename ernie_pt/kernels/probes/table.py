@@ -10,6 +10,7 @@ from ernie_pt.kernels.probes import dropout
 from ernie_pt.kernels.probes.base import Draw, Operator, Probe, Shapes
 from ernie_pt.kernels.reference.distill import ScoreMaps
 from ernie_pt.kernels.reference.layers import AdamStep
+from ernie_pt.kernels.reference.word_head import WordHead
 from ernie_pt.kernels.sequences import AttentionSpec, Sequences
 
 _TOKENS = 21
@@ -51,7 +52,8 @@ def probes_for(shapes: Shapes) -> dict[str, list[Probe]]:
         "cross_entropy": [Probe(lambda op, draw: op(draw(_TOKENS, 64), paddle.arange(_TOKENS)))],
         "adamw": [Probe(_adamw)],
         "adamw_group": [Probe(_adamw_group)],
-        "soft_cross_entropy": [_soft_cross_entropy(temperature) for temperature in (1.0, 2.0)],
+        "word_losses": [_word_losses(*shape, taught) for shape in shapes.tables for taught in (False, True)],
+        "tied_lookup": [Probe(_tied_lookup)],
         "feature_gaps": [Probe(lambda op, draw: op(draw(_TOKENS, 64), draw.constant(_TOKENS, 64)))],
         "score_divergence": [_score_divergence(causal) for causal in (False, True)],
     }
@@ -113,11 +115,21 @@ def _adamw_group(operator: Operator, draw: Draw) -> Tensor:
     return paddle.concat([each.flatten() for weight, _, *moments in slots for each in (weight, *moments)])
 
 
-def _soft_cross_entropy(temperature: float) -> Probe:
+def _word_losses(words: int, width: int, has_teacher: bool) -> Probe:
     def call(operator: Operator, draw: Draw) -> Tensor:
-        return operator(draw(_TOKENS, 64), draw.constant(_TOKENS, 64), paddle.arange(_TOKENS), temperature)
+        head, teacher = (
+            WordHead(make(_TOKENS, width), make(words, width) / width**0.5, make(words))
+            for make in (draw, draw.constant)
+        )
+        losses = operator(head, paddle.arange(_TOKENS) % words, teacher if has_teacher else None, 2.0)
+        return paddle.stack([losses.hard, losses.soft]) if has_teacher else losses.hard
 
     return Probe(call)
+
+
+def _tied_lookup(operator: Operator, draw: Draw) -> Tensor:
+    table = draw(7, 9)
+    return operator(table, paddle.arange(_TOKENS) % 5) + table.mean(axis=0)
 
 
 def _score_divergence(causal: bool) -> Probe:

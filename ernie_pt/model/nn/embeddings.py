@@ -65,13 +65,16 @@ def embed(
     *,
     layout: Layout | None = None,
     borrowed: nn.Layer | None = None,
+    is_tied: bool = False,
 ) -> Tensor:
     """Sum the tables' rows, then normalise, drop out and project. Ids have any shape.
 
     Without a `layout`, a row ends where `positions` do not go on by one. The word and position tables of the
-    model `borrowed` are added to the model's own, and get no gradient.
+    model `borrowed` are added to the model's own, and get no gradient. `is_tied` promises that the word
+    head is trained in the same pass.
     """
-    config, x = model.config, model.word_emb(words)
+    config = model.config
+    x = ops.tied_lookup(model.word_emb.weight, words) if is_tied else model.word_emb(words)
     offset = None if borrowed is None else borrowed.word_emb(words).detach()
     if config.trigram_input:
         x, offset = x if offset is None else x + offset, None

@@ -8,6 +8,7 @@ from paddle import Tensor, nn
 
 from ernie_pt.errors import InputError
 from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.kernels.reference.word_head import WordHead
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.nn.ernie import ErnieModel, as_tensor
 from ernie_pt.model.nn.layers import Norm, dense, table
@@ -32,7 +33,7 @@ class ErnieModelForPretraining(ErnieModel):
 
     def word_logits(self, states: Tensor) -> Tensor:
         """Score every word, from [..., hidden] to [..., vocabulary]."""
-        return ACTIVE.linear(word_queries(self, states), self.word_vectors(), self.mlm_bias, transposed=True)
+        return ACTIVE.linear(*word_head(self, states), transposed=True)
 
     def pair_logits(self, pooled: Tensor) -> Tensor:
         """Score each row's order, as [rows, 2]. Column `config.in_order_label` means "in order"."""
@@ -53,9 +54,14 @@ class ErnieModelForPretraining(ErnieModel):
         pair_loss = F.cross_entropy(self.pair_logits(pooled), as_tensor(nsp_labels).flatten())
         mlm_loss = paddle.zeros([])
         if len(labels):
-            logits = self.word_logits(paddle.gather_nd(encoded, as_tensor(mlm_pos)))
-            mlm_loss = ACTIVE.cross_entropy(logits, as_tensor(labels).flatten()).mean()
+            head = word_head(self, paddle.gather_nd(encoded, as_tensor(mlm_pos)))
+            mlm_loss = ACTIVE.word_losses(head, as_tensor(labels).flatten()).hard.mean()
         return mlm_loss + pair_loss, mlm_loss, pair_loss
+
+
+def word_head(model: ErnieModelForPretraining, states: Tensor) -> WordHead:
+    """Give the factors of the logits of every word at these states."""
+    return WordHead(word_queries(model, states), model.word_vectors(), model.mlm_bias)
 
 
 def word_queries(model: ErnieModelForPretraining, states: Tensor) -> Tensor:

@@ -7,10 +7,12 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
+from ernie_pt.kernels.device import upload_together
 from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.kernels.reference.word_head import WordHead
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.flops import TRAINING, encoder_flops, word_head_flops
-from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining, word_head
 from ernie_pt.objectives.distill.layers import LAYER_TERMS, LayerLosses, named_terms
 from ernie_pt.objectives.distill.teacher import Teacher, final_states, run_layers
 from ernie_pt.objectives.language import LanguageObjective
@@ -83,7 +85,7 @@ class DistillObjective(LanguageObjective):
         own = replace(batch, type_ids=questions.type_ids) if questions else batch
         layer_map = self._joint.layer_map if self._joint else []
         targets = batch.target_positions if self._truth_ratio < 1 or self._reports_teacher else None
-        goals, teacher_logits = self._teacher.teach(batch, rows, layer_map, targets)
+        goals, teacher_head = self._teacher.teach(batch, rows, layer_map, targets)
         sums = {}
         if self._joint:
             outputs = run_layers(student, own, rows, range(len(goals)))
@@ -93,23 +95,21 @@ class DistillObjective(LanguageObjective):
         else:
             states = student.encode(own.token_ids, own.type_ids, rows, read)
         states, side_sums = self._side_sums(states, questions)
-
-        def mixed(logits: Tensor, labels: Tensor) -> Tensor:
-            losses = ACTIVE.soft_cross_entropy(logits, teacher_logits, labels, self._temperature)
-            hard, soft = losses.unbind(1)
-            sums["soft_loss"] = soft.sum()
-            return hard
-
-        head_sums, logits = self.head_sums(batch, states, mixed if self._truth_ratio < 1 else None)
-        if teacher_logits is not None and not self.training:
-            sums |= _teacher_sums(teacher_logits, logits, paddle.to_tensor(batch.target_ids))
-        return head_sums | sums | side_sums
+        target_ids, *pair_labels = upload_together(self._labels(batch))
+        states, pair_sums = self._split_pairs(batch, states, *pair_labels)
+        goal = teacher_head if self._truth_ratio < 1 else None
+        losses = ACTIVE.word_losses(
+            word_head(student, states), target_ids, goal, self._temperature, with_best=not self.training
+        )
+        if teacher_head and losses.best is not None:
+            sums |= _teacher_sums(teacher_head, losses.best, target_ids)
+        return self._word_sums(batch, losses) | pair_sums | sums | side_sums
 
 
-def _teacher_sums(teacher_logits: Tensor, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
-    choices = teacher_logits.argmax(axis=-1)
+def _teacher_sums(head: WordHead, student_best: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    losses = ACTIVE.word_losses(head, labels, with_best=True)
     return {
-        "teacher_mlm_loss": ACTIVE.cross_entropy(teacher_logits, labels).sum(),
-        "teacher_mlm_accuracy": (choices == labels).astype("float32").sum(),
-        "agreement": (choices == logits.argmax(axis=-1)).astype("float32").sum(),
+        "teacher_mlm_loss": losses.hard.sum(),
+        "teacher_mlm_accuracy": paddle.equal(losses.best, labels).astype("float32").sum(),
+        "agreement": paddle.equal(losses.best, student_best).astype("float32").sum(),
     }

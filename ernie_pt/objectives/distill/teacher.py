@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from paddle import Tensor
 
 from ernie_pt.kernels.device import upload
+from ernie_pt.kernels.reference.word_head import WordHead
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.nn.embeddings import known_segments
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.nn.layout import Layout
-from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
+from ernie_pt.model.nn.pretraining import ErnieModelForPretraining, word_head
 
 
 class Ids(Protocol):
@@ -59,14 +60,12 @@ class Teacher:
     @paddle.no_grad()
     def teach(
         self, batch: Ids, rows: Sequences, layers: Sequence[int], targets: NDArray[np.int64] | None = None
-    ) -> tuple[list[LayerOutput], Tensor | None]:
-        """Return the outputs of `layers`, and the word logits at the tokens `targets` if there are any."""
+    ) -> tuple[list[LayerOutput], WordHead | None]:
+        """Return the outputs of `layers`, and the word head at the tokens `targets` if there are any."""
         model = self.model
         if targets is None or not len(targets):
             return run_layers(model, batch, rows, layers) if layers else [], None
         if not layers:
-            return [], model.word_logits(
-                model.encode(batch.token_ids, _segments(model, batch), rows, targets)
-            )
+            return [], word_head(model, model.encode(batch.token_ids, _segments(model, batch), rows, targets))
         outputs = run_layers(model, batch, rows, [*layers, model.config.num_hidden_layers - 1])
-        return outputs[: len(layers)], model.word_logits(final_states(model, outputs[-1], targets))
+        return outputs[: len(layers)], word_head(model, final_states(model, outputs[-1], targets))

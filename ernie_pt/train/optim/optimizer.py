@@ -82,6 +82,12 @@ class Optimizer:
         for (updates, factor, decay), slots in groups.items():
             rule.apply(slots, AdamStep(updates, rate * factor, betas, rule.epsilon, decay, scale))
 
+    def start_moments(self) -> None:
+        """Make all moments now. Made during the first step, they would split the memory that steps reuse."""
+        for path in self.own_paths():
+            if path not in self._moments:
+                self._new_moments(path)
+
     def _new_moments(self, path: str) -> _Moments:
         """Start a parameter's moments. Those of a rule without any are empty, and are not kept."""
         if not self.settings.moments_per_weight:

@@ -139,6 +139,15 @@ def test_a_weight_is_rounded_once_until_it_changes(precision):
         assert not ROUNDED_WEIGHTS
 
 
+def test_an_update_keeps_only_the_rounded_copies_of_frozen_weights(precision):
+    trained, frozen = (paddle.create_parameter([2, 2], "float32") for _ in range(2))
+    frozen.trainable = False
+    for weight in (trained, frozen, [trained, frozen]):
+        ACTIVE.linear(paddle.eye(2), weight, None)
+    precision.weights_updated()
+    assert list(ROUNDED_WEIGHTS) == [(id(frozen),)]
+
+
 def test_recompute_gives_the_same_gradients(precision):
     config = ErnieConfig(vocab_size=30, num_hidden_layers=2, hidden_size=16, num_attention_heads=2)
     gradients = []
@@ -200,6 +209,15 @@ def test_a_run_that_names_no_precision_is_told_of_bf16(
     with caplog.at_level("INFO", "ernie_pt"):
         pretrain(options(GOLDEN / "shard.gz", tmp_path, max_steps=1, precision=precision))
     assert ("--precision bf16" in caplog.text) == told
+
+
+@pytest.mark.parametrize("given, expected", [(None, "bf16"), ("fp32", "fp32")])
+def test_a_new_model_gets_bf16_unless_told_and_keeps_its_format(tmp_path, caplog, given, expected):
+    new = {"from_pretrained": None, "model": "tiny", "vocab": str(GOLDEN / "vocab.txt"), "recipe": "plain"}
+    caplog.set_level("INFO", "ernie_pt")
+    pretrain(options(GOLDEN / "shard.gz", tmp_path, max_steps=1, precision=given, **new))
+    pretrain(options(GOLDEN / "shard.gz", tmp_path, max_steps=2, **new))
+    assert caplog.text.count(f"Device cpu, {expected},") == 2
 
 
 def test_without_fused_operators_fp32_runs_and_says_so(caplog):

@@ -185,7 +185,6 @@ CALLS = {
     "gated": (layers.linear_gated, [(5, 3), (3, 4), (4,)], ("gelu",)),
     "cross-entropy": (layers.cross_entropy, [(5, 6)], (paddle.arange(5),)),
     "adamw": (layers.adamw, [(5, 3)] * 4, (STEP,)),
-    "soft": (distill.soft_cross_entropy, [(5, 6)] * 2, (paddle.arange(5), 1.0)),
     "gaps": (distill.feature_gaps, [(5, 3)] * 2, ()),
     "scores": (distill.score_divergence, [(5, 4)] * 2, (Sequences([2, 3]), MAPS, False)),
 }

@@ -29,7 +29,7 @@ ONES = LayerFactors(1, 1, 1, 1)
 def operators(request):
     chosen = choose_operators(request.param == "fused")
     if request.param == "fused":
-        assert {"soft_cross_entropy", "feature_gaps", "score_divergence"} <= {*chosen.fused()}
+        assert {"word_losses", "feature_gaps", "score_divergence"} <= {*chosen.fused()}
     with using(chosen):
         yield
 

@@ -1,4 +1,4 @@
-"""Kernels that compare a student with its teacher, one row of logits, states or scores at a time."""
+"""Kernels that compare a student with its teacher, one row of states or scores at a time."""
 
 import numpy as np
 from numpy import float32 as f32
@@ -7,67 +7,6 @@ from numpy import ndarray as Array
 from ernie_pt.kernels.cpu.jit.attention import mask_scores, multiply, score_table
 from ernie_pt.kernels.cpu.jit.scalar import exp, kernel, largest, span, subroutine, whole_vectors
 from ernie_pt.kernels.cpu.native import AS_IS, TRANSPOSED
-
-
-@subroutine
-def _log_total(logits: Array, inverse_temperature: f32) -> f32:
-    """Compute the log-sum-exp of the tempered logits."""
-    top, total = largest(logits), f32(0)
-    for column in range(logits.size):
-        total += exp((logits[column] - top) * inverse_temperature)
-    return f32(top * inverse_temperature + np.log(total))
-
-
-@kernel
-def soft_cross_entropy(
-    part: int,
-    parts: int,
-    logits: Array,
-    teacher: Array,
-    labels: Array,
-    inverse_temperature: f32,
-    logs: Array,
-    out: Array,
-) -> None:
-    """Write both losses to `out`, and each row's log totals to `logs`: plain, tempered and the teacher's."""
-    start, stop = span(part, parts, len(logits))
-    for row in range(start, stop):
-        own, goal = logits[row], teacher[row]
-        own_top, top = largest(own), largest(goal)
-        own_total = total = expected = f32(0)
-        for column in range(own.size):
-            weight = exp((goal[column] - top) * inverse_temperature)
-            own_total += exp(own[column] - own_top)
-            total += weight
-            expected += weight * own[column]
-        logs[row, 0] = own_top + np.log(own_total)
-        logs[row, 1] = logs[row, 0] if inverse_temperature == 1 else _log_total(own, inverse_temperature)
-        logs[row, 2] = top * inverse_temperature + np.log(total)
-        out[row, 0] = logs[row, 0] - own[labels[row]]
-        out[row, 1] = logs[row, 1] - inverse_temperature * expected / total
-
-
-@kernel
-def soft_cross_entropy_backward(
-    part: int, parts: int, logits: Array, teacher: Array, labels: Array, inverse_temperature: f32,
-    logs: Array, grad: Array, out: Array,
-) -> None:  # fmt: skip
-    start, stop = span(part, parts, len(logits))
-    for row in range(start, stop):
-        own, goal, slope = logits[row], teacher[row], out[row]
-        hard, soft = grad[row, 0], grad[row, 1] * inverse_temperature
-        plain_log, tempered_log, goal_log = logs[row, 0], logs[row, 1], logs[row, 2]
-        if inverse_temperature == 1:
-            for column in range(own.size):
-                gain = (hard + soft) * exp(own[column] - plain_log)
-                slope[column] = gain - soft * exp(goal[column] - goal_log)
-        else:
-            for column in range(own.size):
-                gap = exp(own[column] * inverse_temperature - tempered_log) - exp(
-                    goal[column] * inverse_temperature - goal_log
-                )
-                slope[column] = hard * exp(own[column] - plain_log) + soft * gap
-        slope[labels[row]] -= hard
 
 
 @subroutine
