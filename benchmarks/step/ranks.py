@@ -11,6 +11,7 @@ import logging
 import os
 from dataclasses import dataclass
 from statistics import median
+from typing import Literal
 
 import tyro
 
@@ -18,7 +19,7 @@ from benchmarks.step.ours import plan, stepper
 from benchmarks.step.peers import WARMUP_STEPS, settings_for
 from ernie_pt.kernels.device import set_threads
 from ernie_pt.kernels.operators import using
-from ernie_pt.kernels.precision import Precision
+from ernie_pt.kernels.precision import Precision, choose_precision
 from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.train.parallel.ranks import Ranks
 
@@ -33,6 +34,8 @@ class Options:
     max_seqlen: int = 128
     tokens: int | None = None
     """Rows times length in each rank's step."""
+    vocab_size: int = 30_522
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
     steps: int = 7
 
 
@@ -43,15 +46,16 @@ def main(options: Options) -> None:
         raise SystemExit("This needs two cores and the launcher; see --help.")
     os.sched_setaffinity(0, {cores[ranks.rank]})
     set_threads(1)
-    with using(choose_operators()):
-        compare(options, ranks)
+    precision = choose_precision(options.precision)
+    with using(choose_operators(precision=precision)):
+        compare(options, ranks, precision)
 
 
-def compare(options: Options, ranks: Ranks) -> None:
-    settings = settings_for(options.model, options.max_seqlen, options.tokens, 18_000)
+def compare(options: Options, ranks: Ranks, precision: Precision) -> None:
+    settings = settings_for(options.model, options.max_seqlen, options.tokens, options.vocab_size)
     lone_run, shared_run = (plan(settings | {"shards": options.shards}) for _ in range(2))
     ranks.connect()
-    alone, together = stepper(lone_run, Ranks(), Precision()), stepper(shared_run, ranks, Precision())
+    alone, together = stepper(lone_run, Ranks(), precision), stepper(shared_run, ranks, precision)
 
     rates: dict[str, list[float]] = {ONE: [], APART: [], TOGETHER: []}
     for _ in range(WARMUP_STEPS + options.steps):
@@ -63,7 +67,7 @@ def compare(options: Options, ranks: Ranks) -> None:
             tokens, times = zip(*ranks.gather(work), strict=True)
             rates[kind].append(sum(tokens) / max(times))
     if ranks.is_leader:
-        print(f"{options.model}, {settings['rows']} rows of {options.max_seqlen} for each rank")
+        print(f"{options.model} in {precision.name}, {settings['rows']} rows of {options.max_seqlen} a rank")
         for kind, own in rates.items():
             ratios = [rate / one for rate, one in zip(own, rates[ONE], strict=True)][WARMUP_STEPS:]
             spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"

@@ -1,12 +1,17 @@
-"""Averages gradients over ranks, through Paddle's own engine."""
+"""Averages gradients over ranks: through Paddle's own engine or, on one machine's CPU, through memory."""
 
+import ctypes
+import math
 from contextlib import AbstractContextManager, nullcontext
 
+import numpy as np
 import paddle
 import paddle.distributed as dist
 from paddle.distributed.fleet.utils.hybrid_parallel_util import fused_allreduce_gradients
 
+from ernie_pt.kernels.device import on_cuda
 from ernie_pt.train.parallel.ranks import Ranks
+from ernie_pt.train.parallel.shared_memory import SharedAverage, Vector
 from ernie_pt.train.parallel.watchdog import WATCHDOG
 from ernie_pt.train.stage import Stage
 
@@ -14,8 +19,8 @@ from ernie_pt.train.stage import Stage
 class Reducer:
     """Reduces after the backward passes, which is right whichever parameters each rank used."""
 
-    def __init__(self, stage: Stage, ranks: Ranks) -> None:
-        self.objective = stage.objective
+    def __init__(self, stage: Stage, ranks: Ranks, shared: SharedAverage | None = None) -> None:
+        self.objective, self._shared = stage.objective, shared
         self._parameters, self._ranks = stage.parameters, ranks
         self._uses_all = stage.uses_every_parameter
         if ranks.count > 1:
@@ -37,7 +42,18 @@ class Reducer:
         for parameter in used:
             if parameter.grad is None:
                 parameter.sum().backward(paddle.zeros([]))
-        fused_allreduce_gradients(used, None)
+        if self._shared:
+            self._shared.average([_gradient_memory(parameter) for parameter in used])
+        else:
+            fused_allreduce_gradients(used, None)
+
+
+def _gradient_memory(parameter: paddle.Tensor) -> Vector:
+    """View an fp32 gradient's own memory, which `numpy()` would copy."""
+    if not parameter.grad.is_contiguous():
+        parameter.grad = parameter.grad.contiguous()
+    count = math.prod(parameter.shape)
+    return np.ctypeslib.as_array((ctypes.c_float * count).from_address(parameter.grad.data_ptr()))
 
 
 class OverlappedReducer(Reducer):
@@ -55,5 +71,8 @@ class OverlappedReducer(Reducer):
 
 
 def make_reducer(stage: Stage, ranks: Ranks, is_only_stage: bool) -> Reducer:
+    is_fp32 = all(each.dtype == paddle.float32 for each in stage.parameters.values())
+    if ranks.share_a_node() and not on_cuda() and is_fp32 and (shared := SharedAverage.open(ranks)):
+        return Reducer(stage, ranks, shared)  # an overlap would only take the cores from the backward pass
     overlap = ranks.count > 1 and is_only_stage and stage.uses_every_parameter
     return OverlappedReducer(stage) if overlap else Reducer(stage, ranks)

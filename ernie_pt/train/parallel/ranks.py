@@ -30,6 +30,10 @@ class Ranks:
     def is_leader(self) -> bool:
         return self.rank == 0
 
+    def share_a_node(self) -> bool:
+        """Tell whether there are several ranks, and one launcher started them all."""
+        return self.count > 1 and os.environ.get("PADDLE_LOCAL_SIZE") == str(self.count)
+
     def connect(self) -> None:
         """Join the other ranks. Prepare first: from here on, gloo gives up on a rank that is 30 s late."""
         if self.count > 1:  # with one process every collective raises

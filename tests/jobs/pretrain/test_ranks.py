@@ -60,10 +60,12 @@ def test_two_nodes_follow_one_process(shard, one_process, tmp_path):
     assert_close_runs(tmp_path / "run", one_process)
 
 
-def test_ranks_without_the_pair_task_end_with_equal_weights(shard, tmp_path):
+def test_ranks_without_the_pair_task_share_memory_and_end_with_equal_weights(shard, tmp_path):
     script = tmp_path / "train.py"
     script.write_text(
         "import sys, numpy, ernie_pt.jobs.pretrain.job as job, ernie_pt.cli.flags as cli\n"
+        "import ernie_pt.train.gradients as gradients\n"
+        "gradients.fused_allreduce_gradients = gradients.OverlappedReducer = None  # one node needs neither\n"
         "options = cli.parse_flags(job.PretrainOptions, sys.argv[1:], None, None)\n"
         "run = job.plan_run(options)\n"
         "job.train(run)\n"
