@@ -37,8 +37,8 @@ class LoopOptions:
     """Examples in one update over all processes, in as many passes as --bsz needs.
     Default: bsz x accum_steps x processes."""
     precision: PrecisionName | None = None
-    """Number format of the matmuls; auto is the device's fastest safe one. Default: auto on a GPU, and fp32
-    on a CPU. A resumed run keeps its own."""
+    """Number format of the matmuls; auto is the device's fastest safe one. Default: auto, but on a CPU fp32
+    for every job except a new model's pretraining. A resumed run keeps its own."""
     use_amp: bool = False
     """Upstream's name for --precision fp16."""
     fused_ops: bool = True

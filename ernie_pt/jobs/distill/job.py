@@ -130,7 +130,7 @@ def plan_run(options: DistillOptions, for_timing: bool = False) -> DistillRun:
             uses_every_parameter=True,
         )
 
-    rate = plan.choose_rate(options, student.config, steps, saved)
+    rate = plan.choose_rate(options, student.config, steps, share, saved)
     # At the full rate, a stage's first updates erase the attention that --init local starts with.
     layer_rate = rate.peak / 10 if options.layer_lr is None else options.layer_lr
     stages = [

@@ -28,6 +28,8 @@ from propeller_data.streams.pretraining import PretrainStream
 logger = logging.getLogger(__name__)
 
 UPSTREAM_RATE, UPSTREAM_WARMUP, UPSTREAM_STEPS = 1e-4, 10_000, 1_000_000
+_FULL_RATE_TOKENS = 2048
+"""Rows times length in a step. A smaller step needs a lower rate; a larger one gains nothing from more."""
 _FREE_ON_RESUME = FREE_ON_RESUME | {"max_steps", "epochs", "num_workers", "check", "run_config", "hparam"}
 _FREE_ON_RESUME |= {"eval_data", "eval_examples", "recompute", "skip_damaged_shards", "budget_minutes"}
 # Files may move, so their fingerprints stand in for these.
@@ -57,10 +59,12 @@ def count_steps(options: PretrainOptions, stream: PretrainStream, share: Share) 
     return max(1, math.ceil(options.epochs * stream.examples_per_pass() / share.global_batch))
 
 
-def choose_rate(options: PretrainOptions, config: ErnieConfig, steps: int, saved: RunState | None) -> Rate:
+def choose_rate(
+    options: PretrainOptions, config: ErnieConfig, steps: int, share: Share, saved: RunState | None
+) -> Rate:
     """Fill in the rate and the warm-up where the options leave them out."""
     return Rate(
-        _default_peak(options, config, saved) if options.lr is None else options.lr,
+        _default_peak(options, config, share, saved) if options.lr is None else options.lr,
         _default_warmup(options, steps, saved) if options.warmup_steps is None else options.warmup_steps,
     )
 
@@ -80,15 +84,21 @@ def _default_warmup(options: PretrainOptions, steps: int, saved: RunState | None
     return steps // 10
 
 
-def _default_peak(options: PretrainOptions, config: ErnieConfig, saved: RunState | None) -> float:
-    """Give a new model 2e-3 at `tiny`'s size, and less with width and depth. A saved run keeps its own."""
+def _default_peak(
+    options: PretrainOptions, config: ErnieConfig, share: Share, saved: RunState | None
+) -> float:
+    """Give a new model 2e-3 at `tiny`'s size, and less with width, depth and a small batch.
+
+    A saved run keeps its own.
+    """
     if options.from_pretrained:
         return UPSTREAM_RATE
     by_width = 0.256 / max(config.hidden_size, 128)
     if saved:
         return saved.identity.get("default_rate", by_width)  # a run that names none went by width alone
+    by_batch = min(1, math.sqrt(share.global_batch * options.max_seqlen / _FULL_RATE_TOKENS))
     # At the rate for its width, a deeper model collapses to the word frequencies within a few steps.
-    return by_width * min(1, 6 / config.num_hidden_layers)
+    return by_width * min(1, 6 / config.num_hidden_layers) * by_batch
 
 
 def loss_settings(

@@ -77,7 +77,7 @@ def plan_run(options: PretrainOptions, for_timing: bool = False) -> Run:
         else:
             model = starting_model.model_of_recipe(in_training, corpora, tokenizer, options, recipe)
     model.encoder_stack.recompute = options.recompute
-    rate = plan.choose_rate(options, config, steps, saved)
+    rate = plan.choose_rate(options, config, steps, share, saved)
     plan.announce(model, steps, share)
 
     objective = _objective(model, options, recipe, tokenizer, corpora)
@@ -102,7 +102,7 @@ def plan_run(options: PretrainOptions, for_timing: bool = False) -> Run:
     return Run(
         job="pretrain",
         options=with_defaults(
-            _as_upstream(options) if loaded and not saved else options,
+            _with_precision(options, is_loaded=loaded is not None, is_resumed=saved is not None),
             lr=rate.peak,
             warmup_steps=rate.warmup,
             max_steps=steps,
@@ -119,9 +119,13 @@ def plan_run(options: PretrainOptions, for_timing: bool = False) -> Run:
     )
 
 
-def _as_upstream(options: PretrainOptions) -> PretrainOptions:
-    """Give upstream's command line upstream's format on a GPU: fp32, with the TF32 of its Paddle."""
-    if wanted_precision(options) or not device.on_cuda():
+def _with_precision(options: PretrainOptions, is_loaded: bool, is_resumed: bool) -> PretrainOptions:
+    """Give a new model the fastest format, and upstream's command line upstream's: fp32, or TF32 on a GPU."""
+    if wanted_precision(options):
+        return options
+    if not is_loaded:
+        return with_defaults(options, precision="auto")  # under which a resumed run keeps its own
+    if is_resumed or not device.on_cuda():
         return options
     logger.info("A loaded model trains in fp32, as upstream. --precision auto should be much faster.")
     return with_defaults(options, precision="tf32")

@@ -156,6 +156,7 @@ def test_true_labels_alone_are_ordinary_pretraining(inputs, options, tmp_path):
     }
     distill(options(tmp_path / "distilled", **alone))
     same = {name: inputs[name] for name in ("data", "from_pretrained", "model", "max_steps")}
+    same["precision"] = "fp32"  # as distill's default is on a CPU
     pretrain(PretrainOptions(**settings(save_dir=tmp_path / "plain", vocab=inputs["teacher"], **same)))
     np.testing.assert_equal(*(read_model(tmp_path / name).weights for name in ("distilled", "plain")))
 

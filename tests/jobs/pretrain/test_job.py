@@ -66,7 +66,7 @@ def test_the_local_start_leaves_the_plateau_before_the_normal_one(data, tmp_path
     assert local.metrics["eval_frequency_loss"] == pytest.approx(np.log(208), abs=0.1)
     assert local.metrics["eval_mask_loss"] < local.metrics["eval_frequency_loss"] - 1
     assert local.metrics["eval_mask_loss"] < normal.metrics["eval_mask_loss"] - 0.5
-    assert json.loads((tmp_path / "local" / "run.json").read_text())["options"]["lr"] == 2e-3
+    assert json.loads((tmp_path / "local" / "run.json").read_text())["options"]["lr"] == 1e-3
     assert read_model(tmp_path / "local").config.layer_norm_eps == 1e-12
 
 

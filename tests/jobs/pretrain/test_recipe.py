@@ -88,13 +88,18 @@ def test_a_stored_quick_run_without_early_masking_does_not_take_it_up(tmp_path):
     np.testing.assert_allclose(column(folder, "loss"), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("layers, rate", [(2, 2e-3), (6, 2e-3), (12, 1e-3), (24, 5e-4)])
-def test_the_default_rate_falls_with_depth_and_a_resumed_run_keeps_it(data, tmp_path, layers, rate):
+@pytest.mark.parametrize(
+    "layers, rows, rate", [(2, 128, 2e-3), (6, 64, 2e-3), (12, 64, 1e-3), (2, 16, 1e-3), (24, 4, 1.25e-4)]
+)
+def test_the_default_rate_follows_depth_and_batch_and_a_resumed_run_keeps_it(
+    data, tmp_path, layers, rows, rate
+):
     shape = tmp_path / "shape.json"
     shape.write_text(json.dumps({"num_hidden_layers": layers, "hidden_size": 8, "num_attention_heads": 1}))
     new = NEW | {"model": str(shape), "lr": None, "schedule": "constant", "warmup_steps": 0}
-    for steps in (1, 2):
-        pretrain(options(data, tmp_path / "run", **new | {"max_steps": steps}))
+    for steps, passes in ((1, 1), (2, 2)):
+        batch = {"bsz": rows // passes, "accum_steps": passes}
+        pretrain(options(data, tmp_path / "run", **new | batch | {"max_steps": steps}))
     assert column(tmp_path / "run", "lr") == [rate, rate]
 
 
@@ -118,7 +123,7 @@ def test_the_quick_start_knows_which_words_go_together(data, tmp_path):
 
 @pytest.mark.parametrize("recipe, divisor", [("quick", 2), ("plain", 1)])
 def test_a_quick_run_saves_small_tables_that_score_as_the_trained_ones(data, tmp_path, recipe, divisor):
-    held_out = {"eval_data": str(data), "eval_examples": 20}
+    held_out = {"eval_data": str(data), "eval_examples": 20, "precision": "fp32"}
     result = pretrain(options(data, tmp_path / "run", **NEW | held_out, recipe=recipe))
     trained = checkpoints.newest_intact(tmp_path / "run").weights()["word_emb.weight"]
     np.testing.assert_array_equal(read_model(tmp_path / "run").weights["word_emb.weight"], trained / divisor)

@@ -52,6 +52,7 @@ def test_a_resume_is_bit_identical(new, tmp_path, objective, pair_task):
 @pytest.mark.parametrize("objective, pair_task", [("mlm", "none"), ("rtd", "sop")])
 def test_two_ranks_follow_one_process(new, tmp_path, objective, pair_task):
     same = new | {"objective": objective, "pair_task": pair_task, "dropout": 0.0, "global_bsz": 7, "lr": 1e-3}
+    same["precision"] = "fp32"
     launch(2, SCRIPT, *flags(save_dir=tmp_path / "two", bsz=1, **same), cwd=tmp_path)
     pretrain(options(save_dir=tmp_path / "one", bsz=7, **same))
     for name in (*TERMS[objective], "grad_norm", "eval_mlm_loss"):
