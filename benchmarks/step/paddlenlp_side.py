@@ -21,7 +21,8 @@ def prepare(settings: Message) -> Callable[[Message], Message]:
     from paddlenlp.transformers import ErnieConfig, ErnieForPretraining
 
     paddle.base.core.set_num_threads(settings["threads"])
-    model = ErnieForPretraining(ErnieConfig(**settings["shape"], max_position_embeddings=512))
+    rates = dict.fromkeys(("hidden_dropout_prob", "attention_probs_dropout_prob"), settings["dropout"])
+    model = ErnieForPretraining(ErnieConfig(**settings["shape"], **rates, max_position_embeddings=512))
     model.train()
     clip = paddle.nn.ClipGradByGlobalNorm(1.0)
     optimizer = paddle.optimizer.AdamW(1e-5, parameters=model.parameters(), grad_clip=clip)
