@@ -103,7 +103,7 @@ class LoopOptions:
 @dataclass(kw_only=True)
 class OptimizerOptions:
     lr: float | None = None
-    """Peak learning rate. Default: 1e-4 for a loaded model; a new one's depends on its width and depth."""
+    """Peak learning rate. Default: 1e-4 for a loaded model; a new one's depends on its shape and batch."""
     warmup_steps: int | None = None
     """Steps in which the rate rises to its peak. Default for a new model: a twentieth of the run, up to
     10,000. For a loaded one: 10,000, as upstream, or a tenth of a run that is shorter than that."""
