@@ -21,7 +21,7 @@ import tyro
 from ernie_pt import DistillOptions
 from ernie_pt.jobs.distill.job import plan_run
 from ernie_pt.kernels.device import set_threads
-from ernie_pt.kernels.operators import using
+from ernie_pt.kernels.operators import ACTIVE, using
 from ernie_pt.kernels.precision import Precision
 from ernie_pt.kernels.selection import choose_operators
 from ernie_pt.kernels.sequences import Sequences
@@ -84,12 +84,13 @@ def main(options: Options) -> None:
         steps = list(islice(stream, 1 + options.turns))
     batches = (step.batches[0] for step in steps)
 
-    def teach() -> float:
+    def teacher_logits() -> object:
         batch = next(batches)
-        return seconds(run.teacher.teach, batch, Sequences(batch.lengths), [], batch.target_positions)
+        _, head = run.teacher.teach(batch, Sequences(batch.lengths), [], batch.target_positions)
+        return ACTIVE.linear(*head, transposed=True)
 
     work = {
-        TEACHER: teach,
+        TEACHER: lambda: seconds(teacher_logits),
         STUDENT: stepper(alone, steps),
         "a step of the last layer stage": stepper(last_layer, steps),
         "a step end to end": stepper(last, steps),
