@@ -51,6 +51,10 @@ def test_ctrl_c_saves_on_a_step_that_all_agree_on(tmp_path):
 DYING = """
 import os, paddle
 from ernie_pt.cli.main import run_command
+from ernie_pt.train.parallel.ranks import Ranks
+
+if {over_gloo}:
+    Ranks.share_a_node = lambda self: False
 
 def backward(self, calls=iter(range(99)), real=paddle.Tensor.backward):
     if next(calls) == 3 and os.environ["PADDLE_TRAINER_ID"] == "1":
@@ -62,13 +66,16 @@ run_command("pretrain")
 """
 
 
-def test_a_rank_that_dies_while_gradients_travel_is_the_one_that_is_blamed(tmp_path):
-    (tmp_path / "dying.py").write_text(DYING)
+@pytest.mark.parametrize("over_gloo", [True, False], ids=["over gloo", "through memory"])
+def test_a_rank_that_dies_while_gradients_travel_is_the_one_that_is_blamed(tmp_path, over_gloo):
+    (tmp_path / "dying.py").write_text(DYING.format(over_gloo=over_gloo))
     flags = small_runs.flags("pretrain", tmp_path, tmp_path / "run", fused_ops=False, num_workers=1)
     with Launch(launcher_arguments(2, "dying.py", *flags), tmp_path) as launch:
         assert launch.finish() != 0
         assert re.search(r"rank 1 status failed .* code -9", launch.output())
-    assert "rank 0 has lost another rank" in rank_log(tmp_path, 0)
+    assert "Traceback" not in rank_log(tmp_path, 0)
+    if over_gloo:  # outside the backward pass, a rank waits for the launcher to name the dead one
+        assert "rank 0 has lost another rank" in rank_log(tmp_path, 0)
 
 
 def test_a_rank_that_hangs_ends_the_run(tmp_path):
