@@ -10,7 +10,6 @@ from ernie_pt.kernels.operators import ACTIVE
 from ernie_pt.kernels.reference.word_head import WordLosses
 from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model import flops
-from ernie_pt.model.nn import embeddings
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining, word_head
 from ernie_pt.model.tensors import HEADS, PAIR_HEAD, Weights
 from ernie_pt.objectives.matching import Matching, Questions
@@ -102,7 +101,7 @@ class LanguageObjective(Objective):
             [*ids, self.read_positions(batch, rows, questions), rows.bounds, *self._labels(batch)]
         )
         rows.device_bounds = bounds.astype("int32")
-        embedded = embeddings.embed(model, words, types, positions, ACTIVE, is_tied=True)
+        embedded = model.embed_checked(words, types, positions, is_tied=True)
         states, side_sums = self._side_sums(model.encode_embedded(embedded, rows, read), questions)
         states, pair_sums = self._split_pairs(batch, states, *pair_labels)
         if self._sampler and self._samples(batch):

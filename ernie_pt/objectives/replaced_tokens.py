@@ -77,7 +77,7 @@ class ReplacedTokens(LanguageObjective):
         masked, types, positions, originals, read, starts, target_ids, classes, is_labelled = upload_together(
             [*ids, originals, read, rows.starts, *self._labels(batch)]
         )
-        embedded = embeddings.embed(generator, masked, types, positions, ACTIVE, is_tied=True)
+        embedded = generator.embed_checked(masked, types, positions, is_tied=True)
         states = generator.encode_embedded(embedded, rows, read)
         if self._sampler and self._samples(batch):
             scores = self._sampler.scores(generator, states, batch.target_ids)

@@ -38,8 +38,8 @@ def context_vectors(
 def _associations(ranks: NDArray[np.int32], words: int, offsets: tuple[int, ...]) -> Matrix:
     """Compute the [words, contexts] pointwise mutual information, with add-one smoothing."""
     columns = min(words, _CONTEXT_WORDS)
-    # The last column, and a row that is dropped, take all the rarer words.
     reach = max(map(abs, offsets))
+    # The last column, and a row that is dropped, take all the rarer words.
     contexts = np.pad(np.minimum(ranks, columns - 1), reach, "wrap")
     met = np.zeros((words + 1, columns), np.float32)
     for start in range(0, len(ranks), _RUN):

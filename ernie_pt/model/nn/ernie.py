@@ -116,11 +116,19 @@ class ErnieModel(nn.Layer):
         formats.write_ernie(Path(folder), self.config, self.weights())
 
     def embed(
-        self, token_ids: NDArray[np.int64], type_ids: NDArray[np.int64], positions: NDArray[np.int64]
+        self,
+        token_ids: NDArray[np.int64],
+        type_ids: NDArray[np.int64],
+        positions: NDArray[np.int64],
+        *,
+        is_tied: bool = False,
     ) -> Tensor:
-        """Compute the first block's input, [tokens, hidden]."""
+        """Compute the first block's input, [tokens, hidden].
+
+        `is_tied` promises that the word head is trained in the same pass.
+        """
         self.check_ids(token_ids, type_ids, positions)
-        return self.embed_checked(*upload_together([token_ids, type_ids, positions]))
+        return self.embed_checked(*upload_together([token_ids, type_ids, positions]), is_tied=is_tied)
 
     def check_ids(
         self, token_ids: NDArray[np.int64], type_ids: NDArray[np.int64], positions: NDArray[np.int64]
@@ -128,9 +136,11 @@ class ErnieModel(nn.Layer):
         """Refuse an id that is outside its table."""
         embeddings.check_ids(self.config, token_ids, type_ids, positions)
 
-    def embed_checked(self, words: Tensor, types: Tensor, positions: Tensor) -> Tensor:
+    def embed_checked(
+        self, words: Tensor, types: Tensor, positions: Tensor, *, is_tied: bool = False
+    ) -> Tensor:
         """Do what `embed` does, for ids that have passed `check_ids` and are on the device."""
-        return embeddings.embed(self, words, types, positions, ACTIVE)
+        return embeddings.embed(self, words, types, positions, ACTIVE, is_tied=is_tied)
 
     def encode_embedded(
         self, x: Tensor, rows: Sequences, read: NDArray[np.int64] | Tensor | None = None

@@ -14,7 +14,7 @@ from ernie_pt.kernels.sequences import Sequences
 from ernie_pt.model.flops import TRAINING, encoder_flops, word_head_flops
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining, word_head
 from ernie_pt.objectives.distill.layers import LAYER_TERMS, LayerLosses, named_terms
-from ernie_pt.objectives.distill.teacher import Teacher, embedded, final_states, run_layers
+from ernie_pt.objectives.distill.teacher import Teacher, final_states, run_layers
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.train.objective import Term
 from propeller_data.batch import Batch
@@ -93,7 +93,8 @@ class DistillObjective(LanguageObjective):
             sums = named_terms(paddle.add_n(each) / len(each))
             states = final_states(student, outputs[-1], read)
         else:
-            states = student.encode_embedded(embedded(student, own, rows, is_tied=True), rows, read)
+            embedded = student.embed(own.token_ids, own.type_ids, rows.positions, is_tied=True)
+            states = student.encode_embedded(embedded, rows, read)
         states, side_sums = self._side_sums(states, questions)
         target_ids, *pair_labels = upload_together(self._labels(batch))
         states, pair_sums = self._split_pairs(batch, states, *pair_labels)

@@ -8,11 +8,10 @@ import paddle
 from numpy.typing import NDArray
 from paddle import Tensor
 
-from ernie_pt.kernels.device import upload, upload_together
-from ernie_pt.kernels.operators import ACTIVE
+from ernie_pt.kernels.device import upload
 from ernie_pt.kernels.reference.word_head import WordHead
 from ernie_pt.kernels.sequences import Sequences
-from ernie_pt.model.nn.embeddings import embed, known_segments
+from ernie_pt.model.nn.embeddings import known_segments
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.nn.layout import Layout
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining, word_head
@@ -35,19 +34,11 @@ class LayerOutput(NamedTuple):
     qkv: Tensor
 
 
-def embedded(model: ErnieModel, batch: Ids, rows: Sequences, is_tied: bool = False) -> Tensor:
-    """Compute the first block's input. `is_tied` promises that the word head is trained in the same pass."""
-    ids = (batch.token_ids, _segments(model, batch), rows.positions)
-    model.check_ids(*ids)
-    words, types, positions = upload_together(ids)
-    return embed(model, words, types, positions, ACTIVE, is_tied=is_tied)
-
-
 def run_layers(
     model: ErnieModel, batch: Ids, rows: Sequences, wanted: Sequence[int], is_tied: bool = False
 ) -> list[LayerOutput]:
     """Return the outputs of the layers `wanted`, which rise. No layer above the last of them runs."""
-    x = embedded(model, batch, rows, is_tied)
+    x = model.embed(batch.token_ids, _segments(model, batch), rows.positions, is_tied=is_tied)
     layers = zip(range(wanted[-1] + 1), model.encoder_stack.layers(x, Layout.flat(rows)), strict=False)
     return [LayerOutput(*output) for index, output in layers if index in wanted]
 
