@@ -53,16 +53,19 @@ SUITES: dict[str, Entries] = {
 }
 HELD_BACK: dict[str, Entries] = {
     "en": {
-        "sst2": task("SST-2", "classification", "tsv", text="sentence"),
+        "sst2": task("SST-2", "classification", "tsv", text="sentence", epochs=1),
         "mrpc": task("MRPC", "classification", "tsv", text=["#1 String", "#2 String"], label="Quality"),
-        "wikiqa": task("WikiQA", "ranking"),
+        "wikiqa": task("WikiQA", "ranking", epochs=1),
     },
     "zh": {
-        "chnsenti": task("ChnSentiCorp", "classification", "tsv", text="text_a"),
-        "cmrc": task("CMRC2018", "span"),
+        "chnsenti": task("ChnSentiCorp", "classification", "tsv", text="text_a", epochs=2),
+        "cmrc": task("CMRC2018", "span", epochs=1),
     },
 }
-"""Tasks on which no recipe is tuned. They show whether a gain on a suite holds elsewhere."""
+"""Tasks on which no recipe is tuned. They show whether a gain on a suite holds elsewhere.
+
+The larger ones have fewer epochs, so that each costs about as much as a task of the suites.
+"""
 
 
 @dataclass
