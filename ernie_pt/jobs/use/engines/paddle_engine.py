@@ -37,7 +37,7 @@ class PaddleEngine(Engine):
             self._network = model.network
             self._tasks = MultiTaskModel(self._network, heads)
             self._tasks.eval()
-            self._backend = choose_backend(precision, fused_ops, [self._tasks])
+            self._backend = choose_backend(precision, fused_ops, [self._tasks]).for_fixed_weights()
         self._usual_threads = default_threads()
         self._threads = threads or self._usual_threads
 
