@@ -6,7 +6,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ernie_pt.errors import InputError
-from ernie_pt.tasks.batch import TaskBatch, make_batch
+from ernie_pt.tasks.batch import TaskBatch, make_batch, spans_of
 from ernie_pt.tasks.dataset import Dataset
 from ernie_pt.tasks.types.base import Logits
 
@@ -22,6 +22,9 @@ def by_length(dataset: Dataset) -> Iterator[list[int]]:
     """Group the features' numbers into batches of similar length, so that attention pads little."""
     group: list[int] = []
     tokens = 0
+    if len(dataset.features) == 1:  # a server's usual call, in which even sorting shows
+        yield [0]
+        return
     sizes = dataset.features.token_counts().tolist()
     for number in np.argsort(dataset.features.longest_rows(), kind="stable").tolist():
         size = sizes[number]
@@ -43,7 +46,8 @@ def run_batches(
     outputs: dict[int, Logits] = {}
     for numbers in groups:
         batch = make_batch(dataset.task.name, [dataset.features[number] for number in numbers])
-        outputs |= zip(numbers, np.split(run(batch), np.cumsum(batch.read_counts)[:-1]), strict=True)
+        values = run(batch)
+        outputs |= zip(numbers, (values[span] for span in spans_of(batch.read_counts)), strict=True)
     return outputs
 
 

@@ -15,7 +15,7 @@ from ernie_pt.jobs.use.engines.base import Engine, Ids
 from ernie_pt.model.formats import onnx_folder
 from ernie_pt.model.formats.task_heads import TaskHead
 from ernie_pt.model.pooling import POOLINGS, States
-from ernie_pt.tasks.batch import TaskBatch
+from ernie_pt.tasks.batch import TaskBatch, spans_of
 from ernie_pt.tasks.published import label_order
 from ernie_pt.tasks.types.base import Logits
 from ernie_pt.text.formats.extras import import_extra
@@ -53,8 +53,7 @@ class OnnxEngine(Engine):
         return self._run(onnx_folder.WORD_LOGITS, [row])[0][places]
 
     def head_outputs(self, batch: TaskBatch) -> Logits:
-        head, ends = self._heads[batch.task], np.cumsum(batch.lengths).tolist()
-        spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        head, spans = self._heads[batch.task], spans_of(batch.lengths)
         rows = [batch.token_ids[span] for span in spans]
         if head.use == "vectors":
             pool = POOLINGS[head.settings.get("pooling", "mean")]
