@@ -21,7 +21,7 @@ from ernie_pt.train.stage import Run
 logger = logging.getLogger(__name__)
 
 _KINDS = {"model": str, "precision": str, "vocab_size": int, "max_seqlen": int, "bsz": int, "max_steps": int}
-_LEAST_TOKENS = {"mini": 1e6, "small": 30e6, "base": 300e6, "large": 3e9}
+_LEAST_TOKENS = {"mini": 0.8e6, "small": 30e6, "base": 300e6, "large": 3e9}
 """How many tokens a preset must get through to be chosen over the one before it."""
 _MOST_PASSES = 40  # a larger model than that many passes can feed would learn the text by heart
 _LONG_RUN_STEPS = 20_000
