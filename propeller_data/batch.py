@@ -24,3 +24,5 @@ class Batch:
     """[targets]: the token to predict at each of those positions."""
     pair_labels: NDArray[np.int64]
     """[rows]: 1 if the second segment follows the first, 0 if not, `NO_PAIR` for a row without a label."""
+    starts_unit: NDArray[np.bool_] | None = None
+    """[tokens]: whether each starts a word, a phrase or an entity. A special token stands alone."""

@@ -14,6 +14,7 @@ from ernie_pt.model.nn.pretraining import ErnieModelForPretraining, word_head
 from ernie_pt.model.tensors import HEADS, PAIR_HEAD, Weights
 from ernie_pt.objectives.matching import Matching, Questions
 from ernie_pt.objectives.sampled_words import WordSampler
+from ernie_pt.objectives.whole_words import WholeWords
 from ernie_pt.train.objective import Objective, Term
 from propeller_data.batch import NO_PAIR, Batch
 
@@ -27,7 +28,7 @@ class LanguageObjective(Objective):
     """The word loss, of masked and causal models alike, and the pair loss.
 
     In eval mode it also reports the loss at `[MASK]` alone, where the answer is never in view, and beside it
-    the loss of guessing from `log_frequencies`. `matching` and `sampler` take part only in training.
+    the loss of guessing from `log_frequencies`. The side heads and `sampler` take part only in training.
     """
 
     def __init__(
@@ -41,9 +42,11 @@ class LanguageObjective(Objective):
         log_frequencies: NDArray[np.float32] | None = None,
         matching: Matching | None = None,
         sampler: WordSampler | None = None,
+        whole_words: WholeWords | None = None,
     ) -> None:
         super().__init__()
         self.model, self.pairs, self.matching, self._sampler = model, pairs, matching, sampler
+        self.whole_words = whole_words
         self._mask_id, self._log_frequencies = mask_id, log_frequencies
         self._pair_weight, self._pair_warmup_steps = pair_weight, pair_warmup_steps
 
@@ -75,7 +78,9 @@ class LanguageObjective(Objective):
         if self.pairs:
             ramp = min((step + 1) / max(self._pair_warmup_steps, 1), 1.0)
             terms |= {"pair_loss": Term("pairs", self._pair_weight * ramp), "pair_accuracy": Term("pairs")}
-        return terms | self.matching.terms() if self.matching and self.training else terms
+        for heads in self._side_heads():
+            terms |= heads.terms()
+        return terms
 
     def counts(self, batch: Batch) -> dict[str, float]:
         return {
@@ -83,13 +88,15 @@ class LanguageObjective(Objective):
             "targets": len(batch.target_ids),
             "hidden": int(self._is_hidden(batch).sum()),
             "pairs": int((batch.pair_labels != NO_PAIR).sum()),
-            **(self.matching.counts(batch) if self.matching and self.training else {}),
+            **{name: count for heads in self._side_heads() for name, count in heads.counts(batch).items()},
         }
 
     def flops(self, batch: Batch) -> float:
         config, targets = self.model.config, len(batch.target_ids)
         reads = targets + self.pairs * len(batch.lengths)
-        reads += len(self.matching.questions(batch).reads) if self.matching else 0
+        reads += sum(
+            len(heads.questions(batch).reads) for heads in (self.matching, self.whole_words) if heads
+        )
         encoder = flops.encoder_flops(config, batch.lengths, reads)
         return flops.TRAINING * (encoder + self._word_flops(batch))
 
@@ -97,18 +104,26 @@ class LanguageObjective(Objective):
         rows, model, questions = Sequences(batch.lengths), self.model, self._questions(batch)
         ids = (batch.token_ids, questions.type_ids if questions else batch.type_ids, rows.positions)
         model.check_ids(*ids)
+        asked = self.whole_words.questions(batch) if self.whole_words and self.training else None
+        reads = np.concatenate(
+            [self.read_positions(batch, rows, questions), *([asked.reads] if asked else [])]
+        )
         words, types, positions, read, bounds, target_ids, *pair_labels = upload_together(
-            [*ids, self.read_positions(batch, rows, questions), rows.bounds, *self._labels(batch)]
+            [*ids, reads, rows.bounds, *self._labels(batch)]
         )
         rows.device_bounds = bounds.astype("int32")
         embedded = model.embed_checked(words, types, positions, is_tied=True)
-        states, side_sums = self._side_sums(model.encode_embedded(embedded, rows, read), questions)
+        states, character_sums = model.encode_embedded(embedded, rows, read), {}
+        if self.whole_words and asked:
+            states, character_states = paddle.split(states, [-1, len(asked.reads)])
+            character_sums = self.whole_words(character_states, asked)
+        states, side_sums = self._side_sums(states, questions)
         states, pair_sums = self._split_pairs(batch, states, *pair_labels)
         if self._sampler and self._samples(batch):
             losses = self._sampler.scores(model, states, batch.target_ids).losses()
         else:
             losses = ACTIVE.word_losses(word_head(model, states), target_ids, with_best=not self.training)
-        return self._word_sums(batch, losses) | pair_sums | side_sums
+        return self._word_sums(batch, losses) | pair_sums | side_sums | character_sums
 
     def read_positions(
         self, batch: Batch, rows: Sequences, questions: Questions | None = None
@@ -119,8 +134,11 @@ class LanguageObjective(Objective):
             [targets, *[rows.starts] * self.pairs, *([questions.reads] if questions else [])]
         )
 
+    def _side_heads(self) -> list[Matching | WholeWords]:
+        return [heads for heads in (self.matching, self.whole_words) if heads and self.training]
+
     def _side_sums(self, states: Tensor, questions: Questions | None) -> tuple[Tensor, dict[str, Tensor]]:
-        """Run the side heads on their states, which come last, and give back the others."""
+        """Run the matching heads on their states, which come last, and give back the others."""
         if not (self.matching and questions):
             return states, {}
         states, side_states = paddle.split(states, [-1, len(questions.reads)])

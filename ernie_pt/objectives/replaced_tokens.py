@@ -97,6 +97,9 @@ class ReplacedTokens(LanguageObjective):
             sums |= self._pair_sums(paddle.gather(states, starts), classes, is_labelled.astype("float32"))
         if self.matching and questions:
             sums |= self.matching(model, paddle.gather(states, upload(questions.reads)), questions)
+        if self.whole_words and self.training:
+            asked = self.whole_words.questions(batch)
+            sums |= self.whole_words(paddle.gather(states, upload(asked.reads)), asked)
         return sums
 
     def _detection_sums(self, states: Tensor, is_replaced: Tensor) -> dict[str, Tensor]:

@@ -25,7 +25,7 @@ class PretrainExample(NamedTuple):
     """One row, masked and ready for a batch."""
 
     cells: NDArray[np.unsignedinteger]
-    """[tokens, 2]: the id that the model sees, and the id to predict or else the type's largest value."""
+    """[tokens, 3]: the id seen, the id to predict or else the type's largest value, and 1 to start a unit."""
     first_length: int
     """How many tokens have the type id 0; the rest have 1."""
     pair_label: int
@@ -71,7 +71,7 @@ class ExampleSource:
         """Read a window, divide it into rows, and mask them."""
         text, plan, rng, lost = self._plan(window)
         if not len(plan):
-            return Examples(np.zeros((0, 2), np.uint16), np.zeros((0, 4), np.int64), lost)
+            return Examples(np.zeros((0, 3), np.uint16), np.zeros((0, 4), np.int64), lost)
 
         # `TokenSpace.join` for all rows at once. Each is five pieces of the text with the special ids
         # appended: CLS, first segment, separators, second segment, SEP.
@@ -90,16 +90,17 @@ class ExampleSource:
         offsets, second_segments = pieces[::5], pieces[3::5]
         token_ids = np.append(text.token_ids, specials).take(sources)
 
-        cells = np.empty((len(token_ids), 2), cell_type)
-        cells[:, 0] = token_ids
+        starts_unit = np.append(text.boundaries > 0, [True] * len(specials)).take(sources)
+        starts_unit |= self._units_are_tokens
+        starts_unit[pieces[:-1][lengths.ravel() > 0]] = True  # a row may have cut a very long unit
+
+        cells = np.empty((len(token_ids), 3), cell_type)
+        cells[:, 0], cells[:, 2] = token_ids, starts_unit
         no_target = np.iinfo(cell_type).max
         if self._options.objective == "causal":
             cells[:-1, 1] = token_ids[1:]
             cells[offsets[1:] - 1, 1] = no_target
         else:
-            starts_unit = np.append(text.boundaries > 0, [True] * len(specials)).take(sources)
-            starts_unit |= self._units_are_tokens
-            starts_unit[pieces[:-1][lengths.ravel() > 0]] = True  # a row may have cut a very long unit
             targets, shown = self._masker.draw(token_ids, starts_unit, offsets, second_segments, rng)
             cells[:, 1] = no_target
             cells[targets, 1] = token_ids[targets]
@@ -158,4 +159,5 @@ def _to_batch(examples: Sequence[PretrainExample]) -> Batch:
         target_positions=targets,
         target_ids=cells[targets, 1].astype(np.int64),
         pair_labels=np.array(pair_labels, np.int64),
+        starts_unit=cells[:, 2] > 0,
     )

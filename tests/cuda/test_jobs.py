@@ -13,7 +13,7 @@ from ernie_pt.kernels.operators import ATTENTION_KINDS
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.presets import SHAPES
 from tests.cuda.stand_ins import as_gpu
-from tests.support import GOLDEN, distilling, finetuning, pretraining
+from tests.support import GOLDEN, distilling, finetuning, made_up_chinese, pretraining
 from tests.support.pretraining import column
 
 pytestmark = pytest.mark.stand_in
@@ -58,6 +58,12 @@ def test_pretraining(follows, shard, case, capability):
         pretrain(pretraining.options(shard, folder, fused_ops=fused_ops, dropout=0.0, **PRETRAINING[case]))
 
     follows(train, capability)
+
+
+def test_pretraining_on_chinese_words(follows, tmp_path):
+    new = made_up_chinese.write_inputs(tmp_path) | {"dropout": 0.0, "precision": None}
+    follows(lambda folder, fused: pretrain(pretraining.options(save_dir=folder, fused_ops=fused, **new)))
+    assert min(column(tmp_path / "fused", "vector_loss")) > 0.1
 
 
 SMALL = {"num_hidden_layers": 2, "hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 48}

@@ -13,6 +13,8 @@ class Recipe:
     """--init local takes word vectors from this many tokens of text, and lets [CLS] read the whole row."""
     matching: bool = False
     """Start with word shapes and a head that finds a word in the other segment, and add side losses."""
+    whole_words: bool = False
+    """On a text of Chinese characters, add side losses on the words that they spell."""
     sampled_words: bool = False
     """Train the word head on a sample of a large vocabulary."""
     word_rate_factor: float = 1.0
@@ -41,6 +43,7 @@ TRANSFER = replace(
     cased_vocabulary=True,
     meaning_tokens=24_000_000,
     matching=True,
+    whole_words=True,
     sampled_words=True,
 )
 RECIPES = {recipe.name: recipe for recipe in (TRANSFER, QUICK, PLAIN)}

@@ -3,6 +3,7 @@
 import logging
 import math
 import zlib
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,6 +25,7 @@ from ernie_pt.runs.state import RunState
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from propeller_data.examples.windows import Windows
 from propeller_data.options import ExampleOptions, in_effect
+from propeller_data.shards.passage import Passage
 
 logger = logging.getLogger(__name__)
 
@@ -116,7 +118,7 @@ def model_of_recipe(
     if not recipe.meaning_tokens or options.init == "normal" or why_not_local(config):
         return new_model(config, corpora.token_counts, options)
     weights = local_weights(config, corpora.token_counts, options.seed, free_summary=True)
-    sample = _sample_text(corpora, recipe.meaning_tokens, options.seed)
+    sample = np.concatenate([each.token_ids for each in sample_text(corpora, recipe, options.seed)])
     sample = sample[~np.isin(sample, tokenizer.token_space.special_ids)]
     if matches(config, options, recipe):
         matching.share_vectors(weights, word_classes(tokenizer))
@@ -144,15 +146,13 @@ def word_classes(tokenizer: ErnieTokenizer) -> NDArray[np.int64]:
     return matching.word_classes(tokenizer.spec.pieces, tokenizer.token_space.special_ids)
 
 
-def _sample_text(corpora: Corpora, tokens: int, seed: int) -> NDArray[np.integer]:
+def sample_text(corpora: Corpora, recipe: Recipe, seed: int) -> Iterator[Passage]:
     """Sample windows from all over the training text, giving each corpus a share by its size."""
-    share = min(tokens / sum(corpus.tokens for corpus in corpora.train), 1.0)
-    parts = []
+    share = min(recipe.meaning_tokens / sum(corpus.tokens for corpus in corpora.train), 1.0)
     for corpus in corpora.train:
         windows = Windows(corpus, (seed,))
-        numbers = range(math.ceil(share * windows.per_pass))
-        parts += [windows.read(number, lost=set()).token_ids for number in numbers]
-    return np.concatenate(parts)
+        for number in range(math.ceil(share * windows.per_pass)):
+            yield windows.read(number, lost=set())
 
 
 def weights_fingerprint(weights: Weights) -> str:

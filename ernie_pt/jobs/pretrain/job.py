@@ -18,16 +18,22 @@ from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
 from ernie_pt.objectives.language import LanguageObjective
 from ernie_pt.objectives.pretraining import OBJECTIVES
 from ernie_pt.objectives.sampled_words import WordSampler
+from ernie_pt.objectives.whole_words import WholeWords, characters_of
 from ernie_pt.runs.metrics import read_metrics
 from ernie_pt.runs.options import wanted_precision, with_defaults
+from ernie_pt.runs.state import RunState
 from ernie_pt.tokenizer.tokenizer import ErnieTokenizer
 from ernie_pt.train.loop import Result, train
 from ernie_pt.train.optim.optimizer import OptimizerSettings
 from ernie_pt.train.optim.schedule import make_schedule
 from ernie_pt.train.resume import find_start
 from ernie_pt.train.stage import Run, Stage
+from propeller_data.examples.suitability import has_word_boundaries
 
 logger = logging.getLogger(__name__)
+
+_HAS_WHOLE_WORDS = "whole_words"
+"""The key of a run's identity that says whether it has those side losses."""
 
 
 @with_threads
@@ -80,7 +86,10 @@ def plan_run(options: PretrainOptions, for_timing: bool = False) -> Run:
     rate = plan.choose_rate(options, config, steps, share, saved)
     plan.announce(model, steps, share)
 
-    objective = _objective(model, options, recipe, tokenizer, corpora)
+    words = _whole_words(model, recipe, tokenizer, corpora, saved)
+    if words and not (saved or for_timing):
+        words.count_words(starting_model.sample_text(corpora, recipe, options.seed), options.seed)
+    objective = _objective(model, options, recipe, tokenizer, corpora, words)
     parameters = objective.used_parameters()
     stage = Stage(
         name="pretrain",
@@ -112,7 +121,8 @@ def plan_run(options: PretrainOptions, for_timing: bool = False) -> Run:
         share=share,
         network=objective.network(),
         identity=plan.run_identity(options, model.config, loaded, tokenizer, stream, rate)
-        | resolved.identity,
+        | resolved.identity
+        | {_HAS_WHOLE_WORDS: words is not None},
         evaluates_first=loaded is not None,
         publish=publish,
         inputs=corpora.files,
@@ -131,18 +141,38 @@ def _with_precision(options: PretrainOptions, is_loaded: bool, is_resumed: bool)
     return with_defaults(options, precision="tf32")
 
 
+def _whole_words(
+    model: ErnieModelForPretraining,
+    recipe: Recipe,
+    tokenizer: ErnieTokenizer,
+    corpora: Corpora,
+    saved: RunState | None,
+) -> WholeWords | None:
+    """Make the side heads for a text that is mostly Chinese characters. A saved run has those that it had."""
+    is_character, counts = characters_of(tokenizer.spec.pieces), corpora.token_counts[: len(tokenizer)]
+    is_chinese = 2 * counts[is_character[: len(counts)]].sum() > counts.sum()
+    has_words = all(has_word_boundaries(corpus.counts) for corpus in corpora.train)
+    is_wanted = recipe.whole_words and is_chinese and has_words and not model.config.causal
+    if not (saved.identity.get(_HAS_WHOLE_WORDS) if saved else is_wanted):
+        return None
+    return WholeWords(model.config.hidden_size, is_character, sum(each.tokens for each in corpora.train))
+
+
 def _objective(
     model: ErnieModelForPretraining,
     options: PretrainOptions,
     recipe: Recipe,
     tokenizer: ErnieTokenizer,
     corpora: Corpora,
+    whole_words: WholeWords | None,
 ) -> LanguageObjective:
     """Build the loss that --objective names, with the recipe's side losses and sampled softmax."""
     config, matches = model.config, starting_model.matches(model.config, options, recipe)
     settings = plan.loss_settings(options, tokenizer, corpora, config if matches else None)
     if recipe.matching and not (matches or config.causal):
         logger.info("The model gets no matching head, because %s.", why_not_matching(config) or "of --init")
+    if whole_words:
+        settings["whole_words"] = whole_words
     if recipe.sampled_words:
         settings["sampler"] = WordSampler.for_model(config, settings["log_frequencies"], options.seed)
     return OBJECTIVES[options.objective].build(model, **settings)

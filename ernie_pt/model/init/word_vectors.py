@@ -15,7 +15,7 @@ _RUN = 2**16  # tokens counted at a time, so that their cells stay in the cache
 
 
 def context_vectors(
-    token_ids: NDArray[np.integer], width: int, random: np.random.Generator
+    token_ids: NDArray[np.integer], width: int, random: np.random.Generator, most_words: int = _MOST_WORDS
 ) -> tuple[NDArray[np.int64], Matrix]:
     """Find the ids that occur often enough, and a unit vector for each that is close for words used alike.
 
@@ -23,7 +23,7 @@ def context_vectors(
     """
     counts = np.bincount(token_ids)
     by_frequency = np.argsort(-counts, kind="stable")
-    words = by_frequency[: min((counts >= _FEWEST_USES).sum(), _MOST_WORDS)]
+    words = by_frequency[: min((counts >= _FEWEST_USES).sum(), most_words)]
     if len(words) <= width:
         return words[:0], np.zeros((0, width), np.float32)
     ranks = np.argsort(by_frequency).astype(np.int32)[token_ids]
