@@ -20,7 +20,6 @@ from ernie_pt.model.nn.encoder import new_head
 from ernie_pt.text.characters import CHINESE
 from ernie_pt.train.objective import Term
 from propeller_data.batch import Batch
-from propeller_data.shards.passage import Passage
 
 _CHARACTER = re.compile(f"[{CHINESE}]")
 _MOST_WORDS, _TOKENS_A_WORD, _WIDTH = 32_000, 20, 128
@@ -68,9 +67,9 @@ class WholeWords(nn.Layer):
         self.register_buffer("hashes", paddle.to_tensor(np.full(size, _NO_WORD)))
         self.register_buffer("vectors", paddle.zeros([size, _WIDTH], "float32"))
 
-    def count_words(self, sample: Iterable[Passage], seed: int) -> None:
-        """Find the commonest words of the text, and their vectors."""
-        text = np.concatenate([word_hashes(each.token_ids, each.boundaries > 0) for each in sample])
+    def count_words(self, sample: Iterable[tuple[NDArray[np.integer], NDArray[np.bool_]]], seed: int) -> None:
+        """Find the commonest words and their vectors, from parts of the text as `word_hashes` takes them."""
+        text = np.concatenate([word_hashes(*part) for part in sample])
         distinct, numbers = np.unique(text, return_inverse=True)
         hashes, vectors = self.hashes.numpy(), self.vectors.numpy()
         words, found = context_vectors(numbers, _WIDTH, np.random.default_rng(seed % 2**64), len(hashes) - 1)

@@ -88,7 +88,8 @@ def plan_run(options: PretrainOptions, for_timing: bool = False) -> Run:
 
     words = _whole_words(model, recipe, tokenizer, corpora, saved)
     if words and not (saved or for_timing):
-        words.count_words(starting_model.sample_text(corpora, recipe, options.seed), options.seed)
+        sample = starting_model.sample_text(corpora, recipe, options.seed)
+        words.count_words(((each.token_ids, each.boundaries > 0) for each in sample), options.seed)
     objective = _objective(model, options, recipe, tokenizer, corpora, words)
     parameters = objective.used_parameters()
     stage = Stage(

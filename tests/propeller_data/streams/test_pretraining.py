@@ -189,5 +189,8 @@ def test_a_stored_folder_and_state_give_the_examples_that_they_always_did():
     assert corpus.fingerprint == stored["fingerprint"]
     for task, digest in stored["digests"].items():
         stream = PretrainStream([corpus], ExampleOptions(max_seqlen=32, pair_task=task), space, seed=1)
-        steps = take(stream, Share(8, 8), 5, stored["state"])
-        assert hashlib.sha256(json.dumps(plain(steps)).encode()).hexdigest() == digest
+        steps = plain(take(stream, Share(8, 8), 5, stored["state"]))
+        for step in steps:
+            (batch,) = step["batches"]
+            del batch["starts_unit"]  # the stored digests are of the other fields
+        assert hashlib.sha256(json.dumps(steps).encode()).hexdigest() == digest
