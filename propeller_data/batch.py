@@ -26,3 +26,9 @@ class Batch:
     """[rows]: 1 if the second segment follows the first, 0 if not, `NO_PAIR` for a row without a label."""
     starts_unit: NDArray[np.bool_] | None = None
     """[tokens]: whether each starts a word, a phrase or an entity. A special token stands alone."""
+
+    def unmasked_ids(self) -> NDArray[np.int64]:
+        """Give a masked LM's `token_ids` with the true token back at each target."""
+        ids = self.token_ids.copy()
+        ids[self.target_positions] = self.target_ids
+        return ids

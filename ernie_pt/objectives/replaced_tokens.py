@@ -71,11 +71,9 @@ class ReplacedTokens(LanguageObjective):
         model, generator, targets = self.model, self.generator, batch.target_positions
         ids = (batch.token_ids, questions.type_ids if questions else batch.type_ids, rows.positions)
         model.check_ids(*ids)
-        originals = batch.token_ids.copy()
-        originals[targets] = batch.target_ids
         read = at_least_one(targets)
         masked, types, positions, originals, read, starts, target_ids, classes, is_labelled = upload_together(
-            [*ids, originals, read, rows.starts, *self._labels(batch)]
+            [*ids, batch.unmasked_ids(), read, rows.starts, *self._labels(batch)]
         )
         embedded = generator.embed_checked(masked, types, positions, is_tied=True)
         states = generator.encode_embedded(embedded, rows, read)

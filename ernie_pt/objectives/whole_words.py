@@ -79,22 +79,25 @@ class WholeWords(nn.Layer):
         self.vectors.set_value(vectors)
 
     def questions(self, batch: Batch) -> WordQuestions:
-        """Ask the characters at every second place of each row, whether they are masked or not."""
-        ids, starts = batch.token_ids.copy(), batch.starts_unit
+        """Derive the questions from each row alone, so that they are the same in any batch."""
+        ids, starts = batch.unmasked_ids(), batch.starts_unit
         if starts is None:
             raise ValueError("the batch does not say where its words start")
-        ids[batch.target_positions] = batch.target_ids
-        asked = np.flatnonzero(self._is_character[ids] & (Sequences(batch.lengths).positions % 2 == 0))
-        reads = np.append(0, asked)
+        reads = np.append(0, self._asked(batch))
         places = starts + 2 * np.append(starts[1:], True)
         words = word_hashes(ids, starts)[np.cumsum(starts)[reads] - 1]
         return WordQuestions(reads, places[reads], words, np.arange(len(reads)) > 0)
+
+    def _asked(self, batch: Batch) -> NDArray[np.int64]:
+        """Pick the characters at every second place of each row, whether they are masked or not."""
+        is_even = Sequences(batch.lengths).positions % 2 == 0
+        return np.flatnonzero(self._is_character[batch.unmasked_ids()] & is_even)
 
     def terms(self) -> dict[str, Term]:
         return {"place_loss": Term("characters", 1.0), "vector_loss": Term("characters", _VECTOR_WEIGHT)}
 
     def counts(self, batch: Batch) -> dict[str, float]:
-        return {"characters": int(self.questions(batch).is_asked.sum())}
+        return {"characters": len(self._asked(batch))}
 
     def forward(self, states: Tensor, questions: WordQuestions) -> dict[str, Tensor]:
         """Compute both sums from the states at `questions.reads`. A rare word has no vector to learn."""

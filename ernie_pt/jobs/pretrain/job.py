@@ -150,11 +150,12 @@ def _whole_words(
     saved: RunState | None,
 ) -> WholeWords | None:
     """Make the side heads for a text that is mostly Chinese characters. A saved run has those that it had."""
+    if not recipe.whole_words or model.config.causal:
+        return None
     is_character, counts = characters_of(tokenizer.spec.pieces), corpora.token_counts[: len(tokenizer)]
     is_chinese = 2 * counts[is_character[: len(counts)]].sum() > counts.sum()
     has_words = all(has_word_boundaries(corpus.counts) for corpus in corpora.train)
-    is_wanted = recipe.whole_words and is_chinese and has_words and not model.config.causal
-    if not (saved.identity.get(_HAS_WHOLE_WORDS) if saved else is_wanted):
+    if not (saved.identity.get(_HAS_WHOLE_WORDS) if saved else is_chinese and has_words):
         return None
     return WholeWords(model.config.hidden_size, is_character, sum(each.tokens for each in corpora.train))
 
