@@ -80,6 +80,8 @@ class Options:
     only: tuple[str, ...] = ()
     """Run just these tasks."""
     seeds: tuple[int, ...] = (0,)
+    lr: float | None = None
+    """One rate for every task, for a model wider than the small ones that the suites' own rates suit."""
     random_weights: bool = False
     precision: Literal["fp32", "bf16", "fp16"] | None = None
     threads: int | None = None
@@ -92,7 +94,8 @@ def main(options: Options) -> None:
     by_length: dict[int, Entries] = {}
     for name in options.only or known:
         files = {split: str(options.data.resolve() / known[name][split]) for split in ("train", "dev")}
-        by_length.setdefault(LONG_TASKS.get(name, LENGTH), {})[name] = known[name] | files
+        rate = {"lr": [options.lr]} if options.lr else {}
+        by_length.setdefault(LONG_TASKS.get(name, LENGTH), {})[name] = known[name] | files | rate
     given = {name: getattr(options, name) for name in ("seeds", "random_weights", "precision", "threads")}
     for length, entries in by_length.items():
         compare_models(options.models, entries, options.out, max_seqlen=length, **SETTINGS, **given)
