@@ -24,6 +24,7 @@ from ernie_pt.jobs.distill.summary import DistillResult, ModelCost, tokens_per_s
 from ernie_pt.jobs.language import plan, starting_model
 from ernie_pt.jobs.language.budget import plan_to_budget
 from ernie_pt.jobs.language.corpora import Corpora
+from ernie_pt.jobs.language.recipes import FOR_NEW_MODELS
 from ernie_pt.jobs.language.run_recipe import choose_recipe, resolve_recipe
 from ernie_pt.jobs.language.text_shards import shards_of_text
 from ernie_pt.model.config import ErnieConfig
@@ -88,12 +89,15 @@ def plan_run(options: DistillOptions, for_timing: bool = False) -> DistillRun:
     stream = corpora.stream(tokenizer, options.seed)
     cut = cut_teacher(options, source, stream, saved, for_timing)
     steps = plan.count_steps(options, stream, share)
-    recipe = resolve_recipe(choose_recipe(options, saved), options, saved, stream, steps, share.global_batch)
+    wanted = choose_recipe(options, saved)
+    if cut:
+        wanted = replace(wanted, passes_without_dropout=FOR_NEW_MODELS.passes_without_dropout)
+    recipe = resolve_recipe(wanted, options, saved, stream, steps, share.global_batch)
     stream = recipe.masked(stream)
     if options.starts_new_model:
         made = new_student(options, source, corpora, tokenizer, recipe)
     else:
-        made = loaded_student(options, source, loaded, cut, tokenizer)
+        made = loaded_student(options, source, loaded, cut, tokenizer, recipe)
     student, layer_map = made.network, made.layer_map
     language = plan.loss_settings(options, tokenizer, corpora, made.config if made.matches else None)
     student.encoder_stack.recompute = options.recompute

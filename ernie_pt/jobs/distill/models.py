@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -133,6 +133,7 @@ def loaded_student(
     stored: StoredModel | None,
     cut: Cut | None,
     tokenizer: ErnieTokenizer,
+    resolved: ResolvedRecipe,
 ) -> Student:
     """Build a student from a cut, from a stored model, or else from a copy of some teacher layers."""
     depth = teacher.config.num_hidden_layers
@@ -144,8 +145,9 @@ def loaded_student(
         layers = layer_map(depth, options.student_layers or depth, options.layer_map)
         stored = with_layers(teacher, layers)
         logger.info("The student starts as a copy of those teacher layers that it learns from.")
-    network = start.load_model(stored, tokenizer, options)
-    return Student(network, network.config, layers)
+    config = start.adapted(stored.config, tokenizer, options)
+    network = start.load_model(replace(stored, config=resolved.in_training(config)), tokenizer, options)
+    return Student(network, config, layers)
 
 
 def new_student(

@@ -47,7 +47,7 @@ def choose_tokenizer(named: str | None, corpora: Corpora) -> ErnieTokenizer:
 def load_model(
     stored: StoredModel, tokenizer: ErnieTokenizer, options: PretrainOptions
 ) -> ErnieModelForPretraining:
-    config = _adapt(stored.config, tokenizer, options)
+    config = adapted(stored.config, tokenizer, options)
     if options.vocab and stored.folder and own_vocabulary(stored):
         require_same_vocabulary(tokenizer, options.vocab, stored.folder)
     return ErnieModelForPretraining.from_stored(replace(stored, config=config), options.seed)
@@ -83,7 +83,7 @@ def with_pair_task(
 
 
 def new_config(tokenizer: ErnieTokenizer, options: PretrainOptions) -> ErnieConfig:
-    return _adapt(_new_shape(tokenizer, options), tokenizer, options)
+    return adapted(_new_shape(tokenizer, options), tokenizer, options)
 
 
 def _new_shape(tokenizer: ErnieTokenizer, options: PretrainOptions) -> ErnieConfig:
@@ -179,7 +179,8 @@ def check_fit(config: ErnieConfig, tokenizer: ErnieTokenizer, options: ExampleOp
         )
 
 
-def _adapt(config: ErnieConfig, tokenizer: ErnieTokenizer, options: PretrainOptions) -> ErnieConfig:
+def adapted(config: ErnieConfig, tokenizer: ErnieTokenizer, options: PretrainOptions) -> ErnieConfig:
+    """Give a config the run's objective, pair head, padding and dropout."""
     if config.causal and not options.is_causal:
         name = options.from_pretrained or options.model
         raise InputError(f"{name} is a causal model. Add --objective causal.")

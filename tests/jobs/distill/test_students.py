@@ -82,3 +82,16 @@ def test_a_budget_chooses_the_steps_and_leaves_the_student(options, tmp_path, mo
     assert json.loads((tmp_path / "budget.json").read_text())["options"] == {"max_steps": 5}
     with pytest.raises(InputError, match="plans one stage"):
         options(tmp_path, layer_steps=2, **given)
+
+
+@pytest.mark.parametrize(
+    "given, trains_with, saves", [({}, 0.0, 0.1), ({"dropout": 0.2}, 0.2, 0.2), ({"epochs": 6}, 0.1, 0.1)]
+)
+def test_a_cut_trains_a_few_passes_without_dropout_and_keeps_the_rate(
+    options, tmp_path, given, trains_with, saves
+):
+    steps = {"max_steps": None, "max_time": 0} if "epochs" in given else {}
+    for folder, rate in (("own", {}), ("told", {"dropout": trains_with, "joint_weight": 3.0})):
+        distill(options(tmp_path / folder, model=None, speedup=3, log_steps=1, **given | steps | rate))
+    assert column(tmp_path / "own", "loss") == column(tmp_path / "told", "loss") != []
+    assert read_model(tmp_path / "own").config.hidden_dropout_prob == saves
