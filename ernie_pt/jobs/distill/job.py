@@ -24,12 +24,12 @@ from ernie_pt.jobs.distill.summary import DistillResult, ModelCost, tokens_per_s
 from ernie_pt.jobs.language import plan, starting_model
 from ernie_pt.jobs.language.budget import plan_to_budget
 from ernie_pt.jobs.language.corpora import Corpora
-from ernie_pt.jobs.language.recipes import FOR_NEW_MODELS
 from ernie_pt.jobs.language.run_recipe import choose_recipe, resolve_recipe
 from ernie_pt.jobs.language.text_shards import shards_of_text
 from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
+from ernie_pt.model.tensors import TABLES
 from ernie_pt.objectives.distill.language import DistillObjective, Joint
 from ernie_pt.objectives.distill.layers import (
     LAYER_TERMS,
@@ -89,10 +89,7 @@ def plan_run(options: DistillOptions, for_timing: bool = False) -> DistillRun:
     stream = corpora.stream(tokenizer, options.seed)
     cut = cut_teacher(options, source, stream, saved, for_timing)
     steps = plan.count_steps(options, stream, share)
-    wanted = choose_recipe(options, saved)
-    if cut:
-        wanted = replace(wanted, passes_without_dropout=FOR_NEW_MODELS.passes_without_dropout)
-    recipe = resolve_recipe(wanted, options, saved, stream, steps, share.global_batch)
+    recipe = resolve_recipe(choose_recipe(options, saved), options, saved, stream, steps, share.global_batch)
     stream = recipe.masked(stream)
     if options.starts_new_model:
         made = new_student(options, source, corpora, tokenizer, recipe)
@@ -107,6 +104,7 @@ def plan_run(options: DistillOptions, for_timing: bool = False) -> DistillRun:
         network["matching"] = language["matching"]
     if options.matches_layers:
         network["layer_losses"] = _layer_losses(options, student.config, teacher.model.config, layer_map)
+    frozen = {f"student.{name}" for name in TABLES if recipe.recipe.frozen_tables}
 
     def make_stage(
         name: str,
@@ -120,7 +118,11 @@ def plan_run(options: DistillOptions, for_timing: bool = False) -> DistillRun:
             metrics = [metric for metric in evaluation.metrics if not metric.endswith(LAYER_TERMS)]
             evaluation = replace(evaluation, metrics=metrics)
         trained = set(map(id, objective.trained_parameters()))
-        parameters = {path: each for path, each in network.named_parameters() if id(each) in trained}
+        parameters = {
+            path: each
+            for path, each in network.named_parameters()
+            if id(each) in trained and path not in frozen
+        }
         factors = recipe.rate_factors(parameters if isinstance(objective, DistillObjective) else ())
         return Stage(
             name=name,

@@ -20,6 +20,7 @@ from ernie_pt.model.config import ErnieConfig
 from ernie_pt.model.cutting import spread_layers
 from ernie_pt.model.formats import StoredModel, read_model
 from ernie_pt.model.formats.task_heads import TASKS_FILE
+from ernie_pt.model.init.cut_matching import takes_matching_head, with_matching_head
 from ernie_pt.model.init.from_teacher import starting_weights
 from ernie_pt.model.nn.inference import language_network
 from ernie_pt.model.nn.pretraining import ErnieModelForPretraining
@@ -136,9 +137,14 @@ def loaded_student(
     resolved: ResolvedRecipe,
 ) -> Student:
     """Build a student from a cut, from a stored model, or else from a copy of some teacher layers."""
-    depth = teacher.config.num_hidden_layers
+    depth, matches = teacher.config.num_hidden_layers, False
     if cut:
         stored, layers = cut.student, layer_map(depth, len(cut.goals), options.layer_map or cut.goals)
+        has_lost_heads = stored.config.num_attention_heads < teacher.config.num_attention_heads
+        if matches := resolved.recipe.matching and has_lost_heads and takes_matching_head(stored.config):
+            logger.info("One of its heads is rewritten to find a word in the other segment.")
+            weights = with_matching_head(stored.weights, stored.config, cut.weakest_heads, options.seed)
+            stored = replace(stored, weights=weights)
     elif stored:
         layers = layer_map(depth, stored.config.num_hidden_layers, options.layer_map)
     else:
@@ -147,7 +153,7 @@ def loaded_student(
         logger.info("The student starts as a copy of those teacher layers that it learns from.")
     config = start.adapted(stored.config, tokenizer, options)
     network = start.load_model(replace(stored, config=resolved.in_training(config)), tokenizer, options)
-    return Student(network, config, layers)
+    return Student(network, config, layers, matches)
 
 
 def new_student(

@@ -28,7 +28,7 @@ class TeachingOptions:
     """The constant learning rate of the layer stages. Default: a tenth of the end-to-end peak."""
     joint_weight: float | None = None
     """The factor of the layer losses during the end-to-end stage; 0 for none there.
-    Default: 0.1, or 3 with --speedup, or 0 after layer stages."""
+    Default: 0.1, or 1 with --speedup, or 0 after layer stages."""
     hidden_distill_factor: float = 1.0
     """A layer loss: the factor of the squared gap between normalised states."""
     beta_distill_factor: float = 1.0
@@ -64,8 +64,8 @@ class TeachingOptions:
             return self.joint_weight
         if self.layer_steps:
             return 0.0
-        # Strong layer losses erase the heads that a new student starts with. A cut has the teacher's own.
-        return 3.0 if self.speedup else 0.1
+        # Strong layer losses erase the neighbour heads that a new student starts with.
+        return 1.0 if self.speedup else 0.1
 
     @property
     def matches_layers(self) -> bool:
@@ -117,6 +117,10 @@ class MaybeDistillOptions(TeachingOptions, PretrainOptions):
     @property
     def starts_new_model(self) -> bool:
         return not (self.from_pretrained or self.speedup or self.student_layers)
+
+    @property
+    def starts_from_cut(self) -> bool:
+        return bool(self.speedup)
 
 
 @dataclass(kw_only=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, cast
 import tyro
 
 from ernie_pt.errors import InputError, require_range
-from ernie_pt.jobs.language.recipes import RECIPES
+from ernie_pt.jobs.language.recipes import CUT, RECIPES
 from ernie_pt.objectives.pretraining import OBJECTIVES
 from ernie_pt.prepare.readers.options import ReadingOptions, reading_given
 from ernie_pt.runs.options import LoopOptions, OptimizerOptions
@@ -121,13 +121,14 @@ class PretrainOptions(LoopOptions, OptimizerOptions, ModelOptions, DataOptions):
     """transfer, the default for a new model, fine-tunes best: it adds to quick a head that matches words
     between two texts, side losses for it, word shapes, a cased vocabulary for --text and a sampled softmax.
     quick starts word vectors from the text, trains them at 3 times the rate, masks more at first, leaves out
-    a preset's dropout for up to 5 passes, and scales the saved tables. plain has none of that, and is what a
-    loaded model and a copy or a cut of a teacher get."""
+    a preset's dropout for up to 5 passes, and scales the saved tables. cut, the default for distill
+    --speedup, has that matching head and no dropout, and freezes the tables. plain has none of that, and is
+    what a loaded model and a copy of a teacher get."""
     early_mask_rate: float | None = None
     """The mask rate of the first --early_mask_steps. Default: twice --mask_rate, up to 0.3."""
     early_mask_steps: int | None = None
-    """Steps at --early_mask_rate; 0 for none. Default: 70% of the run if that rate is given, or with any
-    --recipe but plain and a learning rate that falls over the run's steps; else none."""
+    """Steps at --early_mask_rate; 0 for none. Default: 70% of the run if that rate is given, or with
+    --recipe transfer or quick and a learning rate that falls over the run's steps; else none."""
     pair_weight: float = 1.0
     """The pair loss's factor in the loss."""
     pair_warmup_steps: int = 0
@@ -157,12 +158,18 @@ class PretrainOptions(LoopOptions, OptimizerOptions, ModelOptions, DataOptions):
             )
         if not self.starts_new_model and self.recipe and RECIPES[self.recipe].only_for_new_models:
             raise InputError(f"--recipe {self.recipe} is for a new model. Leave it out.")
+        if self.recipe == CUT.name and not self.starts_from_cut:
+            raise InputError("--recipe cut is for a student that distill --speedup cuts. Leave it out.")
         if self.is_causal and (self.early_mask_rate is not None or self.early_mask_steps):
             raise InputError("--early_mask_rate and --early_mask_steps are for a masked LM. Leave them out.")
 
     @property
     def starts_new_model(self) -> bool:
         return not self.from_pretrained
+
+    @property
+    def starts_from_cut(self) -> bool:
+        return False
 
     @property
     def is_shaped(self) -> bool:

@@ -12,7 +12,8 @@ class Recipe:
     meaning_tokens: int = 0
     """--init local takes word vectors from this many tokens of text, and lets [CLS] read the whole row."""
     matching: bool = False
-    """Start with word shapes and a head that finds a word in the other segment, and add side losses."""
+    """Start with a head that finds a word in the other segment, and add side losses. A new model also starts
+    with word shapes."""
     whole_words: bool = False
     """On a text of Chinese characters, add side losses on the words that they spell."""
     sampled_words: bool = False
@@ -22,9 +23,11 @@ class Recipe:
     masks_more_early: bool = False
     """Raise the mask rate in the first part of a run whose rate falls over its steps."""
     passes_without_dropout: float = 0
-    """A preset trains without dropout in a run of at most this many passes over the text."""
+    """A preset or a cut trains without dropout in a run of at most this many passes over the text."""
     small_tables: bool = False
     """Scale the saved embedding tables down to the size at which they fine-tune well."""
+    frozen_tables: bool = False
+    """A student keeps its teacher's embedding tables as they are."""
 
 
 PLAIN = Recipe(name="plain")
@@ -46,5 +49,6 @@ TRANSFER = replace(
     whole_words=True,
     sampled_words=True,
 )
-RECIPES = {recipe.name: recipe for recipe in (TRANSFER, QUICK, PLAIN)}
+CUT = Recipe(name="cut", matching=True, passes_without_dropout=5, frozen_tables=True)
+RECIPES = {recipe.name: recipe for recipe in (TRANSFER, QUICK, CUT, PLAIN)}
 FOR_NEW_MODELS = TRANSFER

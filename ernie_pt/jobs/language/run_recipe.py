@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ernie_pt.jobs.language.options import PretrainOptions
-from ernie_pt.jobs.language.recipes import FOR_NEW_MODELS, PLAIN, RECIPES, Recipe
+from ernie_pt.jobs.language.recipes import CUT, FOR_NEW_MODELS, PLAIN, RECIPES, Recipe
 from ernie_pt.jobs.language.starting_model import DEFAULT_PRESET
 from ernie_pt.model.config import PRESETS, ErnieConfig
 from ernie_pt.model.surgery import with_small_tables
@@ -74,7 +74,7 @@ def choose_recipe(options: PretrainOptions, saved: RunState | None) -> Recipe:
     """Find the recipe of a saved run, or else the one that is asked for, or else the default."""
     if saved:
         return RECIPES[saved.identity.get("option.recipe") or PLAIN.name]  # one that names none had none
-    default = FOR_NEW_MODELS if options.starts_new_model else PLAIN
+    default = FOR_NEW_MODELS if options.starts_new_model else CUT if options.starts_from_cut else PLAIN
     return RECIPES[options.recipe] if options.recipe else default
 
 

@@ -28,7 +28,7 @@ _WORDS = np.s_[POSITION_DIMENSIONS:-_RESERVED]
 _LEAST_NORM = 0.9
 _SEGMENT_CODE, _SHAPE_CODE, _USUAL_SHARE, _GAIN = 0.2, 0.3, 0.15, 1.5
 _SLOW_TURN = 0.012  # radians a position, at which a word still looks the same across a short row
-_SAME_WORD, _ITSELF, _FIRST_TOKEN = 16.0, -9.0, 11.5  # attention scores
+SAME_WORD_SCORE, _ITSELF, _FIRST_TOKEN = 16.0, -9.0, 11.5  # attention scores
 _FIRST_CODE, _REPEAT_SIGNAL = 0.8, 4.0
 
 
@@ -118,7 +118,7 @@ def _aim_at_repeats(
     word = np.linalg.norm(normalised[:, _WORDS] @ basis, axis=1).mean()
     steady = (normalised[:, :POSITION_DIMENSIONS] @ STEADY_CODE).mean()
     first, root = normalised[first_id, MATCH_DIMENSION], width**0.25
-    query[_WORDS, columns] = key[_WORDS, columns] = basis * (_SAME_WORD**0.5 * root / word)
+    query[_WORDS, columns] = key[_WORDS, columns] = basis * (SAME_WORD_SCORE**0.5 * root / word)
     key[:POSITION_DIMENSIONS] = rotary_aim(0, width, theta) * (abs(_ITSELF) ** 0.5 * root / steady)
     query[:POSITION_DIMENSIONS] = -key[:POSITION_DIMENSIONS]
     query[:POSITION_DIMENSIONS, -1] = STEADY_CODE * (_FIRST_TOKEN**0.5 * root / steady)

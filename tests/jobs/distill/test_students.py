@@ -16,6 +16,8 @@ from tests.support.distilling import write_inputs, write_student
 from tests.support.model_folders import save_random
 from tests.support.pretraining import assert_close_runs, assert_same_run, column, settings
 
+DEEP_CUT = {"model": None, "speedup": 2}
+
 
 @pytest.fixture(scope="module")
 def options(tmp_path_factory):
@@ -41,14 +43,14 @@ def test_an_uncut_student_starts_as_its_teacher(options, tmp_path):
 
 
 def test_a_cut_student_has_the_flops_asked_for_and_the_teachers_words(options, tmp_path):
-    given = options(tmp_path, model=None, speedup=5, lr=0.0)
+    given = options(tmp_path, model=None, speedup=5)
     distill(given)
     teacher, student = read_model(given.teacher), read_model(tmp_path)
     assert 4.8 < encoder_flops(teacher.config, [28]) / encoder_flops(student.config, [28]) < 6
     np.testing.assert_equal(student.weights[WORD_TABLE], teacher.weights[WORD_TABLE])
 
 
-@pytest.mark.parametrize("student", [{"model": None, "speedup": 3}, {}, {"pair_task": "none"}])
+@pytest.mark.parametrize("student", [{"model": None, "speedup": 3}, DEEP_CUT, {}, {"pair_task": "none"}])
 def test_a_resume_is_exact(options, tmp_path, student):
     distill(options(tmp_path / "whole", **student))
     for max_time in (0, None):
@@ -68,7 +70,15 @@ def test_a_new_student_trains_the_side_losses_in_any_batches(options, tmp_path, 
     assert "updates/matching.token_head.weight" in checkpoints.newest_first(tmp_path / "one")[0].moments()
 
 
-@pytest.mark.parametrize("student", [{"recipe": "plain"}, {"model": None, "student_layers": 2}])
+@pytest.mark.parametrize(
+    "student",
+    [
+        {"recipe": "plain"},
+        {"model": None, "student_layers": 2},
+        {"model": None, "speedup": 1},
+        DEEP_CUT | {"recipe": "plain"},
+    ],
+)
 def test_other_students_have_no_side_losses(options, tmp_path, student):
     distill(options(tmp_path, **student))
     assert column(tmp_path, "mlm_loss") and not column(tmp_path, "shared_loss")
@@ -91,7 +101,20 @@ def test_a_cut_trains_a_few_passes_without_dropout_and_keeps_the_rate(
     options, tmp_path, given, trains_with, saves
 ):
     steps = {"max_steps": None, "max_time": 0} if "epochs" in given else {}
-    for folder, rate in (("own", {}), ("told", {"dropout": trains_with, "joint_weight": 3.0})):
+    for folder, rate in (("own", {}), ("told", {"dropout": trains_with, "joint_weight": 1.0})):
         distill(options(tmp_path / folder, model=None, speedup=3, log_steps=1, **given | steps | rate))
     assert column(tmp_path / "own", "loss") == column(tmp_path / "told", "loss") != []
     assert read_model(tmp_path / "own").config.hidden_dropout_prob == saves
+
+
+@pytest.mark.parametrize("pair_task", ["sop", "none"])
+def test_a_cut_that_loses_heads_trains_the_side_losses(options, tmp_path, pair_task):
+    distill(options(tmp_path, pair_task=pair_task, **DEEP_CUT))
+    assert read_model(tmp_path).config.num_attention_heads < 4
+    assert json.loads((tmp_path / "run.json").read_text())["options"]["recipe"] == "cut"
+    assert len(column(tmp_path, "shared_loss")) == len(column(tmp_path, "overlap_loss")) == 4
+
+
+def test_only_a_cut_takes_its_recipe(options, tmp_path):
+    with pytest.raises(InputError, match="--recipe cut is for"):
+        options(tmp_path, recipe="cut")
