@@ -142,7 +142,7 @@ def loaded_student(
         stored, layers = cut.student, layer_map(depth, len(cut.goals), options.layer_map or cut.goals)
         has_lost_heads = stored.config.num_attention_heads < teacher.config.num_attention_heads
         if matches := resolved.recipe.matching and has_lost_heads and takes_matching_head(stored.config):
-            logger.info("One of its heads is rewritten to find a word in the other segment.")
+            logger.info("Two of its heads are rewritten, to find and count the words that segments share.")
             weights = with_matching_head(stored.weights, stored.config, cut.weakest_heads, options.seed)
             stored = replace(stored, weights=weights)
     elif stored:
