@@ -22,6 +22,7 @@ _CPU_ENGINE = _IN_ORDER_STREAM = _USER_SCRATCHPAD = 1
 _SOURCE, _DESTINATION, _WEIGHTS, _BIAS, _SCRATCHPAD = 1, 17, 33, 41, 80
 _ROLES = (_SOURCE, _WEIGHTS, _DESTINATION, _BIAS)
 _QUERY_SCRATCHPAD = 136
+_OUT_OF_MEMORY = 1
 _AVX512_BF16 = 0xE7  # a set of bits, which every instruction set with AMX has too
 _Dimensions = c_int64 * 12
 _PAGE = 4096
@@ -58,7 +59,8 @@ _DNNL.dnnl_memory_desc_get_size.restype = c_size_t
 
 def _call(name: str, *arguments: Any) -> None:
     if status := getattr(_DNNL, f"dnnl_{name}")(*arguments):
-        raise RuntimeError(f"oneDNN's {name} gave status {status}")
+        kind = MemoryError if status == _OUT_OF_MEMORY else RuntimeError
+        raise kind(f"oneDNN's {name} gave status {status}")
 
 
 def _new(name: str, *arguments: Any) -> c_void_p:

@@ -1,11 +1,14 @@
 """bf16 on the CPU. These run on the real instructions where there are any, and emulated elsewhere."""
 
+import ctypes
+
 import numpy as np
 import paddle
 import pytest
 
-from ernie_pt import ErnieConfig, ErnieModelForPretraining, pretrain
+from ernie_pt import ErnieConfig, ErnieModelForPretraining, InputError, pretrain
 from ernie_pt.host import cpu
+from ernie_pt.host.exhaustion import explaining_exhaustion
 from ernie_pt.kernels.cpu import bf16, layers, onednn
 from ernie_pt.kernels.device import set_threads
 from ernie_pt.kernels.operators import ACTIVE, PLAIN, using
@@ -116,6 +119,20 @@ def test_primitives_are_reused_and_the_oldest_are_freed(monkeypatch):
         onednn.multiply(np.zeros((rows, 1), np.uint16), np.zeros((1, 1), np.uint16), np.empty((rows, 1), "f"))
     assert freed.count("primitive_create") == onednn.MOST_PRIMITIVES + 3
     assert freed.count("primitive_destroy") == 3
+
+
+@pytest.mark.parametrize(
+    "status, kind, said",
+    [(b"out_of_memory", InputError, "The host ran out of memory"), (b"unimplemented", OSError, "status")],
+)
+def test_a_primitive_that_finds_no_memory_in_a_backward_pass_is_explained(status, kind, said, monkeypatch):
+    name_of = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_int)(("dnnl_status2str", onednn._DNNL))
+    code = next(each for each in range(7) if name_of(each) == status)
+    loss = DENSE.linear(paddle.ones([2, 3]), paddle.create_parameter([3, 4], "float32"), None).sum()
+    onednn.primitive_for.cache_clear()
+    monkeypatch.setattr(onednn._DNNL, "dnnl_primitive_create", lambda *arguments: code)
+    with pytest.raises(kind, match=said), explaining_exhaustion(None):
+        loss.backward()
 
 
 @pytest.fixture
