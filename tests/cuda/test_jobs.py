@@ -7,13 +7,24 @@ import numpy as np
 import paddle
 import pytest
 
-from ernie_pt import DistillOptions, ErnieModel, FitOptions, distill, finetune, fit, pretrain
+from ernie_pt import (
+    CompressOptions,
+    DistillOptions,
+    ErnieModel,
+    FitOptions,
+    compress,
+    distill,
+    finetune,
+    fit,
+    pretrain,
+)
 from ernie_pt.kernels import cuda
 from ernie_pt.kernels.operators import ATTENTION_KINDS
 from ernie_pt.model.formats import read_model
 from ernie_pt.model.presets import SHAPES
 from tests.cuda.stand_ins import as_gpu
-from tests.support import GOLDEN, distilling, finetuning, made_up_chinese, pretraining
+from tests.support import GOLDEN, distilling, embedding, finetuning, made_up_chinese, pretraining
+from tests.support.model_folders import save_random
 from tests.support.pretraining import column
 
 pytestmark = pytest.mark.stand_in
@@ -98,6 +109,35 @@ def test_distillation_through_every_stage(follows, tmp_path, more):
     def train(folder, fused_ops):
         settings = pretraining.settings(save_dir=folder, fused_ops=fused_ops, dropout=0.0, **inputs)
         distill(DistillOptions(**settings))
+
+    follows(train)
+
+
+def test_distillation_into_a_cut_with_its_side_losses(follows, tmp_path):
+    wide = save_random(tmp_path / "wide", hidden_size=96, num_hidden_layers=4, num_attention_heads=4)
+    cut = {"teacher": str(wide), "model": None, "speedup": 2, "layer_steps": 0}
+    inputs = distilling.write_inputs(tmp_path) | cut
+
+    def train(folder, fused_ops):
+        distill(DistillOptions(**pretraining.settings(save_dir=folder, fused_ops=fused_ops, **inputs)))
+
+    follows(train)
+    assert min(column(tmp_path / "fused", "shared_loss")) > 0
+
+
+@pytest.mark.parametrize("kind", [*finetuning.MAKERS, "embedding"])
+def test_compression_over_two_passes(follows, tmp_path, kind):
+    is_vectors = kind == "embedding"
+    entry = embedding.made_up(tmp_path, "t") if is_vectors else finetuning.made_up(tmp_path, "t", kind)
+    tasks, teacher = finetuning.write_tasks(tmp_path, t=entry), tmp_path / "teacher"
+    finetuning.save_model(tmp_path / "start", num_hidden_layers=3, num_attention_heads=4)
+    finetune(finetuning.options(tasks, teacher, max_steps=2))
+    settings = {"speedup": 3, "max_examples": 8, "bsz": 4, "epochs": 2, "log_steps": 1, "int8": False}
+
+    def train(folder, fused_ops):
+        compress(
+            CompressOptions(model=teacher, tasks=tasks, save_dir=folder, fused_ops=fused_ops, **settings)
+        )
 
     follows(train)
 
