@@ -71,7 +71,7 @@ class CompressOptions(LoopOptions, OptimizerOptions, SourceOptions):
     precision: PrecisionName | None = None
     """Number format of the matmuls. Default: auto, the device's fastest safe one."""
     lr: float | None = None
-    """Peak learning rate. Default: 0.2 over the student's width, up to 1e-3."""
+    """Peak learning rate. Default: 0.2 over the student's width, up to 1e-3, and less below --speedup 3."""
     warmup_steps: int | None = None
     """Steps in which the rate rises to its peak. Default: a twentieth of the run."""
     temperature: float = 2.0

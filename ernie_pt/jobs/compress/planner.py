@@ -35,9 +35,16 @@ from ernie_pt.train.resume import find_start
 from ernie_pt.train.stage import Evaluation, Run, Stage
 
 _SAMPLED_EXAMPLES = 4096
+_FULL_RATE_SPEEDUP = 3
 _FREE_ON_RESUME = FREE_ON_RESUME | {"budget_minutes", "epochs", "max_steps", "max_examples", "int8"}
 # Files may move, so their fingerprints stand in for these.
 _FREE_ON_RESUME |= {"model", "student", "tasks", "task", "data_dir", "text", "text_key", "encoding"}
+
+
+def _usual_rate(width: int, speedup: float | None) -> float:
+    """Give the peak rate. A light cut starts near its teacher, and the full rate would drive it away."""
+    share = min(speedup / _FULL_RATE_SPEEDUP, 1) ** 2 if speedup else 1
+    return share * min(0.2 / width, 1e-3)
 
 
 class Planner:
@@ -89,7 +96,7 @@ class Planner:
         frozen = {f"student.encoder.{name}" for name in TABLES if student.kept_layers}
         options = with_defaults(
             options,
-            lr=min(0.2 / config.hidden_size, 1e-3),
+            lr=_usual_rate(config.hidden_size, options.speedup),
             warmup_steps=steps // 20,
             max_seqlen=student.task.max_seqlen,
         )

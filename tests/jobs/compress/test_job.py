@@ -101,6 +101,12 @@ def test_an_uncut_student_starts_without_a_loss_on_text_alone(taught, task_type,
     assert result.models["teacher"].score == pytest.approx(100)
 
 
+@pytest.mark.parametrize("speedup, peak", [(1.5, 2.5e-4), (3, 1e-3), (4, 1e-3)])
+def test_a_light_cut_takes_a_lower_rate(taught, tmp_path, speedup, peak):
+    compress(options(taught("classification"), tmp_path, speedup=speedup, lr=None, warmup_steps=2))
+    assert max(losses(tmp_path, "lr")) == pytest.approx(peak)
+
+
 def test_the_soft_loss_is_the_divergence_of_the_two_models_scores(taught, tmp_path):
     folder = taught("classification")
     compress(options(folder, tmp_path, max_steps=1, bsz=200, lr=0.0, temperature=1.0))
