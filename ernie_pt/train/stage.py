@@ -23,6 +23,8 @@ class Evaluation:
     """The names that `measure` can give, so that a wrong --best_metric is refused before training."""
     measure: Callable[[Ranks], dict[str, float]]
     """Called on every rank, in eval mode and without gradients. Gives the same `eval_*` values on each."""
+    rows: float = 0
+    """About how many it scores, if a time budget must plan for them."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,7 +26,7 @@ _LEAST_TOKENS = {"mini": 0.8e6, "small": 30e6, "base": 300e6, "large": 3e9}
 _MOST_PASSES = 40  # a larger model than that many passes can feed would learn the text by heart
 _LONG_RUN_STEPS = 20_000
 _TIMED_SHARE, _MOST_TIMED_SECONDS = 0.015, 20
-_SECONDS_AROUND_STEPS = 10  # for the starting weights, the last evaluation and the last save
+_SECONDS_AROUND_STEPS = 10  # for the starting weights and the last save
 
 
 def plan_to_budget(options: PretrainOptions, plan_run: Callable[..., Run]) -> Run:
@@ -64,10 +64,9 @@ def _new_plan(options: PretrainOptions, plan_run: Callable[..., Run], ranks: Ran
 
     def steps_that_fit(run: Run, step_time: float) -> int:
         left = ranks.gather(deadline - time.monotonic())[0] - _SECONDS_AROUND_STEPS
-        # An evaluation has no backward pass, so a row of it costs a third of one of training.
-        rows_between = run.share.global_batch * (options.eval_steps or math.inf)
-        evaluating = options.eval_examples / 3 / rows_between
-        return max(round(max(left, seconds / 4) / (step_time * (1 + evaluating))), 1)
+        evaluating = step_time * _evaluation_in_steps(run)
+        each = step_time + evaluating / (options.eval_steps or math.inf)
+        return max(round(max(left - evaluating, seconds / 4) / each), 1)
 
     run, step_time = trial()
     if larger := _scaled_up(plan, run, steps_that_fit(run, step_time)):
@@ -75,11 +74,19 @@ def _new_plan(options: PretrainOptions, plan_run: Callable[..., Run], ranks: Ran
         del run  # the next one needs its memory
         run, step_time = trial()
     plan["max_steps"] = steps_that_fit(run, step_time)
-    end = time.monotonic() + plan["max_steps"] * step_time + _SECONDS_AROUND_STEPS
+    end = time.monotonic() + (plan["max_steps"] + _evaluation_in_steps(run)) * step_time + _SECONDS_AROUND_STEPS
     late = end - deadline
     if ranks.is_leader and late > 0.15 * seconds:
         logger.warning("Preparing took most of the budget, so the run will end about %s late.", in_time(late))
     return plan
+
+
+def _evaluation_in_steps(run: Run) -> float:
+    """Count the training steps that take as long as one evaluation."""
+    evaluation = run.stages[0].evaluation
+    # It has no backward pass, which saves two thirds, unless a teacher's forward pass is most of a step.
+    share = 1 if run.frozen_networks else 1 / 3
+    return share * evaluation.rows / run.share.global_batch if evaluation else 0
 
 
 def _first_guess(options: PretrainOptions) -> Plan:

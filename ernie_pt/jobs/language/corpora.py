@@ -1,6 +1,7 @@
 """The corpora of a job that trains on shards: its stream, and its held-out evaluation."""
 
 import logging
+import math
 import re
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -108,8 +109,11 @@ class Corpora:
             return scores
 
         prefixes = ["eval", *(f"eval_{label}" for label in labels)]
+        most = self.options.eval_examples or math.inf
         return Evaluation(
-            metrics=[f"{prefix}_{term}" for prefix in prefixes for term in terms], measure=measure
+            metrics=[f"{prefix}_{term}" for prefix in prefixes for term in terms],
+            measure=measure,
+            rows=sum(min(corpus.tokens / self.options.max_seqlen, most) for corpus in self.held_out),
         )
 
 

@@ -84,12 +84,18 @@ def test_other_students_have_no_side_losses(options, tmp_path, student):
     assert column(tmp_path, "mlm_loss") and not column(tmp_path, "shared_loss")
 
 
-def test_a_budget_chooses_the_steps_and_leaves_the_student(options, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "evaluating, steps",
+    [({"eval_data": []}, 5), ({"eval_examples": 2}, 3), ({"eval_examples": 2, "eval_steps": 4}, 2)],
+)
+def test_a_budget_chooses_the_steps_that_fit_beside_the_teachers_evaluations(
+    options, tmp_path, monkeypatch, evaluating, steps
+):
     monkeypatch.setattr(budget, "step_seconds", lambda *_: 10.0)
     monkeypatch.setattr(budget, "time", type("Stopped", (), {"monotonic": lambda: 0.0}))
     given = {"model": None, "speedup": 3, "max_steps": None, "budget_minutes": 1, "eval_steps": 0}
-    assert distill(options(tmp_path, **given)).step == 5
-    assert json.loads((tmp_path / "budget.json").read_text())["options"] == {"max_steps": 5}
+    assert distill(options(tmp_path, bsz=1, **given | evaluating)).step == steps
+    assert json.loads((tmp_path / "budget.json").read_text())["options"] == {"max_steps": steps}
     with pytest.raises(InputError, match="plans one stage"):
         options(tmp_path, layer_steps=2, **given)
 

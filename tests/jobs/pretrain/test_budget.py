@@ -48,6 +48,13 @@ def test_the_steps_fill_the_time_at_the_speed_of_the_model_that_is_chosen(data, 
     assert json.loads((tmp_path / "ernie_config.json").read_text())["hidden_size"] == 128
 
 
+@pytest.mark.parametrize("eval_examples, steps", [(3, 4), (9, 2)])
+def test_the_last_evaluation_is_planned_for(data, tmp_path, step_takes, eval_examples, steps):
+    step_takes(10.0)
+    given = {"model": SHAPE, "max_seqlen": 32, "bsz": 1, "eval_data": data, "eval_examples": eval_examples}
+    assert pretrain(options(data, tmp_path, **given)).step == steps
+
+
 def test_what_is_given_stays_even_if_it_is_the_usual_default(data, tmp_path, step_takes):
     step_takes(25.0)
     pretrain(options(data, tmp_path, model="tiny", bsz=50, max_seqlen=256))
