@@ -74,7 +74,9 @@ def _new_plan(options: PretrainOptions, plan_run: Callable[..., Run], ranks: Ran
         del run  # the next one needs its memory
         run, step_time = trial()
     plan["max_steps"] = steps_that_fit(run, step_time)
-    end = time.monotonic() + (plan["max_steps"] + _evaluation_in_steps(run)) * step_time + _SECONDS_AROUND_STEPS
+    end = (
+        time.monotonic() + (plan["max_steps"] + _evaluation_in_steps(run)) * step_time + _SECONDS_AROUND_STEPS
+    )
     late = end - deadline
     if ranks.is_leader and late > 0.15 * seconds:
         logger.warning("Preparing took most of the budget, so the run will end about %s late.", in_time(late))
