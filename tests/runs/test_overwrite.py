@@ -221,7 +221,7 @@ def test_a_task_keeps_the_predictions_that_it_reads_and_the_shards_that_it_build
 def test_a_budget_is_planned_anew_and_only_a_run_that_starts_stores_its_plan(inputs, old, monkeypatch):
     monkeypatch.setattr(budget, "step_seconds", lambda *_: 25.0)
     monkeypatch.setattr(budget, "time", type("Stopped", (), {"monotonic": lambda: 0.0}))
-    usual = NEW | {"max_steps": None, "eval_steps": 0}
+    usual = NEW | {"max_steps": None, "eval_steps": 0, "eval_examples": 1}
     assert small_runs.train("pretrain", inputs, old, budget_minutes=1, **usual).step == 2
     before = contents(old)
     with pytest.raises(InputError, match="not a metric"):
