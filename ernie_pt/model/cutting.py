@@ -68,7 +68,7 @@ def _shape(config: ErnieConfig, depth: int, heads: int, neurons: int) -> ErnieCo
 
 def choose_layers(importance: Values, count: int) -> list[int]:
     """Keep the first layer, which reads the embeddings, and the most important of the others."""
-    return [0, *(best(importance[1:], count - 1) + 1).tolist()]
+    return [0, *(_best(importance[1:], count - 1) + 1).tolist()]
 
 
 def layer_goals(layers: Sequence[int], teacher_depth: int) -> list[int]:
@@ -89,12 +89,8 @@ def cut(model: StoredModel, shape: ErnieConfig, layers: Sequence[int], importanc
         return kept
     for index, goal in enumerate(layer_goals(layers, old.num_hidden_layers)[: config.block_count]):
         own, uses = block(index), list(layers if old.share_layers else layers[index : index + 1])
-        # The layers share one table of biases by head, so they must keep the same heads.
-        heads = best(
-            importance.heads[list(layers) if old.rel_pos_size else uses].sum(axis=0),
-            shape.num_attention_heads,
-        )
-        neurons = best(importance.neurons[uses].sum(axis=0), shape.ffn_width)
+        heads, _ = _kept_heads(shape, layers, index, importance)
+        neurons = _best(importance.neurons[uses].sum(axis=0), shape.ffn_width)
         keys, values = _columns(heads, old.key_width), _columns(heads, old.value_width)
         widened = np.concatenate([neurons, neurons + old.ffn_width]) if old.gated_ffn else neurons
         for layer, columns in (
@@ -114,7 +110,23 @@ def cut(model: StoredModel, shape: ErnieConfig, layers: Sequence[int], importanc
     return replace(kept, config=config, weights=weights)
 
 
-def best(scores: Values, count: int) -> Numbers:
+def weakest_heads(shape: ErnieConfig, layers: Sequence[int], importance: Importance) -> list[int]:
+    """Give the place of the least important head in each layer that `cut` makes."""
+    return [int(_kept_heads(shape, layers, index, importance)[1].argmin()) for index in range(len(layers))]
+
+
+def _kept_heads(
+    shape: ErnieConfig, layers: Sequence[int], index: int, importance: Importance
+) -> tuple[Numbers, Values]:
+    """Choose the heads of a cut's layer, and give their scores too."""
+    # Layers that share their weights, or one table of biases by head, must keep the same heads.
+    uses = layers if shape.share_layers or shape.rel_pos_size else layers[index : index + 1]
+    scores = importance.heads[list(uses)].sum(axis=0)
+    heads = _best(scores, shape.num_attention_heads)
+    return heads, scores[heads]
+
+
+def _best(scores: Values, count: int) -> Numbers:
     """Give the places of the `count` highest scores, in their own order."""
     return np.sort(np.argsort(-scores, kind="stable")[:count])
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ernie_pt.model.cutting import Importance, best, choose_layers, cut, layer_goals, smaller_shape
+from ernie_pt.model.cutting import Importance, choose_layers, cut, layer_goals, smaller_shape, weakest_heads
 from ernie_pt.model.flops import encoder_flops
 from ernie_pt.model.nn.ernie import ErnieModel
 from ernie_pt.model.nn.importance import Outputs, measure_importance
@@ -69,5 +69,5 @@ def cut_student(
         f"{config.ffn_width:,} neurons in each: "
         f"1/{encoder_flops(config, lengths) / encoder_flops(student.config, lengths):.1f} of the FLOPs."
     )
-    weakest = [int(each[best(each, shape.num_attention_heads)].argmin()) for each in importance.heads[layers]]
+    weakest = weakest_heads(shape, layers, importance)
     return Cut(student, layers, layer_goals(layers, config.num_hidden_layers), weakest)
